@@ -75,7 +75,7 @@ class Explorer:
         if not entries.only_defines(module):
             yield from visit.entry(Entry(module.path), trains=bool(trains))
         differentiating = visit.differentiating(module)
-        defines = any(isinstance(n, ast.FunctionDef | ast.ClassDef) for n in module.tree.body)
+        defines = any(isinstance(n, (ast.FunctionDef, ast.ClassDef)) for n in module.tree.body)
         if defines and module.source.cells is None and entries.MENTIONS_TORCH.search(text):
             if depth is Depth.FULL or module.path not in self._callers:
                 found = self._find_callers(module.path, bool(differentiating), search_paths)

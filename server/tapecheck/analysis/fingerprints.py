@@ -35,7 +35,7 @@ def outermost_functions(
             yield (*path, node.name), node
         elif isinstance(node, ast.ClassDef):
             yield from outermost_functions(node.body, (*path, node.name))
-        elif isinstance(node, ast.If | ast.Try | ast.With):
+        elif isinstance(node, (ast.If, ast.Try, ast.With)):
             yield from outermost_functions(node.body + getattr(node, "orelse", []), path)
 
 

@@ -102,7 +102,7 @@ class _Names:
         self._held: dict[tuple[Site, str], Counter] = {}  # by scope and name
 
     def bound(self, target: Site, value: Value) -> None:
-        if not isinstance(target.node, ast.Name | ast.Attribute):
+        if not isinstance(target.node, (ast.Name, ast.Attribute)):
             return
         key, tensor = (scope_of(target), target.text), known_tensor(value)
         before = self._held.pop(key, None)
@@ -120,7 +120,7 @@ class _Names:
             ]
             if others and tensor.counter is not before:
                 self.aliases.setdefault(target, others[0].text)
-        if isinstance(value, ModuleValue | Unknown):
+        if isinstance(value, (ModuleValue, Unknown)):
             self.modules.setdefault(value, {}).setdefault(key[0], target.text)
         self.evaluated(target, value)
 
@@ -145,7 +145,7 @@ class _Describer(_Names):
         if self._is_done or expression.module.path != self._path:
             return
         tensor, node = known_tensor(value), expression.node
-        if tensor is None or not isinstance(node, ast.Name | ast.Attribute):
+        if tensor is None or not isinstance(node, (ast.Name, ast.Attribute)):
             return
         span = expression.span
         start = span.end - len(node.attr) if isinstance(node, ast.Attribute) else span.start

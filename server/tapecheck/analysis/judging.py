@@ -80,7 +80,7 @@ def _independent(found: list[Fact]) -> Iterator[Fact]:
             follows = not is_same_pass and (
                 site in failed_calls or not spoiled.isdisjoint(fact.path)
             )
-        elif isinstance(fact, ABSENCES) or not isinstance(fact, Failure | facts.DiscardedResult):
+        elif isinstance(fact, ABSENCES) or not isinstance(fact, (Failure, facts.DiscardedResult)):
             follows = bool(failed_calls)
         else:
             follows = False
@@ -121,7 +121,7 @@ def _guesses_around(moments: list[Moment], run: Run, loops: bool = True) -> list
     guesses, found = run.vm.chooser.guesses, []
     for site in {site for moment in moments for site in moment.sites} if guesses else ():
         for outer in site.ancestors():
-            if isinstance(outer.node, ast.If | ast.IfExp):
+            if isinstance(outer.node, (ast.If, ast.IfExp)):
                 tests = (node for node in ast.walk(outer.node.test) if node in guesses)
                 found += [
                     (outer.at(node), _condition(outer.at(node).text, node, run)) for node in tests
@@ -148,7 +148,7 @@ def _condition(text: str, node: ast.AST | None, run: Run) -> str:
 
 def _hangs_on_assumed_input(fact: Fact, run: Run) -> bool:
     """Whether it would not fail, should the input of an uncalled `forward` need no gradients."""
-    if not isinstance(fact, facts.ModifiedSave | facts.ViewWrite) or fact.node is None:
+    if not isinstance(fact, (facts.ModifiedSave, facts.ViewWrite)) or fact.node is None:
         return False
     nodes = (fact.node, fact.write.node if isinstance(fact, facts.ModifiedSave) else None)
     return all(node.leaves == run.state.assumed_input != 0 for node in nodes if node)
@@ -159,7 +159,7 @@ def _is_credible(fact: Fact, run: Run) -> bool:
         return False  # models often normalise their data in place
     if isinstance(fact, facts.NoGraph) and fact.cut is None:
         return fact in run.state.unguessed and not run.entry.name and run.flip is None
-    if isinstance(fact, facts.StaleGradients | facts.StepWithoutGradients):
+    if isinstance(fact, (facts.StaleGradients, facts.StepWithoutGradients)):
         if run.vm.chooser.guesses and _has_skipped(
             run, "zero_grad" if isinstance(fact, facts.StaleGradients) else "backward"
         ):
@@ -171,7 +171,7 @@ def _is_credible(fact: Fact, run: Run) -> bool:
             guesses -= set(_guesses_around([fact.moment], run))  # it fails whenever it is reached
         return run.flip is None and not guesses
     if (
-        isinstance(fact, facts.GraphInTheWay | facts.NonScalarRoot | facts.NotALeaf)
+        isinstance(fact, (facts.GraphInTheWay, facts.NonScalarRoot, facts.NotALeaf))
         and run.entry.name
     ):
         # Its caller may well have switched recording off, or passed other shapes.
@@ -180,7 +180,7 @@ def _is_credible(fact: Fact, run: Run) -> bool:
         # Helpers that load or initialise weights are mostly called under `no_grad`.
         names = {getattr(scope_of(site).node, "name", "") for site in fact.moment.sites}
         return bool(names & {"__init__", *HOOKS}) or ".grad" in fact.moment.site.statement.text
-    return run.flip is None or isinstance(fact, Failure | facts.DiscardedResult)
+    return run.flip is None or isinstance(fact, (Failure, facts.DiscardedResult))
 
 
 def _has_skipped(run: Run, method: str) -> bool:

@@ -46,7 +46,7 @@ def picture(finding: Finding, fact: Fact | None) -> Picture:
 def operation_of(node: Node) -> str:
     """The layer, function or operator that made this node, quoted."""
     syntax = node.moment.site.node
-    if isinstance(syntax, ast.BinOp | ast.AugAssign) and node.operation.startswith("__"):
+    if isinstance(syntax, (ast.BinOp, ast.AugAssign)) and node.operation.startswith("__"):
         name = ast.Name("_")
         symbol = ast.unparse(ast.BinOp(name, syntax.op, name)).strip("_ ")
         return f"`{symbol}=`" if isinstance(syntax, ast.AugAssign) else f"`{symbol}`"

@@ -79,7 +79,7 @@ def _works(
         if after.state.built_in_loops - before.state.built_in_loops:
             return False  # each iteration would get fresh weights
         learnt, learns = before.state.training.learning, after.state.training.learning
-        may_grow = not isinstance(target, facts.GraphFailure | facts.UntrackedWrite)
+        may_grow = not isinstance(target, (facts.GraphFailure, facts.UntrackedWrite))
         if isinstance(target, facts.DiscardedResult) and not learnt.steps:
             continue  # the program itself asks for whatever this cuts
         if not _still_learns(learnt, learns, proposal, may_grow):
@@ -101,7 +101,7 @@ def _read_before_bound(module: Module) -> set[tuple[str, str]]:
             exempt = {node.arg for node in nodes if isinstance(node, ast.arg)}
             bound: dict[str, int] = {}
             for node in nodes:
-                if isinstance(node, ast.Global | ast.Nonlocal):
+                if isinstance(node, (ast.Global, ast.Nonlocal)):
                     exempt.update(node.names)
                 elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
                     name, end = node.targets[0].id, node.end_lineno or node.lineno

@@ -153,7 +153,7 @@ def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
                 *imports,
                 editing.replace(site, f"{name}({_rows_stacked(site.at(value), name)})"),
             ]
-            if not isinstance(value, ast.List | ast.Tuple | ast.ListComp):
+            if not isinstance(value, (ast.List, ast.Tuple, ast.ListComp)):
                 yield _stack_or_keep(site, site.at(value), cut)
             if cut.of_several:
                 yield Proposal(f"Use `{name}`; {FLOWS}", edits, True)
@@ -178,7 +178,7 @@ def _rows_stacked(data: Site, stack: str) -> str:
     """`stack` takes a flat list, so each row of a nested one needs its own."""
     text, start = data.text, data.span.start
     for row in map(data.at, reversed(getattr(data.node, "elts", ()))):
-        if isinstance(row.node, ast.List | ast.Tuple | ast.ListComp):
+        if isinstance(row.node, (ast.List, ast.Tuple, ast.ListComp)):
             stacked = f"{stack}({_rows_stacked(row, stack)})"
             text = text[: row.span.start - start] + stacked + text[row.span.end - start :]
     return text

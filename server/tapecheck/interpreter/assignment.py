@@ -47,7 +47,7 @@ def assign(vm: Machine, target: ast.expr, value: Value) -> None:
         owner, key = vm.evaluate(target.value), vm.evaluate(target.slice)
         vm.at(target)
         set_item(vm, owner, key, value)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         for element, item in zip(target.elts, _unpack(vm, target.elts, value), strict=True):
             assign(vm, element.value if isinstance(element, ast.Starred) else element, item)
 
@@ -85,7 +85,7 @@ def set_item(vm: Machine, owner: Value, key: Value, value: Value) -> None:
 def get_item(vm: Machine, owner: Value, key: Value) -> Value:
     if isinstance(owner, Object):
         return owner.item(vm, key)
-    if isinstance(owner, tuple | str | bytes | range):
+    if isinstance(owner, (tuple, str, bytes, range)):
         return sequence_item(vm, owner, key)
     return Unknown()
 
@@ -102,6 +102,6 @@ def delete(vm: Machine, target: ast.expr) -> None:
         vm.at(target)
         if isinstance(owner, Object):
             owner.delete_item(vm, key)
-    elif isinstance(target, ast.Tuple | ast.List):
+    elif isinstance(target, (ast.Tuple, ast.List)):
         for element in target.elts:
             delete(vm, element)

@@ -57,7 +57,7 @@ def _survey(node: ast.If | ast.IfExp, significant: re.Pattern[str]) -> Survey:
         ends = [arm[-1] if arm else None for arm in (node.body, node.orelse)]
         exits = [isinstance(end, EXITS) or _called_name(end) in ("exit", "quit") for end in ends]
         wanted = not isinstance(ends[0], ast.Raise) if all(exits) else not exits[0]
-        leaves = [isinstance(end, ast.Break | ast.Return) for end in ends]
+        leaves = [isinstance(end, (ast.Break, ast.Return)) for end in ends]
         leaves_loop = leaves[0] if any(leaves) else None
         if not any(isinstance(end, ast.Raise) for end in ends):
             pending += node.body + node.orelse

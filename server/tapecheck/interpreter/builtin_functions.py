@@ -55,7 +55,7 @@ def _length(call: Call) -> Value:
         return resolve(value.length(call.vm))
     if isinstance(value, range):
         return range_length(value)
-    return len(value) if isinstance(value, tuple | str | bytes) else Unknown()
+    return len(value) if isinstance(value, (tuple, str, bytes)) else Unknown()
 
 
 def _range(call: Call) -> Value:
@@ -108,7 +108,7 @@ def _type(call: Call) -> Value:
     if not isinstance(value, Object):
         plain = next(kind for kind in type(value).__mro__ if kind.__module__ == "builtins")
         return call.vm.library(f"builtins.{plain.__name__}")
-    if isinstance(value, List | Dict):
+    if isinstance(value, (List, Dict)):
         return call.vm.library(f"builtins.{getattr(value, 'kind', 'dict')}")
     return call.vm.attribute(value, "__class__")
 
@@ -172,7 +172,7 @@ def _super(call: Call) -> Value:
     frame = call.vm.frame
     after = call.get(0, default=frame.function.owner if frame.function else None)
     receiver = call.get(1, default=frame.receiver)
-    if isinstance(after, Class) and isinstance(receiver, Instance | Class):
+    if isinstance(after, Class) and isinstance(receiver, (Instance, Class)):
         return Super(after, receiver)
     return Unknown()
 
@@ -283,7 +283,7 @@ def folding(function: Callable[..., Value]) -> Model:
             if isinstance(args[0], Unknown):
                 keeps = function is int  # so that `range(int(n))` and `n` agree
                 return args[0] if keeps else args[0].derive(function.__name__, *args[1:])
-        if call.keywords or not all(isinstance(value, int | float | str) for value in args):
+        if call.keywords or not all(isinstance(value, (int, float, str)) for value in args):
             return Unknown()
         try:
             return Unknown() if function is round and args[1:] else bounded(function(*args))
@@ -299,7 +299,7 @@ def _callable(call: Call) -> Value:
         return value.derive("callable")
     if isinstance(value, Instance):
         return value.is_open or value.cls.find("__call__") is not MISSING
-    return isinstance(value, Function | Builtin | Bound | Class)
+    return isinstance(value, (Function, Builtin, Bound, Class))
 
 
 def _truth(call: Call) -> Value:

@@ -113,14 +113,14 @@ class Instance(Object):
         elif isinstance(found := self.cls.find(name), Property) and not found.cached:
             if found.setter is not None:
                 vm.call(found.setter, self, value)
-        elif name == "__dict__" and isinstance(value, Dict | Instance):
+        elif name == "__dict__" and isinstance(value, (Dict, Instance)):
             contents = getattr(value, "contents", value)
             self.attributes = contents.entries if isinstance(contents, Dict) else self.attributes
         elif self.special(vm, "__setattr__", name, value) is MISSING:
             vm.store(self.attributes, name, value)
             if (
                 vm.loop is not None
-                and isinstance(value, Object | tuple)
+                and isinstance(value, (Object, tuple))
                 and vm.host.has_history(value)
             ):
                 vm.loop.note_keeper(self, self.born)

@@ -69,7 +69,7 @@ def _test_atom(vm: Machine, node: ast.expr, wanted: bool, matters: bool, chase: 
             _ask_about(vm, node, matters)
             operators.note_option(vm, value, 0)
             vm.chooser.asking = None
-    if isinstance(value, Object) and isinstance(node, ast.Compare | ast.Call):
+    if isinstance(value, Object) and isinstance(node, (ast.Compare, ast.Call)):
         value = _as_asked_before(vm, node, value.truth(vm))
     return decide(vm, node, value, wanted, matters)
 
@@ -134,6 +134,6 @@ def _compare(
         result = operators.identical(left, right)
     else:
         result = operators.contains(vm, right, left, wanted == positive, key)
-    if not isinstance(result, bool | Unknown):
+    if not isinstance(result, (bool, Unknown)):
         result = vm.truth(result)
     return result if positive else operators.negate(result)

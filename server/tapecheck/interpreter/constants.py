@@ -36,7 +36,7 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value:
             return Unknown()
         if name == "format":
             is_plain = owner.count("{") == owner.count("{}")
-            if not is_plain or not all(isinstance(value, str | int) for value in args):
+            if not is_plain or not all(isinstance(value, (str, int)) for value in args):
                 return Unknown()
         elif name == "replace":
             if len(owner) * len(str(args[1:2])) > limits.STRING_LENGTH:
@@ -53,11 +53,11 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value:
 
 def bounded(value: Value) -> Value:
     """A computed constant, unless it is too large to be worth knowing."""
-    if isinstance(value, str | bytes):
+    if isinstance(value, (str, bytes)):
         return value if len(value) <= limits.STRING_LENGTH else Unknown()
     if isinstance(value, int):
         return value if value.bit_length() <= limits.INTEGER_BITS else Unknown()
-    if isinstance(value, tuple | list):
+    if isinstance(value, (tuple, list)):
         if len(value) > limits.CONTAINER_ITEMS:
             return Unknown()
         return List(value) if isinstance(value, list) else value

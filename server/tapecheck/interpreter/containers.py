@@ -283,7 +283,7 @@ def sequence_contains(items: Iterable[Value], value: Value, exact: bool) -> Valu
 
 def note_index(vm: Machine, key: Value) -> None:
     """A loop that picks another item in each round is walking the container."""
-    if vm.loop is not None and isinstance(key, int | str):
+    if vm.loop is not None and isinstance(key, (int, str)):
         vm.loop.indices[vm.node] = key
 
 

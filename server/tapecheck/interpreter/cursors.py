@@ -152,7 +152,7 @@ def range_length(numbers: range) -> int:
 def cursor_over_constant(value: Value) -> Cursor:
     if isinstance(value, range):
         return Counting(value.start, value.step, range_length(value))
-    if isinstance(value, tuple | str | bytes):
+    if isinstance(value, (tuple, str, bytes)):
         return Walking(value)
     return Walking([Unknown()], exact=False)
 

@@ -124,10 +124,10 @@ class Dict(Container):
             source = getattr(source, "contents", None) or source
             if isinstance(source, Dict):
                 pairs, absent = list(source.entries.items()), source.absent
-            elif isinstance(source, List | Cursor | tuple):
+            elif isinstance(source, (List, Cursor, tuple)):
                 listed = collect(call.vm, source)
                 rows = (row.items if isinstance(row, List) else row for row in listed.items)
-                pairs = [tuple(r) for r in rows if isinstance(r, tuple | list) and len(r) == 2]
+                pairs = [tuple(r) for r in rows if isinstance(r, (tuple, list)) and len(r) == 2]
                 absent = listed.absent if len(pairs) == len(listed.items) else None
             else:
                 pairs, absent = [(key, Unknown()) for key in self.entries], None

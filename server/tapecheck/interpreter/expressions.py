@@ -148,7 +148,7 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
         if isinstance(part, ast.FormattedValue):
             value = resolve(vm.evaluate(part.value))
             is_plain = part.format_spec is None and part.conversion == -1
-            parts.append(str(value) if is_plain and isinstance(value, str | int) else None)
+            parts.append(str(value) if is_plain and isinstance(value, (str, int)) else None)
         else:
             parts.append(str(getattr(part, "value", "")))
     return Unknown() if None in parts else bounded("".join(filter(None, parts)))

@@ -97,7 +97,7 @@ class Function(Object):
         given = [*zip(self.positional, call.args, strict=False), *call.keywords.items()]
         handed_on = [value for name, value in given if own.get(name) is value]
         if any(
-            isinstance(v, tuple | Container) and not any(v is h for h in handed_on) for v in values
+            isinstance(v, (tuple, Container)) and not any(v is h for h in handed_on) for v in values
         ):
             return True
         if repeats >= limits.CALL_DEPTH // 5:
@@ -112,7 +112,7 @@ class Function(Object):
         if key not in derived:
             mentioned = "yield" in self.namespace.module.span(self.node).text
             derived[key] = mentioned and any(
-                isinstance(node, ast.Yield | ast.YieldFrom) for node in own_nodes(self.node)
+                isinstance(node, (ast.Yield, ast.YieldFrom)) for node in own_nodes(self.node)
             )
         return bool(derived[key])
 

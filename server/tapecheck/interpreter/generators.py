@@ -39,7 +39,7 @@ def _block(vm: Machine, body: list[ast.stmt]) -> Steps:
     for statement in body:
         if (key := ("yields", statement)) not in derived:
             nodes = ast.walk(statement)
-            derived[key] = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
+            derived[key] = any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in nodes)
         signal = (yield from _statement(vm, statement)) if derived[key] else vm.execute([statement])
         if signal is not None:
             return signal

@@ -277,7 +277,7 @@ class Loop:
         before, last = self._history[0].counters, self._history[-1].counters
         for key, names in self.counters.items():
             old, new = before.get(key), last.get(key)
-            if isinstance(old, int | float) and isinstance(new, type(old)) and abs(old) < 2**63:
+            if isinstance(old, (int, float)) and isinstance(new, type(old)) and abs(old) < 2**63:
                 names[key[1]] = new + (new - old) * rounds
         for container, size in self.grown.items():
             if (growth := container.size() - size) > 0:

@@ -243,7 +243,7 @@ class Machine:
         return Unknown()
 
     def store(self, names: dict[Any, Value], key: object, value: Value) -> None:
-        if isinstance(names.get(key), Object | tuple) or isinstance(value, Container):
+        if isinstance(names.get(key), (Object, tuple)) or isinstance(value, Container):
             self.effects += 1
         names[key] = value
         if self.loop is not None and type(value) in (int, float):

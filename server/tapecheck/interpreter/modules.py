@@ -88,9 +88,9 @@ class Outline:
 
 
 def _roots(node: ast.expr) -> list[str]:
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Starred | ast.Call):
+    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred, ast.Call)):
         node = node.func if isinstance(node, ast.Call) else node.value
-    if isinstance(node, ast.Tuple | ast.List):
+    if isinstance(node, (ast.Tuple, ast.List)):
         return [name for element in node.elts for name in _roots(element)]
     return [node.id] if isinstance(node, ast.Name) else []
 
@@ -116,7 +116,7 @@ class Namespace(Object):
     def defines(self, name: str) -> bool:
         statements = self._outline.concerning.get(name, ())
         return any(
-            isinstance(s, ast.FunctionDef | ast.ClassDef | ast.ImportFrom) for s in statements
+            isinstance(s, (ast.FunctionDef, ast.ClassDef, ast.ImportFrom)) for s in statements
         )
 
     def find(self, vm: Machine, name: str) -> Value:

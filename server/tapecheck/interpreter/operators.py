@@ -79,9 +79,9 @@ def _would_be_huge(name: str, left: Value, right: Value) -> bool:
         return name == "lshift" and right > limits.INTEGER_BITS
     if name == "mul":
         sequence, count = (right, left) if isinstance(left, int) else (left, right)
-        is_repeat = isinstance(sequence, str | bytes | tuple) and isinstance(count, int)
+        is_repeat = isinstance(sequence, (str, bytes, tuple)) and isinstance(count, int)
         return is_repeat and len(sequence) * count > limits.STRING_LENGTH
-    if name == "mod" and isinstance(left, str | bytes):
+    if name == "mod" and isinstance(left, (str, bytes)):
         return isinstance(left, bytes) or not is_constant(right) or bool(WIDE_FORMAT.search(left))
     return False
 
@@ -133,7 +133,7 @@ def compare(vm: Machine, name: str, left: Value, right: Value, key: object = Non
 
 
 def _structurally_equal(left: Value, right: Value) -> Value:
-    if not (isinstance(left, List | tuple) and isinstance(right, List | tuple)):
+    if not (isinstance(left, (List, tuple)) and isinstance(right, (List, tuple))):
         return left is right
     first, second = (side if isinstance(side, List) else List(side) for side in (left, right))
     if first.absent != 0 or second.absent != 0:
@@ -161,7 +161,7 @@ def contains(vm: Machine, container: Value, value: Value, wanted: bool, key: obj
     container, value = resolve(container), resolve(value)
     is_listing = isinstance(container, List) and container.absent == 0
     items = container.items if is_listing else container
-    if isinstance(items, tuple | list) and len(items) <= 16 and all(map(is_constant, items)):
+    if isinstance(items, (tuple, list)) and len(items) <= 16 and all(map(is_constant, items)):
         return any(
             vm.truth(compare(vm, "eq", value, item, key and (key, index)), wanted)
             for index, item in enumerate(items)

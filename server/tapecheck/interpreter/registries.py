@@ -32,7 +32,7 @@ def _run_registrations(vm: Machine, key: str) -> None:
     for namespace in dict.fromkeys([*_imported(vm), *vm.importer.loaded]):
         vm.importer.loader.note_read(namespace.module, EVERYTHING)
         for node in namespace.module.tree.body if namespace.is_lazy else ():
-            if isinstance(node, ast.ClassDef | ast.FunctionDef) and _may_register(
+            if isinstance(node, (ast.ClassDef, ast.FunctionDef)) and _may_register(
                 namespace, node, key
             ):
                 namespace.find(vm, node.name)

@@ -82,7 +82,7 @@ def _chain(vm: Machine, parts: list[Value]) -> Value:
 
 def _cycle(call: Call) -> Value:
     vm, source = call.vm, call.get(0)
-    if not isinstance(source, List | tuple):
+    if not isinstance(source, (List, tuple)):
         cursor = vm.iterate(source)
         return Repeating(cursor.make_item, None) if isinstance(cursor, Repeating) else cursor
     items = collect(vm, source).items or [Unknown()]
@@ -136,13 +136,13 @@ def _default_dict(call: Call) -> Value:
 
 def _random_item(call: Call) -> Value:
     items = collect(call.vm, call.get(0)).items
-    return items[-1] if items and isinstance(items[-1], Object | tuple) else Unknown()
+    return items[-1] if items and isinstance(items[-1], (Object, tuple)) else Unknown()
 
 
 def _random_sample(call: Call) -> Value:
     population = call.get(0)
     if not isinstance(population, List) or not any(
-        isinstance(item, Object | tuple) for item in population.items
+        isinstance(item, (Object, tuple)) for item in population.items
     ):
         return Unknown()
     return List(population.items, None)

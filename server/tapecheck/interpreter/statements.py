@@ -179,7 +179,7 @@ def _try_except(vm: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
 
 
 def _exception_names(value: Value) -> set[str]:
-    if isinstance(value, Instance | Class):
+    if isinstance(value, (Instance, Class)):
         cls = value.cls if isinstance(value, Instance) else value
         names = [ancestor.name for ancestor in cls.order] + cls.foreign_bases
     else:
@@ -249,7 +249,7 @@ def _class(vm: Machine, node: ast.ClassDef) -> None:
         for statement in node.body
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)
     ]
-    if isinstance(hook := cls.find("__init_subclass__", after=cls), Function | ClassLevel):
+    if isinstance(hook := cls.find("__init_subclass__", after=cls), (Function, ClassLevel)):
         keywords = {k.arg: vm.evaluate(k.value) for k in node.keywords if k.arg is not None}
         vm.apply(getattr(hook, "functions", [hook])[0], Call(vm, [cls], keywords))
     bind_name(vm, node.name, _decorate(vm, node.decorator_list, finish_class(vm, cls)))
@@ -276,7 +276,7 @@ def _matches(vm: Machine, pattern: ast.pattern, subject: Value) -> bool:
                 bind_name(vm, name, subject)
             return inner is None or _matches(vm, inner, subject)
     for part in ast.walk(pattern):
-        if isinstance(part, ast.MatchAs | ast.MatchStar) and part.name:
+        if isinstance(part, (ast.MatchAs, ast.MatchStar)) and part.name:
             bind_name(vm, part.name, Unknown())
     if isinstance(pattern, ast.MatchClass):
         return vm.truth(

@@ -254,7 +254,7 @@ class ZeroOption(float):
 def is_constant(value: Value) -> bool:
     if isinstance(value, tuple):
         return len(value) <= 64 and all(
-            not isinstance(v, Object | tuple) or _is_flat(v) for v in value
+            not isinstance(v, (Object, tuple)) or _is_flat(v) for v in value
         )
     if isinstance(value, slice):
         return _is_flat((value.start, value.stop, value.step))
@@ -262,7 +262,7 @@ def is_constant(value: Value) -> bool:
 
 
 def _is_flat(value: Value) -> bool:
-    return isinstance(value, tuple) and not any(isinstance(v, Object | tuple) for v in value)
+    return isinstance(value, tuple) and not any(isinstance(v, (Object, tuple)) for v in value)
 
 
 def is_hashable(value: Value) -> bool:
@@ -273,7 +273,7 @@ def is_hashable(value: Value) -> bool:
 
 
 def is_number(value: Value) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
 def is_seen(value: Value) -> bool:

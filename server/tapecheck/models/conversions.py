@@ -99,7 +99,7 @@ def target_of(call: Call) -> tuple[Value, Value]:
     for value in call.args[1:3]:
         if isinstance(other := value, Tensor):
             dtype, device = other.dtype, other.device
-        elif isinstance(value, DataType | Builtin):
+        elif isinstance(value, (DataType, Builtin)):
             dtype = dtype_of(value)
         elif device is MISSING and not isinstance(value, bool):
             device = place_of(value)

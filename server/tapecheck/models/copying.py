@@ -16,11 +16,11 @@ from tapecheck.models.runtime import runtime
 
 
 def _shallow(value: Value) -> Value:
-    if not isinstance(value, Instance | List | Dict):
+    if not isinstance(value, (Instance, List, Dict)):
         return value
     result = copy.copy(value)
     for name, part in vars(value).items():
-        if isinstance(part, list | dict | set):
+        if isinstance(part, (list, dict, set)):
             setattr(result, name, part.copy())
     return result
 

@@ -25,7 +25,7 @@ from tapecheck.source.module import Site
 
 def _listed(vm: Machine, value: Value) -> tuple[list[Tensor], bool]:
     """The tensors in an argument that takes one or several, and whether those are all."""
-    if isinstance(value, Tensor | Unknown):
+    if isinstance(value, (Tensor, Unknown)):
         return list(filter(None, [as_tensor(vm, value)])), isinstance(value, Tensor)
     listed = collect(vm, value)
     tensors = [tensor for item in listed.items if (tensor := as_tensor(vm, item)) is not None]

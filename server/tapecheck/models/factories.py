@@ -60,13 +60,13 @@ def _full(call: Call) -> Value:
 
 def _data_shape(data: Value) -> Shape:
     sizes: list[int | None] = []
-    while isinstance(data, tuple | List) and len(sizes) < 8:
+    while isinstance(data, (tuple, List)) and len(sizes) < 8:
         items = data if isinstance(data, tuple) else data.items
         sizes.append(len(items) if getattr(data, "absent", 0) == 0 else None)
         if not items:
             return (0,) if sizes == [0] else None
         data = items[0]
-    return tuple(sizes) if isinstance(data, int | float) else None
+    return tuple(sizes) if isinstance(data, (int, float)) else None
 
 
 def _from_data(call: Call, dtype: str | None = None) -> Tensor:
@@ -77,7 +77,7 @@ def _from_data(call: Call, dtype: str | None = None) -> Tensor:
     tensor = _new(call, data.shape if isinstance(data, Tensor) else _data_shape(data), dtype)
     tensor.cut = cut_in(call.vm, data, "torch.tensor")
     if tensor.cut is not None and tensor.cut.reason == "torch.tensor":
-        tensor.cut = tensor.cut._replace(of_several=isinstance(data, tuple | List))
+        tensor.cut = tensor.cut._replace(of_several=isinstance(data, (tuple, List)))
     return tensor
 
 

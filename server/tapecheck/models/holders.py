@@ -31,7 +31,7 @@ def attributes_holding(scope: Scope, watches: Callable[[Tensor], bool]) -> list[
         for step, value in _steps(owner):
             if isinstance(owner, Instance) and any(map(watches, tensors_in(value))):
                 found.append((path + step, value))
-            elif isinstance(value, Instance | List | Dict):
+            elif isinstance(value, (Instance, List, Dict)):
                 queue.append((path + step, value))
     return found
 
@@ -48,4 +48,4 @@ def _steps(owner: Value) -> Iterator[tuple[str, Value]]:
     elif isinstance(owner, List) and owner.absent == 0:
         yield from ((f"[{index}]", item) for index, item in enumerate(owner.items))
     elif isinstance(owner, Dict):
-        yield from ((f"[{k!r}]", v) for k, v in owner.entries.items() if isinstance(k, str | int))
+        yield from ((f"[{k!r}]", v) for k, v in owner.entries.items() if isinstance(k, (str, int)))

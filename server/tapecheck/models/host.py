@@ -79,7 +79,7 @@ def _converting_to_array(takes_a_tensor: bool) -> Model:
 
     def model(call: Call) -> Value:
         data = call.get(0)
-        if takes_a_tensor or isinstance(data, List | tuple):
+        if takes_a_tensor or isinstance(data, (List, tuple)):
             for part in parts(data):
                 if isinstance(part, tensors.TensorValue) and part.needs_grad:
                     return tensors.method("numpy")(Call(call.vm, [part], {}))

@@ -18,14 +18,16 @@ def _parts(key: Value) -> list[Value]:
 def _is_basic(part: Value) -> bool:
     if isinstance(part, Tensor):
         return part.shape == () and part.dtype == "int64"
-    return part is None or part is ... or (isinstance(part, slice | int) and type(part) is not bool)
+    return (
+        part is None or part is ... or (isinstance(part, (slice, int)) and type(part) is not bool)
+    )
 
 
 def _is_advanced(part: Value) -> bool:
     """Certainly so. A tensor that holds one integer indexes as that integer does."""
     if isinstance(part, Tensor):
         return part.dtype == "bool" or bool(part.shape)
-    return isinstance(part, List | tuple | range)
+    return isinstance(part, (List, tuple, range))
 
 
 def get_item(vm: Machine, tensor: Tensor, key: Value, kind: ViewKind = ViewKind.PLAIN) -> Tensor:

@@ -78,7 +78,7 @@ def _initialize(layer: table.Layer, call: Call) -> None:
         weight.dtype, weight.device = state.default_dtype, state.default_device
         weight.layout = Layout.CONTIGUOUS
         vm.effects += 1
-    if isinstance(given.get("weight"), Tensor | Unknown):  # a loss's class weights
+    if isinstance(given.get("weight"), (Tensor, Unknown)):  # a loss's class weights
         module.attributes["weight"] = given["weight"]
     for name in buffers:
         module.attributes[name] = given.get(name) or state.tape.tensor()

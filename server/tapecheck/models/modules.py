@@ -63,7 +63,7 @@ class ModuleValue(Instance):
     def members(self) -> list[tuple[Value, Value]]:
         """The attributes that could be tensors or modules, and the items of a container."""
         found: Named = [(n, v) for n, v in self.attributes.items() if type(v) not in SETTINGS]
-        if isinstance(items := self.attributes.get("_members"), List | Dict):
+        if isinstance(items := self.attributes.get("_members"), (List, Dict)):
             place = found.index(("_members", items))
             is_list = isinstance(items, List)
             named = enumerate(items.items) if isinstance(items, List) else items.entries.items()

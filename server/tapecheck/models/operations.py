@@ -37,15 +37,15 @@ def describe(vm: Machine, name: str, value: Value) -> object:
         if value is None or (value.prior is None and not value.answer):
             return None
         return Given.TENSOR if value.shadow and value.shadow.is_tensor else Given.UNKNOWN
-    if isinstance(value, tuple | List):
+    if isinstance(value, (tuple, List)):
         items = value.items if isinstance(value, List) else value
         if any(known_tensor(item) is not None for item in items):
             return (
                 Given.TENSORS if name not in ("size", "shape", "*shape", "*size") else Given.UNKNOWN
             )
-        is_known = not any(isinstance(item, Object | tuple | slice) for item in items)
+        is_known = not any(isinstance(item, (Object, tuple, slice)) for item in items)
         return tuple(items) if is_known and not getattr(value, "absent", 0) else Given.UNKNOWN
-    return Given.UNKNOWN if isinstance(value, Object | slice) else value
+    return Given.UNKNOWN if isinstance(value, (Object, slice)) else value
 
 
 def bind(parameters: Sequence[str], call: Call) -> dict[str, Value]:
@@ -82,7 +82,7 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
 
 def _holds_other_than_tensors(value: Value) -> bool:
     items = value.items if isinstance(value, List) else value if isinstance(value, tuple) else ()
-    return any(isinstance(item, int | float | tuple | List) or is_plain(item) for item in items)
+    return any(isinstance(item, (int, float, tuple, List)) or is_plain(item) for item in items)
 
 
 def apply(vm: Machine, full_name: str, *args: Value, **keywords: Value) -> Value:

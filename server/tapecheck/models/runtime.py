@@ -107,7 +107,7 @@ def as_tensor(vm: Machine, value: Value) -> Tensor | None:
 
 def parts(value: Value, instances: bool = False) -> list[Value]:
     """A value and all that it holds, in order."""
-    if not isinstance(value, tuple | List | Dict | Instance):
+    if not isinstance(value, (tuple, List, Dict, Instance)):
         return [value]
     found: list[Value] = []
     pending: list[Value] = [value]

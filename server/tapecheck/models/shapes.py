@@ -230,7 +230,7 @@ def piece_sizes(operation: str, shape: Shape, arguments: Arguments) -> Sizes | N
     axis = axis_of(shape, arguments.get("dim", 0)) if shape else None
     size = shape[axis] if shape and axis is not None and type(shape[axis]) is int else None
     spec = next((v for name, v in list(arguments.items())[1:] if name != "dim"), None)
-    if operation == "split" and isinstance(spec, tuple | List):
+    if operation == "split" and isinstance(spec, (tuple, List)):
         return sizes_from([spec]) or None
     if operation == "unbind":
         operation, spec = "split", 1

@@ -88,12 +88,12 @@ class Behaviour:
 
 def flag_class(flag: str, value: object) -> str:
     """The name under which the table files this value of a flag."""
-    if value is None or isinstance(value, bool | str):
+    if value is None or isinstance(value, (bool, str)):
         return str(value)
-    if isinstance(value, tuple | list) and not value:
+    if isinstance(value, (tuple, list)) and not value:
         return "None"  # `dim=()` reduces everything, like no `dim` at all
     if (
-        isinstance(value, int | float)
+        isinstance(value, (int, float))
         and flag.removeprefix(SETTING_PREFIX) in _NUMERIC_FLAGS
         and value in (0, 1, 2, math.inf)
     ):

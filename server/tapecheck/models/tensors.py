@@ -116,7 +116,7 @@ def _is_pointless(vm: Machine, name: str) -> bool:
     match vm.node:
         case ast.Call(ast.Attribute(receiver, attr)) if attr == name and not vm.catching:
             has_twin = f"{name}_" in table.tensor_attribute_names()
-            is_stored = isinstance(receiver, ast.Name | ast.Attribute | ast.Subscript)
+            is_stored = isinstance(receiver, (ast.Name, ast.Attribute, ast.Subscript))
             return is_stored and (has_twin or name in SEEMINGLY_IN_PLACE)
     return False
 

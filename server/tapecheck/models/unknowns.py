@@ -125,8 +125,8 @@ def item(vm: Machine, owner: Unknown, key: Value) -> Value:
         tensor = as_tensor(vm, owner)
         if isinstance(tensor, Object):
             return tensor.item(vm, key)
-    name = ("item", key if is_constant(key) and not isinstance(key, slice | tuple) else id(key))
-    if isinstance(key, slice | tuple):
+    name = ("item", key if is_constant(key) and not isinstance(key, (slice, tuple)) else id(key))
+    if isinstance(key, (slice, tuple)):
         return part_of(vm, owner)
     if name not in owner.derived:
         owner.derived[name] = part_of(vm, owner)
@@ -140,7 +140,7 @@ def set_item(vm: Machine, owner: Unknown, key: Value, value: Value) -> None:
         return
     if _has_graph(owner) and not _has_graph(value):  # its items are being replaced by detached ones
         owner.shadow.tensor = runtime(vm).tape.unseen_tensor()
-    if isinstance(key, str | int):
+    if isinstance(key, (str, int)):
         vm.store(owner.derived, ("item", key), value)
     else:
         owner.derived.clear()
@@ -155,7 +155,7 @@ def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value
         and not (is_used_as_tensor(operand) or _has_graph(operand))
     ):
         return MISSING  # the tensor's reflected operator will take it
-    if any(isinstance(other, Container | tuple | str) or other is None for other in others):
+    if any(isinstance(other, (Container, tuple, str)) or other is None for other in others):
         return MISSING
     is_tensor = is_used_as_tensor(operand) or _has_graph(operand)
     if is_tensor or (any(map(_has_graph, others)) and not method.startswith("__i")):
@@ -287,7 +287,7 @@ def _call_opaque(callee: Unknown, call: Call) -> Value:
         return result
     given = tensors_in(tuple(values))
     held = [tensor for tensor in given if tensor.is_parameter]
-    if held and all(isinstance(value, Container | Unknown | tuple) for value in values):
+    if held and all(isinstance(value, (Container, Unknown, tuple)) for value in values):
         shadow(result).parameters = held  # an optimizer, if it is later asked to step
         runtime(vm).training.owned |= runtime(vm).training.mask(held)
         return result
@@ -302,7 +302,7 @@ def _call_opaque(callee: Unknown, call: Call) -> Value:
     node.saved.append(Save(counter, 0, 0, "result", node, nonlinear=False, doubtful=True))
     if node.real:
         vm.growth += 1
-        _assume(vm, node, weights, [v for v in values if not isinstance(v, Device | DataType)])
+        _assume(vm, node, weights, [v for v in values if not isinstance(v, (Device, DataType))])
     return result
 
 
@@ -314,7 +314,7 @@ def _assume(vm: Machine, node: Node, weights: Tensor | None, values: list[Value]
     else:
         node.assumption = f"`{label}` passes gradients on"
         is_unary = len(values) == 1 and not isinstance(vm.frame.receiver, ModuleValue)
-        node.may_detach = is_unary or any(isinstance(v, Function | Builtin) for v in values)
+        node.may_detach = is_unary or any(isinstance(v, (Function, Builtin)) for v in values)
 
 
 def _forget(vm: Machine, value: Value, is_self: bool = False) -> None:
@@ -324,7 +324,7 @@ def _forget(vm: Machine, value: Value, is_self: bool = False) -> None:
     vm.steps += len(held_parts) // 8
     has_graph = any(tensor.node for tensor in tensors_in(value))
     for part in held_parts:
-        if isinstance(part, List | Dict):
+        if isinstance(part, (List, Dict)):
             if has_graph and any(tensor.node for tensor in tensors_in(part)):
                 part.forget()
         elif isinstance(part, Instance):

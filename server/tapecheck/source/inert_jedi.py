@@ -95,6 +95,6 @@ def _base_positions(path: Path, class_line: int) -> Iterator[tuple[int, int]]:
         if isinstance(node, ast.ClassDef) and node.lineno == class_line:
             for base in node.bases:
                 name = base.value if isinstance(base, ast.Subscript) else base
-                if isinstance(name, ast.Name | ast.Attribute):
+                if isinstance(name, (ast.Name, ast.Attribute)):
                     yield name.end_lineno or name.lineno, (name.end_col_offset or 1) - 1
             return

@@ -31,7 +31,7 @@ def detached_text(text: str, container: str | None) -> str | None:
 def detach_expression(site: Site, container: str | None) -> list[Edit]:
     if container is None:
         return editing.suffixed(site, ".detach()")
-    if isinstance(site.node, ast.Tuple | ast.List) and container in ("tuple", "list"):
+    if isinstance(site.node, (ast.Tuple, ast.List)) and container in ("tuple", "list"):
         return [e for item in site.node.elts for e in editing.suffixed(site.at(item), ".detach()")]
     text = detached_text(site.text, container)
     return [editing.replace(site, text)] if text else []
@@ -93,7 +93,7 @@ def at_the_carry(carries: list[Event], backward: Moment) -> Iterator[Proposal]:
     if call is not None and last.time < backward.time:
         anchor = editing.end_of_update(call.statement)
         yield Proposal(title, editing.insert_after(anchor, statements), False)
-    elif is_shallow and not isinstance(last.site.statement.node, ast.For | ast.With):
+    elif is_shallow and not isinstance(last.site.statement.node, (ast.For, ast.With)):
         yield Proposal(title, editing.insert_after(last.site.statement, statements), False)
 
 

@@ -183,7 +183,7 @@ def torch_member(module: Module, name: str) -> tuple[str, list[Edit]]:
             for alias in node.names:
                 if alias.name == name:
                     return alias.asname or name, []
-        if isinstance(node, ast.Import | ast.ImportFrom) and "__future__" not in ast.unparse(node):
+        if isinstance(node, (ast.Import, ast.ImportFrom)) and "__future__" not in ast.unparse(node):
             first = first or Site(module, node)
     return f"torch.{name}", insert_before(first, ["import torch"]) if first else []
 
@@ -200,7 +200,7 @@ def _names(site: Site, context: type[ast.expr_context]) -> set[str]:
     return {
         ast.unparse(node)
         for node in ast.walk(site.node)
-        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, context)
+        if isinstance(node, (ast.Name, ast.Attribute)) and isinstance(node.ctx, context)
     }
 
 

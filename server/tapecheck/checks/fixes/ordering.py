@@ -35,7 +35,7 @@ def _statements(nodes: list[Node], scope: Site) -> list[Site]:
         reads = editing.names_read(statement)
         if isinstance(node, ast.AugAssign):
             reads |= {ast.unparse(node.target)}
-        is_assignment = isinstance(node, ast.Assign | ast.AugAssign | ast.AnnAssign)
+        is_assignment = isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign))
         if not is_assignment or reads & bound_later or not editing.stands_alone(statement):
             return []
         bound_later -= editing.names_bound(statement)
@@ -89,7 +89,7 @@ def moved(statements: list[Site], use: Site) -> Iterator[Proposal]:
     names = set().union(*map(editing.names_bound, statements))
     scope, home = scope_of(statements[0]), use.parent
     has_other_readers = any(
-        isinstance(node, ast.Name | ast.Attribute)
+        isinstance(node, (ast.Name, ast.Attribute))
         and isinstance(node.ctx, ast.Load)
         and ast.unparse(node) in names
         and not any(owner.holds(scope.at(node)) for owner in statements)
@@ -107,7 +107,7 @@ def _are_inputs_rebound(statements: list[Site], use: Site) -> bool:
     scope, read = scope_of(use), set().union(*map(editing.names_read, statements))
     between = range(statements[-1].span.end, (use.parent if use.parent != scope else use).span.end)
     return any(
-        isinstance(node, ast.Name | ast.Attribute)
+        isinstance(node, (ast.Name, ast.Attribute))
         and isinstance(node.ctx, ast.Store)
         and scope.at(node).span.start in between
         and ast.unparse(node) in read

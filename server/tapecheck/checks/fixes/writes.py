@@ -38,7 +38,7 @@ def _is_torch(owner: Site) -> bool:
     """Whether this name is an imported module, as in `torch.relu_(x)`, and so no tensor."""
     root = owner.text.partition(".")[0]
     statements = Outline.of(owner.module).concerning.get(root, ())
-    is_imported = any(isinstance(s, ast.Import | ast.ImportFrom) for s in statements)
+    is_imported = any(isinstance(s, (ast.Import, ast.ImportFrom)) for s in statements)
     return is_imported and all("torch" in owner.at(s).text for s in statements[:1])
 
 
@@ -79,7 +79,7 @@ def out_of_place(write: Moment) -> Proposal | None:
             name, right = site.at(target), site.at(value)
             sign = site.module.source.text[name.span.end : right.span.start].strip(" \t\\\r\n()=")
             binds_tighter = isinstance(value, ast.BinOp) and (
-                sign in "+-" and isinstance(value.op, ast.Mult | ast.Div | ast.MatMult | ast.Pow)
+                sign in "+-" and isinstance(value.op, (ast.Mult, ast.Div, ast.MatMult, ast.Pow))
             )
             operand = right.text if binds_tighter else editing.operand_text(right)
             operand = f"({operand})" if "\n" in operand and binds_tighter else operand

@@ -45,7 +45,7 @@ class Carried(Story):
                 if e.is_binding
                 and e.counter is read.counter
                 and not is_later(e)
-                and not isinstance(e.site.node, ast.Tuple | ast.List)
+                and not isinstance(e.site.node, (ast.Tuple, ast.List))
             ]
             named = [e for e in bindings if _last_name(e.site) == _last_name(read.site)]
             stored = [e for e in bindings if not isinstance(e.site.node, ast.Name)]

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
-from tapecheck.analysis import entries, outcomes
+from tapecheck.analysis import cues, entries, outcomes
+from tapecheck.analysis.definitions import Key
 from tapecheck.analysis.entries import Entry
-from tapecheck.analysis.fingerprints import Fingerprints, Key
+from tapecheck.analysis.fingerprints import can_move
 from tapecheck.analysis.outcomes import Outcome, Witness
 from tapecheck.analysis.programs import Programs, Reader
 from tapecheck.analysis.report import NoteKind
@@ -52,7 +53,7 @@ class Explorer:
 
     def may_touch_torch(self, module: Module, search_paths: Sequence[Path]) -> bool:
         """By its own text, or by importing the user's own code."""
-        if entries.MENTIONS_TORCH.search(module.source.text):
+        if cues.MENTIONS_TORCH.search(module.source.text):
             return True
         reader = Reader(self.programs, module.path, search_paths)
         return any(
@@ -71,12 +72,12 @@ class Explorer:
         """The outcomes of the file's script, of its callers, and of what those leave unreached."""
         visit = _Visit(self, search_paths, depth, cancelled)
         text = module.source.text
-        trains = entries.DIFFERENTIATES.search(text) or entries.IS_SCRIPT.search(text)
+        trains = cues.DIFFERENTIATES.search(text) or cues.is_script(text)
         if not entries.only_defines(module):
             yield from visit.entry(Entry(module.path), trains=bool(trains))
         differentiating = visit.differentiating(module)
         defines = any(isinstance(n, (ast.FunctionDef, ast.ClassDef)) for n in module.tree.body)
-        if defines and module.source.cells is None and entries.MENTIONS_TORCH.search(text):
+        if defines and module.source.cells is None and cues.MENTIONS_TORCH.search(text):
             if depth is Depth.FULL or module.path not in self._callers:
                 found = self._find_callers(module.path, bool(differentiating), search_paths)
                 self._callers[module.path] = found
@@ -100,12 +101,12 @@ class Explorer:
                     queue.append(importer)
                     text = programs.text(importer) or ""
                     if (
-                        entries.STARTS_TRAINING.search(text)
-                        or (current in callers and entries.IS_SCRIPT.search(text))
+                        cues.STARTS_TRAINING.search(text)
+                        or (current in callers and cues.is_script(text))
                         or (current == path and differentiates)
                     ):
                         callers.append(importer)
-                    elif entries.IS_SCRIPT.search(text):
+                    elif cues.is_script(text):
                         scripts.append(importer)
             if len(callers) >= MOST_CALLERS:
                 break
@@ -162,7 +163,7 @@ class _Visit:
 
     def _can_place(self, outcome: Outcome) -> bool:
         modules = ((site, self.programs.usable_module(site.module.path)) for site in outcome.sites)
-        return all(now and Fingerprints.of(now).can_move(site) for site, now in modules)
+        return all(now and can_move(site, now) for site, now in modules)
 
     def entry(
         self, entry: Entry, serving: Path | None = None, trains: bool = True

@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.analysis import runs
-from tapecheck.analysis.entries import DIFFERENTIATES, WRITES, Entry
-from tapecheck.analysis.fingerprints import Fingerprints, Key
+from tapecheck.analysis.cues import DIFFERENTIATES, WRITES
+from tapecheck.analysis.definitions import Key
+from tapecheck.analysis.entries import Entry
+from tapecheck.analysis.fingerprints import move
 from tapecheck.analysis.judging import diagnoses
 from tapecheck.analysis.programs import Programs, Question, Reader
 from tapecheck.analysis.report import Note, NoteKind
@@ -69,7 +71,8 @@ def compute(witness: Witness, reader: Reader, cancelled: Callable[[], bool]) -> 
         reader.ask(("text", witness.entry.path))
         outcome.notes = [(NoteKind.INTERNAL, f"internal error while checking {name}: {error!r}")]
         return outcome
-    outcome.alternatives, outcome.writing_alternatives = _alternatives(run)
+    if witness.flip is None:
+        outcome.alternatives, outcome.writing_alternatives = _alternatives(run)
     outcome.causes = frozenset(
         (d.rule, d.culprit.site.module.path, d.culprit.site.text) for d in outcome.diagnoses
     )
@@ -104,7 +107,7 @@ def notes_of(outcome: Outcome, path: Path) -> list[Note]:
 
 
 def locate(programs: Programs, site: Site) -> Span:
-    return Fingerprints.of(programs.module(site.module.path)).move(site)
+    return move(site, programs.module(site.module.path))
 
 
 def render(diagnosis: Diagnosis, witness: Witness, programs: Programs) -> Finding:

@@ -5,9 +5,12 @@ from __future__ import annotations
 import copy
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
-from tapecheck.analysis.fingerprints import SCRIPT, Fingerprints, Key
+from tapecheck.analysis.definitions import Key
+from tapecheck.analysis.fingerprints import SCRIPT, fingerprints
 from tapecheck.interpreter.modules import EVERYTHING
+from tapecheck.interpreter.values import MISSING
 from tapecheck.source.imports import ImportResolver
 from tapecheck.source.libraries import Libraries, site_paths
 from tapecheck.source.module import Module
@@ -47,6 +50,11 @@ class Programs:
         self._parsed = _Parsed()
         self._trial: dict[Path, Module] = {}
 
+    @property
+    def sees_edits(self) -> bool:
+        """If not, it is not worth recording which parts of a file a run has read."""
+        return self._watch or bool(self._trial or self.buffers)
+
     def refresh(self) -> None:
         """Look at the disk again from here on, and let go of the least recently used trees."""
         if self._watch:
@@ -64,9 +72,9 @@ class Programs:
         return variant
 
     def source(self, path: Path) -> SourceText:
-        if path in self._trial:
+        if self._trial and path in self._trial:
             return self._trial[path].source
-        if path in self.buffers:
+        if self.buffers and path in self.buffers:
             return self.buffers[path]
         if path not in self._fresh:
             stamp = _stamp(path)
@@ -109,7 +117,7 @@ def _stamp(path: Path) -> object:
     return status.st_mtime_ns, status.st_size, status.st_ino
 
 
-Question = tuple[Hashable, ...]
+Question = tuple[Any, ...]  # a kind, and what it asks about
 
 
 class Reader:
@@ -122,27 +130,27 @@ class Reader:
         self.answers: dict[Question, Hashable] = {}
 
     def ask(self, question: Question) -> Hashable:
-        if question not in self.answers:
-            self.answers[question] = self._answer(question)
-        return self.answers[question]
+        if (answer := self.answers.get(question, MISSING)) is MISSING:
+            answer = self.answers[question] = self._answer(question)
+        return answer
 
     def _answer(self, question: Question) -> Hashable:
         programs = self.programs
         match question:
-            case "locate", str(name), int(level), Path() as importer, tuple(also_in):
+            case "locate", name, level, importer, also_in:
                 return programs.resolver.resolve(
                     name, level, importer, self.script, (*self.search_paths, *also_in)
                 )
-            case "mentions", Path() as path, str(name):
+            case "mentions", path, name:
                 text = programs.text(path) if path.suffix else ""
                 return text is not None and (name in text or "import *" in text)
-            case "text", Path() as path:
+            case "text", path:
                 return hash(programs.text(path))
-            case "parses", Path() as path:
+            case "parses", path:
                 return programs.usable_module(path) is not None
-            case "fingerprint", Path() as path, tuple(key):
+            case "fingerprint", path, key:
                 module = programs.usable_module(path)
-                return module and Fingerprints.of(module).value(key)
+                return module and fingerprints(module).value(key)
         raise ValueError(question)
 
     def agrees_with(self, answers: dict[Question, Hashable]) -> bool:
@@ -155,7 +163,8 @@ class Reader:
         return found if isinstance(found, Path) else None
 
     def load(self, path: Path) -> Module | None:
-        return self.programs.module(path) if self.ask(("parses", path)) else None
+        self.ask(("parses" if self.programs.sees_edits else "text", path))
+        return self.programs.usable_module(path)
 
     def may_define(self, path: Path, name: str) -> bool:
         return bool(self.ask(("mentions", path, name)))
@@ -164,4 +173,4 @@ class Reader:
         self.depend_on(module.path, SCRIPT if name == EVERYTHING else ("name", name))
 
     def depend_on(self, path: Path, key: Key) -> None:
-        self.ask(("fingerprint", path, key))
+        self.ask(("fingerprint", path, key) if self.programs.sees_edits else ("text", path))

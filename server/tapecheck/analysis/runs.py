@@ -11,8 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
+from tapecheck.analysis.definitions import Key, definitions
 from tapecheck.analysis.entries import Entry, enter
-from tapecheck.analysis.fingerprints import SCRIPT, Fingerprints, Key
+from tapecheck.analysis.fingerprints import SCRIPT
 from tapecheck.analysis.programs import Reader
 from tapecheck.autograd.facts import Fact
 from tapecheck.autograd.graph import Tensor
@@ -69,10 +70,10 @@ class Run:
     def reached(self) -> set[tuple[Path, Key]]:
         """The functions that it called, by file and key."""
         return {
-            (site.module.path, key)
+            (site.module.path, definition.key)
             for site in self.vm.called
             if site.module.path.is_absolute()
-            and (key := Fingerprints.of(site.module).function_keys.get(site.node)) is not None
+            and (definition := definitions(site.module).get(site.node)) is not None
         }
 
     def replay(self, watches: Callable[[Tensor], bool], until: int, at: Moment | None) -> Tracer:

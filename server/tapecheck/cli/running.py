@@ -24,9 +24,10 @@ if TYPE_CHECKING:
 
 FEWEST_FILES_PER_WORKER = 4
 MAX_WORKERS = 32
-# Neighbours share a batch, and so their parsed imports; small batches keep every core busy.
+# Neighbours share a batch, and so their imports and their callers' runs. Small batches, the
+# largest first, keep every core busy.
 MAX_BATCH_FILES = 24
-_BATCHES_PER_WORKER = 8
+_BATCHES_PER_WORKER = 4
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
@@ -102,10 +103,10 @@ def _in_parallel(files: Sequence[Path], job: Job, workers: int) -> Iterator[list
     from concurrent.futures import BrokenExecutor, as_completed
 
     size = max(1, min(MAX_BATCH_FILES, len(files) // (workers * _BATCHES_PER_WORKER)))
+    batches = sorted(_batches(files, size), key=_bytes_in, reverse=True)
     unfinished = dict.fromkeys(files)
     pool = _pool(job, workers)
     try:
-        batches = [files[start : start + size] for start in range(0, len(files), size)]
         for future in as_completed([pool.submit(_check_batch, batch) for batch in batches]):
             outcomes = future.result()
             for outcome in outcomes:
@@ -127,6 +128,24 @@ def _in_parallel(files: Sequence[Path], job: Job, workers: int) -> Iterator[list
                     remark = Remark.failure(file, "the process that was checking it died")
                     yield [FileOutcome(file, remarks=(remark,))]
                     break
+
+
+def _batches(files: Sequence[Path], size: int, depth: int = 0) -> Iterator[Sequence[Path]]:
+    """Whole trees where they fit, and else whole folders."""
+    if len(files) <= size:
+        yield files
+        return
+    by_folder: dict[tuple[str, ...], list[Path]] = {}
+    for file in files:
+        by_folder.setdefault(file.parts[:-1][depth : depth + 1], []).append(file)
+    own = by_folder.pop((), [])
+    yield from (own[start : start + size] for start in range(0, len(own), size))
+    for inside in by_folder.values():
+        yield from _batches(inside, size, depth + 1)
+
+
+def _bytes_in(files: Sequence[Path]) -> int:
+    return sum(os.path.getsize(file) for file in files if os.path.isfile(file))
 
 
 def _pool(job: Job, workers: int) -> ProcessPoolExecutor:

@@ -40,7 +40,7 @@ def survey(vm: Machine, node: ast.If | ast.IfExp) -> Survey:
     if (known := module.derived.get(node)) is None:
         if len(_BY_TEXT) > REMEMBERED_SURVEYS:
             _BY_TEXT.clear()
-        if (known := _BY_TEXT.get(key := hash(module.span(node).text))) is None:
+        if (known := _BY_TEXT.get(key := hash(module.text_of(node)))) is None:
             known = _BY_TEXT[key] = _survey(node, vm.host.significant_names)
         module.derived[node] = known
     result: Survey = known

@@ -169,7 +169,7 @@ def start_loop(vm: Machine, node: ast.AST, cursor: Cursor | None) -> Loop:
 def _inner_frame(vm: Machine) -> Frame:
     outer = vm.frame
     frame = Frame(outer.namespace, Scope({}, outer.scope), outer.stack, outer.function)
-    frame.receiver = outer.receiver
+    frame.caller, frame.receiver = outer, outer.receiver
     return frame
 
 

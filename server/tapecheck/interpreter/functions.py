@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from tapecheck.interpreter import limits
-from tapecheck.interpreter.containers import Container
 from tapecheck.interpreter.dictionaries import Dict
 from tapecheck.interpreter.generators import start_generator
 from tapecheck.interpreter.machine import Frame, Machine, Scope
+from tapecheck.interpreter.recursion import may_recurse
 from tapecheck.interpreter.values import (
     MISSING,
     UNSEEN_ARGUMENTS,
@@ -63,12 +63,11 @@ class Function(Object):
         if max(len(vm.active), repeats) >= limits.CALL_DEPTH:
             vm.cut_short.setdefault(f"calls nested {limits.CALL_DEPTH} deep", vm.site)
             return Unknown()
-        if repeats and not self._may_recurse(call, repeats):
+        if repeats and not may_recurse(self, call, repeats):
             return Unknown()
         caller = vm.frame
         stack = caller.stack if self.namespace.hidden else (*caller.stack, vm.site)
-        frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self)
-        frame.receiver = call.args[0] if call.args else None
+        frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
         vm.called.add(Site(self.namespace.module, node))
         if not isinstance(node, ast.Lambda) and self._is_generator:
             return start_generator(vm, frame, node.body)
@@ -91,26 +90,11 @@ class Function(Object):
             vm.frame = caller
             vm.node, vm.module, vm.actor = position
 
-    def _may_recurse(self, call: Call, repeats: int) -> bool:
-        """Recursion ends by itself only if it descends through something we can see."""
-        values, own = call.values, call.vm.frame.scope.names
-        given = [*zip(self.positional, call.args, strict=False), *call.keywords.items()]
-        handed_on = [value for name, value in given if own.get(name) is value]
-        if any(
-            isinstance(v, (tuple, Container)) and not any(v is h for h in handed_on) for v in values
-        ):
-            return True
-        if repeats >= limits.CALL_DEPTH // 5:
-            return False
-        return any(not isinstance(value, Unknown) for value in values[:1] or [None]) and (
-            repeats < 2 or not any(isinstance(v, Unknown) for v in values)
-        )
-
     @cached_property
     def _is_generator(self) -> bool:
         derived, key = self.namespace.module.derived, ("generator", self.node)
         if key not in derived:
-            mentioned = "yield" in self.namespace.module.span(self.node).text
+            mentioned = "yield" in self.namespace.module.text_of(self.node)
             derived[key] = mentioned and any(
                 isinstance(node, (ast.Yield, ast.YieldFrom)) for node in own_nodes(self.node)
             )

@@ -2,6 +2,7 @@
 
 STEPS = 200_000
 CALL_DEPTH = 40
+RECURSION_STEPS = 10_000  # for a function that calls itself with an unknown argument
 INTEGER_BITS = 256
 CONTAINER_ITEMS = 1024
 STRING_LENGTH = 4096

@@ -89,7 +89,18 @@ class Scope:
 
 
 class Frame:
-    __slots__ = ("function", "hidden", "namespace", "receiver", "result", "scope", "stack")
+    __slots__ = (
+        "call",
+        "caller",
+        "function",
+        "hidden",
+        "namespace",
+        "receiver",
+        "result",
+        "scope",
+        "stack",
+        "started",
+    )
 
     def __init__(
         self,
@@ -97,13 +108,18 @@ class Frame:
         scope: Scope,
         stack: tuple[Site, ...],
         function: Function | None = None,
+        call: Call | None = None,
     ) -> None:
+        """`call` is that of `function`. A comprehension's frame has none."""
         self.namespace = namespace
         self.hidden = namespace.hidden  # in a library's model, which users never see
         self.scope = scope
         self.stack = stack
         self.function = function
-        self.receiver: Value = None
+        self.call = call
+        self.caller: Frame | None = call.vm.frame if call else None
+        self.started = call.vm.steps if call else 0
+        self.receiver: Value = call.args[0] if call and call.args else None
         self.result: Value = None
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -17,7 +16,7 @@ from tapecheck.interpreter.assignment import Deferred, bind_name
 from tapecheck.interpreter.containers import Container
 from tapecheck.interpreter.machine import Frame, Machine, Scope
 from tapecheck.interpreter.values import MISSING, Object, Raised, Unknown, Value
-from tapecheck.source.module import Module
+from tapecheck.source.module import Module, per_module
 
 EVERYTHING = "*"  # as a name: all of a module's top-level statements
 
@@ -51,13 +50,6 @@ class Outline:
         for name in self._changed - self._bound:  # such as `range`, in `for i in range(3)`
             self.concerning.pop(name, None)
 
-    @staticmethod
-    def of(module: Module) -> Outline:
-        if Outline not in module.derived:
-            module.derived[Outline] = Outline(module)
-        outline: Outline = module.derived[Outline]
-        return outline
-
     def _names(self, statement: ast.stmt) -> list[str]:
         bound, changed = [], []
         match statement:
@@ -87,6 +79,9 @@ class Outline:
         return bound + changed
 
 
+outline = per_module(Outline)
+
+
 def _roots(node: ast.expr) -> list[str]:
     while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred, ast.Call)):
         node = node.func if isinstance(node, ast.Call) else node.value
@@ -104,14 +99,11 @@ class Namespace(Object):
         self.hidden = hidden
         self.scope = Scope({"__name__": name, "__file__": str(module.path)}, None)
         self.is_lazy = name != "__main__"
-        self.stars: list[ast.ImportFrom] = Outline.of(module).stars if self.is_lazy else []
+        self._outline = outline(module)
+        self.stars: list[ast.ImportFrom] = self._outline.stars if self.is_lazy else []
         self._executed: set[ast.stmt] = set()
         self._wanted: set[str] = set()
         self._unbound: dict[str, Value] = {}
-
-    @cached_property
-    def _outline(self) -> Outline:
-        return Outline.of(self.module)
 
     def defines(self, name: str) -> bool:
         statements = self._outline.concerning.get(name, ())

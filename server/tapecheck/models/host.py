@@ -14,7 +14,7 @@ from tapecheck.interpreter.builtin_functions import is_instance
 from tapecheck.interpreter.classes import Class
 from tapecheck.interpreter.containers import List, as_tuple, collect
 from tapecheck.interpreter.machine import Machine
-from tapecheck.interpreter.modules import Namespace, Outline
+from tapecheck.interpreter.modules import Namespace, outline
 from tapecheck.interpreter.values import (
     MISSING,
     UNSEEN_ARGUMENTS,
@@ -197,7 +197,7 @@ class TorchHost:
         module = stubs.stub(stub_name)
         if module is None or name.startswith("_"):
             return MISSING
-        defined = Outline.of(module).concerning.get(name)
+        defined = outline(module).concerning.get(name)
         if not defined or type(defined[0]).__name__.startswith("Import"):
             return MISSING
         if stub_name not in self._stubs:

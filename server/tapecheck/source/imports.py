@@ -27,13 +27,14 @@ class ImportResolver:
         self._roots = frozenset(roots)
         self._is_open = is_open
         self._resolved: dict[tuple[object, ...], Path | None] = {}
-        self._files: dict[Path, bool] = {}
+        self._files: dict[str, bool] = {}
+        self._packages: dict[Path, Path | None] = {}
         self._lineages: dict[Path, list[Path]] = {}
         self._importers: dict[tuple[object, ...], defaultdict[Path | None, set[Path]]] = {}
         self._index = ImportIndex(is_open)
 
     def forget(self) -> None:
-        for cache in (self._resolved, self._files, self._lineages, self._importers):
+        for cache in (self._resolved, self._files, self._packages, self._lineages, self._importers):
             cache.clear()
         self._index.forget()
 
@@ -41,7 +42,10 @@ class ImportResolver:
         self, name: str, level: int, importer: Path, script: Path, search_paths: Sequence[Path]
     ) -> Path | None:
         """The file or namespace folder of a module. None for a library, or when there is none."""
-        key = (name, level, importer, script.parent, *search_paths)
+        top = name.partition(".")[0]
+        if not level and top in _ALWAYS_LIBRARIES and top not in importer.parts:
+            return None
+        key = (name, level, str(importer), os.path.dirname(script), *search_paths)
         if key not in self._resolved:
             self._resolved[key] = self._resolve(name, level, importer, script, search_paths)
         return self._resolved[key]
@@ -74,17 +78,15 @@ class ImportResolver:
             return None
         else:
             bases = list(dict.fromkeys(self._bases(parts[0], importer, script, search_paths)))
-        places = [base.joinpath(*parts) for base in bases]
+        # Most candidates do not exist, and a `Path` costs more to build than to look for.
+        places = [os.path.join(base, *parts) for base in bases]
         for place in places:
-            candidates = [place / "__init__.py"]
-            if parts:
-                candidates.append(place.parent / f"{place.name}.py")
-            for candidate in candidates:
-                # A script called timm.py that imports timm means the library.
-                is_itself = candidate == importer and not level and candidate != candidates[0]
-                if not is_itself and self._is_file(candidate):
-                    return candidate
-        return next((place for place in places if os.path.isdir(place)), None)
+            if self._is_file(package := os.path.join(place, "__init__.py")):
+                return Path(package)
+            # A script called timm.py that imports timm means the library.
+            if parts and self._is_file(file := f"{place}.py") and (level or file != str(importer)):
+                return Path(file)
+        return next((Path(place) for place in places if os.path.isdir(place)), None)
 
     def _bases(
         self, top: str, importer: Path, script: Path, search_paths: Sequence[Path]
@@ -104,11 +106,16 @@ class ImportResolver:
             yield folder / "src"
 
     def _outermost_package(self, folder: Path) -> Path | None:
+        if folder not in self._packages:
+            self._packages[folder] = self._find_outermost_package(folder)
+        return self._packages[folder]
+
+    def _find_outermost_package(self, folder: Path) -> Path | None:
         for parent in folder.parents:
             if parent.name in LIBRARY_FOLDERS:
                 return parent / folder.parts[len(parent.parts)]
         package = None
-        while folder.name and self._is_file(folder / "__init__.py"):
+        while folder.name and self._is_file(os.path.join(folder, "__init__.py")):
             package, folder = folder, folder.parent
         return package
 
@@ -132,9 +139,9 @@ class ImportResolver:
         known = [workspace, nearest(_PROJECT_MARKERS), package and package.parent, above[0]]
         return max(filter(None, known), key=above.index)
 
-    def _is_file(self, path: Path) -> bool:
+    def _is_file(self, path: str) -> bool:
         if path not in self._files:
-            self._files[path] = self._is_open(path) or os.path.isfile(path)
+            self._files[path] = os.path.isfile(path) or self._is_open(Path(path))
         return self._files[path]
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from tapecheck.source.text import SourceText, Span
+
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,30 @@ class Module:
         return self._parents.get(node)
 
     def offset(self, line: int, utf8_column: int) -> int:
-        text = self.source.line_text(line - 1)
-        column = utf8_column if text.isascii() else len(text.encode()[:utf8_column].decode())
-        return self.source.line_starts[line - 1] + column
+        source, column = self.source, utf8_column
+        if not source.text.isascii():
+            column = len(source.line_text(line - 1).encode()[:utf8_column].decode())
+        return source.line_starts[line - 1] + column
 
     def span(self, node: Any) -> Span:
         start = self.offset(node.lineno, node.col_offset)
         return Span(self.source, start, self.offset(node.end_lineno, node.end_col_offset))
+
+    def text_of(self, node: Any) -> str:
+        start = self.offset(node.lineno, node.col_offset)
+        return self.source.text[start : self.offset(node.end_lineno, node.end_col_offset)]
+
+
+def per_module(derive: Callable[[Module], Derived]) -> Callable[[Module], Derived]:
+    """Keeps a function's result for as long as the module lives."""
+
+    def remembered(module: Module) -> Derived:
+        if derive not in module.derived:
+            module.derived[derive] = derive(module)
+        result: Derived = module.derived[derive]
+        return result
+
+    return remembered
 
 
 def _spans(statement: ast.stmt, line: int) -> bool:
@@ -74,7 +93,7 @@ class Site(NamedTuple):
 
     @property
     def text(self) -> str:
-        return self.span.text
+        return self.module.text_of(self.node)
 
     @property
     def parent(self) -> Site:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import editing
 from tapecheck.interpreter.machine import Moment
-from tapecheck.interpreter.modules import Outline
+from tapecheck.interpreter.modules import outline
 from tapecheck.models import table
 from tapecheck.source.module import Site
 from tapecheck.source.text import Edit
@@ -37,7 +37,7 @@ def written_by(write: Moment) -> Site | None:
 def _is_torch(owner: Site) -> bool:
     """Whether this name is an imported module, as in `torch.relu_(x)`, and so no tensor."""
     root = owner.text.partition(".")[0]
-    statements = Outline.of(owner.module).concerning.get(root, ())
+    statements = outline(owner.module).concerning.get(root, ())
     is_imported = any(isinstance(s, (ast.Import, ast.ImportFrom)) for s in statements)
     return is_imported and all("torch" in owner.at(s).text for s in statements[:1])
 

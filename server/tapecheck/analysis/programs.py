@@ -20,6 +20,7 @@ from tapecheck.source.text import SourceText
 
 # Syntax trees take about forty times the memory of their text.
 MOST_PARSED_CHARACTERS = 1_500_000
+MOST_PARSED_IN_A_BATCH = 6_000_000  # the command line does not hold its memory all day
 
 
 class _Parsed:
@@ -60,7 +61,8 @@ class Programs:
         if self._watch:
             self._fresh.clear()
             self.resolver.forget()
-        while self._parsed.characters > MOST_PARSED_CHARACTERS:
+        most = MOST_PARSED_CHARACTERS if self._watch else MOST_PARSED_IN_A_BATCH
+        while self._parsed.characters > most:
             self._parsed.take(path := next(iter(self._parsed.modules)))
             self._disk.pop(path, None)
             self._fresh.discard(path)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -33,9 +32,6 @@ from tapecheck.source.module import Site
 from tapecheck.source.parsing import PYTHON_FRAMES
 
 Watcher = TypeVar("Watcher", bound=Observer | None)
-# Collecting after the default 700 allocations costs a quarter of a run. Old trees are cycles,
-# so with rarer young collections the full ones must come sooner.
-COLLECTION_THRESHOLDS = (50_000, 5, 1)
 
 
 @dataclass
@@ -112,7 +108,6 @@ def finish(run: Run, observer: Watcher) -> Watcher:
     vm, namespace = run.vm, run.vm.frame.namespace
     if observer is not None:
         vm.observer, vm.expressions = observer, OBSERVED_EXPRESSIONS
-    gc.set_threshold(*COLLECTION_THRESHOLDS)
     try:
         if run.entry.name:
             with suppress(Raised):

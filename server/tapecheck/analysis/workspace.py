@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -26,6 +27,9 @@ from tapecheck.source.text import SourceText
 __all__ = ["Cancelled", "Depth", "Workspace", "never"]
 
 MOST_SUCCESSIVE_FIXES = 100
+# Collecting after the default 700 allocations costs a quarter of a run. Old trees are cycles,
+# so with rarer young collections the full ones must come sooner.
+COLLECTION_THRESHOLDS = (50_000, 5, 1)
 Poll = Callable[[], bool]
 
 
@@ -38,6 +42,7 @@ class Workspace:
         self, roots: Sequence[Path] = (), environment: Path | None = None, *, watch: bool = True
     ) -> None:
         """Without `watch`, each file is read from the disk once."""
+        gc.set_threshold(*COLLECTION_THRESHOLDS)
         self._programs = Programs(roots, environment, watch)
         self._explorer = Explorer(self._programs)
         self._settings = SettingsFinder()

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.findings import Finding
+from tapecheck.cli.collecting import Collector
 from tapecheck.cli.faults import internal_error, log_to_stderr
 from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
@@ -48,12 +49,14 @@ class _Checker:
     def __init__(self, job: Job) -> None:
         self._job = job
         self._workspace = job.workspace()
+        self._collector = Collector()
         self._results: dict[Result, Result] = {}
         self._remarks: list[Remark] = []  # on the file being checked
 
     def check(self, path: Path) -> FileOutcome:
         results: list[Result] = []
         self._remarks = []
+        self._collector.between_files()
         with self._surviving("checking", path):
             report = self._workspace.check(path)
             self._remarks += map(Remark.of, report.notes)

@@ -8,6 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 
 from tapecheck.analysis import cues, entries, outcomes
+from tapecheck.analysis.alternatives import FEWEST_IN_A_SWEEP
 from tapecheck.analysis.definitions import Key
 from tapecheck.analysis.entries import Entry
 from tapecheck.analysis.fingerprints import can_move
@@ -24,7 +25,8 @@ MOST_CALLERS = 4  # files that are run for the sake of a module they import
 MOST_IMPORTERS = 40  # looked at, to find those
 MOST_REMEMBERED_FILES = 256
 
-Remembered = dict[Entry, dict[Flip | None, Outcome]]
+Variation = Flip | frozenset[Flip] | None  # of a further run, a sweep or the first run
+Remembered = dict[Entry, dict[Variation, Outcome]]
 
 
 class Depth(Enum):
@@ -143,22 +145,21 @@ class _Visit:
     def _reader(self, path: Path) -> Reader:
         return Reader(self.programs, path, self.search_paths)
 
-    def _outcome(self, witness: Witness) -> Outcome:
-        path = witness.entry.path
-        known = self.explorer.remembered(path).setdefault(witness.entry, {})
-        checker = self._checkers.setdefault(path, self._reader(path))
-        outcome = known.get(witness.flip)
-        if (
-            outcome is None
-            or not checker.agrees_with(outcome.answers)
-            or not self._can_place(outcome)
-        ):
-            if self.cancelled():
-                raise limits.Cancelled
-            self.explorer.runs_made += 1
-            outcome = known[witness.flip] = outcomes.compute(
-                witness, self._reader(path), self.cancelled
-            )
+    def _outcome(self, entry: Entry, variation: Variation) -> Outcome:
+        known = self.explorer.remembered(entry.path).setdefault(entry, {})
+        checker = self._checkers.setdefault(entry.path, self._reader(entry.path))
+        outcome = known.get(variation)
+        if outcome and checker.agrees_with(outcome.answers) and self._can_place(outcome):
+            return outcome
+        if self.cancelled():
+            raise limits.Cancelled
+        self.explorer.runs_made += 1
+        reader = self._reader(entry.path)
+        if isinstance(variation, frozenset):
+            outcome = outcomes.sweep(entry, sorted(variation, key=repr), reader, self.cancelled)
+        else:
+            outcome = outcomes.compute(Witness(entry, variation), reader, self.cancelled)
+        known[variation] = outcome
         return outcome
 
     def _can_place(self, outcome: Outcome) -> bool:
@@ -168,35 +169,51 @@ class _Visit:
     def entry(
         self, entry: Entry, serving: Path | None = None, trains: bool = True
     ) -> Iterator[tuple[Witness, Outcome]]:
-        first = self._outcome(Witness(entry, None))
+        first = self._outcome(entry, None)
         self.reached |= first.reached
         yield Witness(entry, None), first
         if serving is not None and not any(path == serving for path, _ in first.reached):
             return
         known = self.explorer.remembered(entry.path).setdefault(entry, {})
-        alternatives = first.alternatives if trains else first.writing_alternatives
+        alternatives = first.alternatives.flips if trains else first.alternatives.writing
         flips = alternatives[: MOST_RUNS - 1]
-        for outdated in known.keys() - {None, *flips}:
-            del known[outdated]
         steps, is_cut_short = first.steps, len(flips) < len(alternatives)
-        told = first.causes
-        for flip in flips:
-            witness = Witness(entry, flip)
-            if self.depth is Depth.FULL or (flip in known and known[flip].adds_a_finding):
-                if steps > limits.STEPS:
-                    is_cut_short = True
-                    break
-                outcome = self._outcome(witness)
-                steps += outcome.steps
-                outcome.adds_a_finding = bool(outcome.causes - told)
-                told |= outcome.causes
-                yield witness, outcome
-        if self.depth is Depth.FULL and is_cut_short:
-            message = (
-                f"not every branch of {entry.title} was tried: it has more than "
-                f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
-            )
-            yield Witness(entry, None), Outcome({}, notes=[(NoteKind.LIMIT, message)])
+        told, made = first.causes, set[Variation]([None])
+        if self.depth is Depth.FULL:
+            further = self._further_runs(entry, first, flips)
+        else:
+            further = iter([flip for flip in flips if flip in known and known[flip].adds_a_finding])
+        for variation in further:
+            if steps > limits.STEPS:
+                is_cut_short = True
+                break
+            made.add(variation)
+            outcome = self._outcome(entry, variation)
+            steps += outcome.steps
+            outcome.adds_a_finding = bool(outcome.causes - told)
+            told |= outcome.causes
+            yield Witness(entry, variation if isinstance(variation, Flip) else None), outcome
+        if self.depth is Depth.FULL:
+            for outdated in known.keys() - made:
+                del known[outdated]
+            if is_cut_short:
+                message = (
+                    f"not every branch of {entry.title} was tried: it has more than "
+                    f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
+                )
+                yield Witness(entry, None), Outcome({}, notes=[(NoteKind.LIMIT, message)])
+
+    def _further_runs(self, entry: Entry, first: Outcome, flips: list[Flip]) -> Iterator[Variation]:
+        quiet = [flip for flip in flips if flip in first.alternatives.quiet]
+        yield from (flip for flip in flips if flip not in quiet)
+        while len(quiet) >= FEWEST_IN_A_SWEEP:
+            yield frozenset(quiet)
+            sweep = self._outcome(entry, frozenset(quiet)).sweep
+            unsettled = [flip for flip in quiet if not sweep.settles(flip, first.alternatives)]
+            if unsettled == quiet:
+                break
+            quiet = unsettled
+        yield from quiet
 
     def functions(
         self, module: Module, differentiating: set[str], serving: Path | None = None

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.analysis import runs
-from tapecheck.analysis.cues import DIFFERENTIATES, WRITES
+from tapecheck.analysis.alternatives import Alternatives, Sweep, alternatives_of, sweep_of
 from tapecheck.analysis.definitions import Key
 from tapecheck.analysis.entries import Entry
 from tapecheck.analysis.fingerprints import move
@@ -38,9 +39,8 @@ class Witness(NamedTuple):
 class Outcome:
     answers: dict[Question, Hashable]  # it holds for as long as these do
     diagnoses: list[Diagnosis] = field(default_factory=list)
-    alternatives: list[Flip] = field(default_factory=list)
-    # Those worth a run when the entry point has no backward of its own: only a write can fail.
-    writing_alternatives: list[Flip] = field(default_factory=list)
+    alternatives: Alternatives = field(default_factory=Alternatives)  # of a first run
+    sweep: Sweep = field(default_factory=Sweep)
     reached: set[tuple[Path, Key]] = field(default_factory=set)
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     steps: int = 0
@@ -58,48 +58,41 @@ class Outcome:
 
 def compute(witness: Witness, reader: Reader, cancelled: Callable[[], bool]) -> Outcome:
     outcome = Outcome(reader.answers)
-    name = witness.entry.title
-    try:
+    with _surviving(outcome, *witness, reader):
         run = runs.run(*witness, reader, cancelled)
         outcome.diagnoses = [replace(found, propose=tuple) for _, found in diagnoses(run)]
-    except Cancelled:
-        raise
-    except Exception as error:
-        logger.exception(
-            "internal error in %s of %s, with %s", name, witness.entry.path, witness.flip
+        outcome.causes = frozenset(
+            (d.rule, d.culprit.site.module.path, d.culprit.site.text) for d in outcome.diagnoses
         )
-        reader.ask(("text", witness.entry.path))
-        outcome.notes = [(NoteKind.INTERNAL, f"internal error while checking {name}: {error!r}")]
-        return outcome
-    if witness.flip is None:
-        outcome.alternatives, outcome.writing_alternatives = _alternatives(run)
-    outcome.causes = frozenset(
-        (d.rule, d.culprit.site.module.path, d.culprit.site.text) for d in outcome.diagnoses
-    )
-    outcome.steps, outcome.reached = run.vm.steps, run.reached
-    outcome.notes = [
-        (NoteKind.LIMIT, f"{name} was checked only in part: it reached the limit of {limit}")
-        for limit in run.vm.cut_short
-    ]
+        outcome.steps, outcome.reached = run.vm.steps, run.reached
+        partly = f"{witness.entry.title} was checked only in part: it reached the limit of"
+        outcome.notes = [(NoteKind.LIMIT, f"{partly} {limit}") for limit in run.vm.cut_short]
+        if witness.flip is None:
+            outcome.alternatives = alternatives_of(run)
     return outcome
 
 
-def _alternatives(run: runs.Run) -> tuple[list[Flip], list[Flip]]:
-    """The budget may not cover all flips, so those of branches that train or write come first."""
-    branches = run.vm.chooser.alternatives
+def sweep(
+    entry: Entry, flips: Sequence[Flip], reader: Reader, cancelled: Callable[[], bool]
+) -> Outcome:
+    outcome = Outcome(reader.answers)
+    with _surviving(outcome, entry, flips, reader):
+        run = runs.sweep(entry, flips, reader, cancelled)
+        outcome.sweep, outcome.steps = sweep_of(run), run.vm.steps
+    return outcome
 
-    def mentioning(pattern: re.Pattern[str]) -> set[Flip]:
-        found = {
-            branch for branch in set().union(*branches.values()) if pattern.search(branch.text)
-        }
-        return {flip for flip in branches if branches[flip] & found}
 
-    training, writing = mentioning(DIFFERENTIATES), mentioning(WRITES)
-    ranked = sorted(branches, key=lambda flip: (flip not in training, flip not in writing))
-    tape = run.state.tape
-    if tape.passes and tape.has_recorded_write:
-        return ranked, ranked
-    return ranked, [flip for flip in ranked if flip in writing]
+@contextmanager
+def _surviving(outcome: Outcome, entry: Entry, flips: object, reader: Reader) -> Iterator[None]:
+    try:
+        yield
+    except Cancelled:
+        raise
+    except Exception as error:
+        logger.exception("internal error in %s of %s, with %s", entry.title, entry.path, flips)
+        reader.ask(("text", entry.path))
+        message = f"internal error while checking {entry.title}: {error!r}"
+        outcome.notes = [(NoteKind.INTERNAL, message)]
 
 
 def notes_of(outcome: Outcome, path: Path) -> list[Note]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -94,7 +94,7 @@ def _differentiates(callee: ast.expr) -> bool:
 
 def start(entry: Entry, flip: Flip | None, reader: Reader, cancelled: Callable[[], bool]) -> Run:
     module = reader.programs.module(entry.path)
-    vm = Machine(module, EXPRESSIONS, STATEMENTS, Chooser(flip), cancelled)
+    vm = Machine(module, EXPRESSIONS, STATEMENTS, Chooser([flip] if flip else []), cancelled)
     host = vm.host = TorchHost(vm, reader.programs.libraries.ancestors)
     vm.importer = Importer(reader, builtin_functions.NAMES.__contains__)
     namespace = Namespace(module, entry.path.stem.strip("_") if entry.name else "__main__")
@@ -136,6 +136,16 @@ def _run_script(vm: Machine, namespace: Namespace) -> bool:
                 return False
             is_complete = False
     return is_complete
+
+
+def sweep(
+    entry: Entry, flips: Sequence[Flip], reader: Reader, cancelled: Callable[[], bool]
+) -> Run:
+    """With all of these flips at once. No real run may go that way, so it is never reported."""
+    started = start(entry, flips[0], reader, cancelled)
+    started.vm.chooser = Chooser(flips)
+    finish(started, None)
+    return started
 
 
 def run(entry: Entry, flip: Flip | None, reader: Reader, cancelled: Callable[[], bool]) -> Run:

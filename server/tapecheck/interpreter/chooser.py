@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,9 +39,9 @@ class Flip(NamedTuple):
 
 
 class Chooser:
-    def __init__(self, flip: Flip | None = None) -> None:
-        self.flip = flip
-        self.flipped = False
+    def __init__(self, flips: Sequence[Flip] = ()) -> None:
+        self.flipped: set[Flip] = set()  # those of `flips` that the run has come to
+        self._flips = {flip[:2]: flip for flip in reversed(flips)}
         self.asking: Site | None = None  # the condition being decided
         self.branch: Site | None = None  # the `if` that it belongs to
         self.is_worth_flipping = False
@@ -122,8 +122,9 @@ class Chooser:
         if site not in self._asked:
             self._asked.add(site)
             flip = about.decided_by = Flip(site.module.path, site.text, not default)
-            if self.flip is not None and flip[:2] == self.flip[:2] and not self.flipped:
-                self.flipped, self.flipped_node, answer = True, site.node, not default
+            if (wanted := self._flips.pop(flip[:2], None)) is not None:
+                self.flipped.add(wanted)
+                self.flipped_node, answer = site.node, not default
         about.is_guess = not declared or self.doubts_defaults
         self.rely_on(about)
         return answer
@@ -148,10 +149,10 @@ class Chooser:
             self.outcomes.setdefault(condition, outcome)
 
     def option(self, name: str, default: Value) -> Value:
-        if self.flip is not None and self.flip[:2] == (None, name):
-            self.flipped = True
-            return self.flip.answer
-        return default
+        if (flip := self._flips.get((None, name))) is None:
+            return default
+        self.flipped.add(flip)
+        return flip.answer
 
     def settle_length(self, length: Value) -> int:
         """Give an unknown loop bound a value, so that `i == n - 1` is true exactly once."""

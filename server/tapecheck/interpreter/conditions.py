@@ -22,16 +22,16 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
     arms = branches.survey(vm, node)
     if arms.leaves_loop is not None and vm.loop is not None and vm.loop.last_round:
         return test(vm, node.test, arms.leaves_loop, matters=False, chase=False)
-    if (matters := vm.branches_that_matter.get(node)) is None:
-        matters = vm.branches_that_matter[node] = branches.matters(vm, node, arms)
+    branch = Site(vm.frame.namespace.module, node)
+    if (matters := vm.branches_that_matter.get(branch)) is None:
+        matters = vm.branches_that_matter[branch] = branches.matters(vm, node, arms)
     latch = branches.latch(vm, node, arms)
     wanted = arms.wanted and latch not in vm.closed_latches
-    outer, vm.chooser.branch = vm.chooser.branch, Site(vm.frame.namespace.module, node)
+    outer, vm.chooser.branch = vm.chooser.branch, branch
     taken = test(vm, node.test, wanted, matters, matters and node not in vm.idle_branches)
     vm.chooser.branch = outer
     if node.test in vm.chooser.guesses and isinstance(node, ast.If):
-        site = Site(vm.frame.namespace.module, node.test)
-        vm.chooser.skipping.setdefault(site, node.orelse if taken else node.body)
+        vm.chooser.skipping.setdefault(branch.at(node.test), node.orelse if taken else node.body)
     if taken and latch is not None:
         vm.closed_latches.add(latch)
     return taken

@@ -153,7 +153,7 @@ class Machine:
         self.active: list[ast.AST] = []  # the functions that are running
         self.called: set[Site] = set()
         self.catching: list[frozenset[str]] = []  # exception names, for each open `try`
-        self.branches_that_matter: dict[ast.AST, bool] = {}
+        self.branches_that_matter: dict[Site, bool] = {}  # all that the run came to
         self.has_left_items_out = False  # a loop that fills a container was cut short
         self.moving_guards: dict[Site | None, set[object]] = {}  # those that each loop changes
         self.guard_outcomes: set[tuple[object, bool]] = set()

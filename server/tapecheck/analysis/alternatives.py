@@ -1,0 +1,116 @@
+"""Which further runs an entry point takes.
+
+Most flips, such as that of `if rank == 0: save()`, leave the tape as it was. So those that show no
+sign of touching it are first made all together, in a *sweep*. If the sweep builds the same graphs
+as the first run, and nothing new fails, none of them needs a run of its own.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cache
+
+from tapecheck.analysis import cues
+from tapecheck.analysis.runs import Run
+from tapecheck.autograd.graph import Node, ancestry
+from tapecheck.interpreter.chooser import Flip
+from tapecheck.source.module import Site
+
+FEWEST_IN_A_SWEEP = 2
+
+
+@dataclass
+class Alternatives:
+    """What a first run suggests, in terms that survive an edit."""
+
+    flips: list[Flip] = field(default_factory=list)  # a budget may not cover all: the best first
+    # Those worth a run when the entry point has no backward of its own: only a write can fail.
+    writing: list[Flip] = field(default_factory=list)
+    # Those for a sweep, each with the branches at which it has to make its difference.
+    quiet: dict[Flip, frozenset[int]] = field(default_factory=dict)
+    footprint: int = 0
+
+
+@dataclass
+class Sweep:
+    flipped: frozenset[Flip] = frozenset()  # another flip may have led the run past one
+    branches: frozenset[int] = frozenset()
+    footprint: int | None = None
+
+    def settles(self, flip: Flip, first: Alternatives) -> bool:
+        is_tried = flip in self.flipped and first.quiet[flip] <= self.branches
+        return is_tried and self.footprint == first.footprint
+
+
+def alternatives_of(run: Run) -> Alternatives:
+    branches = run.vm.chooser.alternatives
+    texts = {branch: branch.text for branch in set().union(*branches.values())}
+
+    def changing(chosen: Iterable[Site]) -> set[Flip]:
+        wanted = set(chosen)
+        return {flip for flip in branches if branches[flip] & wanted}
+
+    training = changing(b for b, text in texts.items() if cues.DIFFERENTIATES.search(text))
+    writing = changing(b for b, text in texts.items() if cues.WRITES.search(text))
+    ranked = sorted(branches, key=lambda flip: (flip not in training, flip not in writing))
+    tape = run.state.tape
+    may_fail_later = tape.passes and tape.has_recorded_write
+    found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])
+    if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP:
+        lines = _lines_at_work(run)
+        loud = training | changing(
+            branch
+            for branch, text in texts.items()
+            if cues.DIVERTS.search(text) or _holds_any(branch, lines)
+        )
+        found.quiet = {f: _by_text(branches[f]) for f in ranked if f not in loud}
+        found.footprint = _footprint(run)
+    return found
+
+
+def sweep_of(run: Run) -> Sweep:
+    visited = run.vm.branches_that_matter
+    return Sweep(frozenset(run.vm.chooser.flipped), _by_text(visited), _footprint(run))
+
+
+def _by_text(sites: Iterable[Site]) -> frozenset[int]:
+    return frozenset(hash(s.text) for s in sites if isinstance(s.node, (ast.If, ast.IfExp)))
+
+
+def _graph(run: Run) -> list[Node]:
+    roots = (root for backward in run.state.tape.passes for root in backward.roots)
+    return [node for node in ancestry(roots) if node.leaf is None and node.real]
+
+
+def _lines_at_work(run: Run) -> set[tuple[object, int]]:
+    """Those that built a graph which a backward used, or called code that did."""
+    moments = [node.moment for node in _graph(run)]
+    sites = {moment.site for moment in moments}.union(*{moment.stack for moment in moments})
+    return {(site.module, getattr(site.node, "lineno", 0)) for site in sites}
+
+
+def _holds_any(branch: Site, lines: set[tuple[object, int]]) -> bool:
+    first, last = (getattr(branch.node, name, 0) for name in ("lineno", "end_lineno"))
+    return any((branch.module, line) in lines for line in range(first, last + 1))
+
+
+def _footprint(run: Run) -> int:
+    """Equal for runs with the same operations, links, writes, backward calls and facts.
+
+    How often a loop repeats them does not count, once it has repeated them at all.
+    """
+    name = cache(lambda site: site.text if hasattr(site.node, "lineno") else "")
+    events: set[tuple[object, ...]] = {(run.is_complete, *run.vm.cut_short)}
+    for backward in run.state.tape.passes:
+        repeats = [each.number > 1 for each in backward.moment.rounds]
+        events.add((name(backward.moment.site), backward.retains, *repeats))
+    for node in _graph(run):
+        here = name(node.moment.site)
+        events.add((here, node.operation, *[parent.operation for parent in node.parents]))
+        for save in node.saved:
+            overwritten = save.counter.writes[save.version : save.version + 1]
+            events.add((here, save.role, (overwritten and name(overwritten[0].moment.site)) or ""))
+    events.update((name(fact.moment.site), type(fact)) for fact in run.state.tape.facts)
+    return hash(frozenset(events))

@@ -37,6 +37,9 @@ class Layout(Enum):
         return self is not Layout.CONTIGUOUS and self is not Layout.UNKNOWN
 
 
+UNKNOWN_LAYOUT = Layout.UNKNOWN  # looking up a member of an enumeration is slow
+
+
 class Write(NamedTuple):
     operation: str
     moment: Moment
@@ -156,30 +159,30 @@ class Gradient:
 
 
 class Tensor:
-    # Most tensors keep most of these defaults, so the class holds them.
-    requires_grad = False
-    node: Node | None = None
-    accumulator: Node | None = None
-    base: Tensor | None = None
+    def __init__(self, counter: Counter | None = None) -> None:
+        self.counter = counter or Counter()
+        self.requires_grad = False
+        self.node: Node | None = None
+        self.base: Tensor | None = None
+        self.accumulator: Node | None = None
+        self.inference_at: tuple[Moment, Moment] | None = None  # its creation, and the mode's
+        self.cut: Cut | None = None
+        self.shape: Shape = None
+        self.is_per_sample = False  # a loss that was not reduced
+        self.dtype: str | None = None
+        self.device: object = None
+        self.layout = UNKNOWN_LAYOUT
+        self.is_parameter = False
+
+    # Most tensors keep these defaults and are never asked for them, so the class holds them.
     view_kind = ViewKind.PLAIN
     viewed_at: Moment = None
     node_version = 0  # of the counter, when a view's node was last brought up to date
     maybe_leaf = False  # a conversion that may have changed nothing
-    inference_at: tuple[Moment, Moment] | None = None  # its creation, and the mode's
     is_writable = False  # though made in inference mode: `detach()` gave it a version counter
-    cut: Cut | None = None
     gradient: Gradient | None = None
     retains_grad = False
-    shape: Shape = None
-    is_per_sample = False  # a loss that was not reduced
-    dtype: str | None = None
-    device: object = None
-    layout = Layout.UNKNOWN
     created: Moment = None  # of a leaf, where it came to need gradients
-    is_parameter = False
-
-    def __init__(self, counter: Counter | None = None) -> None:
-        self.counter = counter or Counter()
 
     @property
     def needs_grad(self) -> bool:

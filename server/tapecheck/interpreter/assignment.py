@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
+from typing import final
 
 from tapecheck.interpreter.containers import List, collect, sequence_item
 from tapecheck.interpreter.machine import Machine, Scope
@@ -10,19 +12,21 @@ from tapecheck.interpreter.values import MISSING, Object, Unknown, Value
 from tapecheck.source.module import Site
 
 
+@final
 class Deferred:
     """An imported name, whose module is not looked at until the name is used."""
 
-    def force(self, vm: Machine) -> Value:
-        raise NotImplementedError
+    def __init__(self, force: Callable[[Machine], Value], is_own: Callable[[Machine], bool]):
+        self.force = force
+        self.is_own = is_own
 
 
 def look_up(vm: Machine, node: ast.Name) -> Value:
     name = node.id
     scope: Scope | None = vm.frame.scope
     while scope is not None:
-        if (value := scope.names.get(name, MISSING)) is not MISSING:
-            if isinstance(value, Deferred):
+        if name in scope.names:
+            if type(value := scope.names[name]) is Deferred:
                 value = scope.names[name] = value.force(vm)
             return value
         scope = scope.parent

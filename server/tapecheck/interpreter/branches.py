@@ -109,7 +109,7 @@ def _latched(node: ast.If | ast.IfExp) -> Path:
 
 def latch(vm: Machine, node: ast.AST, arms: Survey) -> object:
     """Names a branch that runs once for each object, as `if not self.ready:` with its setting."""
-    return (node, id(_peek(vm, arms.latch[:1]))) if arms.latch else None
+    return node, id(_peek(vm, arms.latch[:1]))
 
 
 def _called_name(statement: ast.AST | None) -> str:

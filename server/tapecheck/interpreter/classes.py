@@ -42,7 +42,9 @@ class Class(Object):
                     function.owner = self
 
     def find(self, name: str, after: Class | None = None) -> Value:
-        order = self.order[self.order.index(after) + 1 :] if after in self.order else self.order
+        order = self.order
+        if after is not None and after in order:
+            order = order[order.index(after) + 1 :]
         for ancestor in order:
             if name in ancestor.attributes:
                 return ancestor.attributes[name]

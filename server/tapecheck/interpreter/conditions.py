@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import ast
 import operator
-from typing import TYPE_CHECKING
 
 from tapecheck.interpreter import branches, operators
 from tapecheck.interpreter.containers import List
+from tapecheck.interpreter.machine import Machine, make_tuple
 from tapecheck.interpreter.values import MISSING, Object, Residue, Unknown, Value, ZeroOption
 from tapecheck.source.module import Site
-
-if TYPE_CHECKING:
-    from tapecheck.interpreter.machine import Machine
 
 COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt"}
 COMPARISONS[ast.GtE] = "ge"
@@ -22,10 +19,10 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
     arms = branches.survey(vm, node)
     if arms.leaves_loop is not None and vm.loop is not None and vm.loop.last_round:
         return test(vm, node.test, arms.leaves_loop, matters=False, chase=False)
-    branch = Site(vm.frame.namespace.module, node)
+    branch = make_tuple(Site, (vm.frame.namespace.module, node))
     if (matters := vm.branches_that_matter.get(branch)) is None:
         matters = vm.branches_that_matter[branch] = branches.matters(vm, node, arms)
-    latch = branches.latch(vm, node, arms)
+    latch = branches.latch(vm, node, arms) if arms.latch else None
     wanted = arms.wanted and latch not in vm.closed_latches
     outer, vm.chooser.branch = vm.chooser.branch, branch
     taken = test(vm, node.test, wanted, matters, matters and node not in vm.idle_branches)
@@ -41,11 +38,14 @@ def test(
     vm: Machine, node: ast.expr, wanted: bool = True, matters: bool = True, chase: bool = True
 ) -> bool:
     """`matters`: the other answer is worth a further run. `chase`: and a loop's further round."""
-    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+    if type(node) is ast.UnaryOp and isinstance(node.op, ast.Not):
         return not test(vm, node.operand, not wanted, matters, chase)
-    if isinstance(node, ast.BoolOp):
-        answers = (test(vm, part, wanted, matters, chase) for part in node.values)
-        return all(answers) if isinstance(node.op, ast.And) else any(answers)
+    if type(node) is ast.BoolOp:
+        stops_at = isinstance(node.op, ast.Or)
+        for part in node.values:
+            if test(vm, part, wanted, matters, chase) == stops_at:
+                return stops_at
+        return not stops_at
     outer, vm.in_branch = vm.in_branch, True
     try:
         answer = _test_atom(vm, node, wanted, matters, chase)
@@ -101,7 +101,8 @@ def decide(vm: Machine, node: ast.expr, value: Value, wanted: bool, matters: boo
 
 
 def _ask_about(vm: Machine, node: ast.expr, matters: bool) -> None:
-    vm.chooser.asking = None if vm.frame.hidden else Site(vm.frame.namespace.module, node)
+    frame = vm.frame
+    vm.chooser.asking = None if frame.hidden else make_tuple(Site, (frame.namespace.module, node))
     vm.chooser.is_worth_flipping = matters
 
 
@@ -109,16 +110,18 @@ def evaluate_comparison(
     vm: Machine, node: ast.Compare, wanted: bool = True, matters: bool = True, chase: bool = True
 ) -> Value:
     left, result = vm.evaluate(node.left), True
-    for sign, comparator in zip(node.ops, node.comparators, strict=True):
+    for index, comparator in enumerate(node.comparators):
         if result is not True and not decide(vm, node, result, wanted, matters):
             return False
         right = vm.evaluate(comparator)
         vm.at(node)
         _ask_about(vm, node, matters)
         for operand in (left, right):
-            if isinstance(operand, Unknown) and operand.value is not MISSING:
+            if type(operand) is Unknown and operand.value is not MISSING:
                 vm.chooser.rely_on(operand)
-        result = _compare(vm, type(sign), left, right, wanted, comparator if chase else None)
+        result = _compare(
+            vm, type(node.ops[index]), left, right, wanted, comparator if chase else None
+        )
         vm.chooser.asking = None
         left = right
     return result

@@ -16,8 +16,8 @@ from tapecheck.interpreter.cursors import Cursor, Generating, drain
 from tapecheck.interpreter.dictionaries import Dict
 from tapecheck.interpreter.functions import Function
 from tapecheck.interpreter.generators import within
-from tapecheck.interpreter.loops import Loop
-from tapecheck.interpreter.machine import Frame, Handlers, Machine, Round, Scope
+from tapecheck.interpreter.loops import Loop, Round
+from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope
 from tapecheck.interpreter.registries import new_dict
 from tapecheck.interpreter.values import UNSEEN_ARGUMENTS, Call, Object, Unknown, Value
 from tapecheck.source.module import Site
@@ -42,7 +42,9 @@ UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 def _constant(vm: Machine, node: ast.Constant) -> Value:
     value = node.value
-    return bounded(value) if type(value) in (str, int, bytes) else value
+    if type(value) is int:
+        return value if value.bit_length() <= limits.INTEGER_BITS else Unknown()
+    return bounded(value) if type(value) is str or type(value) is bytes else value
 
 
 def _attribute(vm: Machine, node: ast.Attribute) -> Value:
@@ -59,7 +61,7 @@ def _subscript(vm: Machine, node: ast.Subscript) -> Value:
 
 def _slice(vm: Machine, node: ast.Slice) -> Value:
     bounds = (node.lower, node.upper, node.step)
-    return slice(*(resolve(vm.evaluate(bound)) if bound else None for bound in bounds))
+    return slice(*[resolve(vm.evaluate(bound)) if bound else None for bound in bounds])
 
 
 def _call(vm: Machine, node: ast.Call) -> Value:
@@ -67,7 +69,7 @@ def _call(vm: Machine, node: ast.Call) -> Value:
     args: list[Value] = []
     keywords: dict[str, Value] = {}
     for argument in node.args:
-        if isinstance(argument, ast.Starred):
+        if type(argument) is ast.Starred:
             spread = collect(vm, vm.evaluate(argument.value))
             args += spread.items
             if spread.absent != 0:
@@ -89,10 +91,11 @@ def _call(vm: Machine, node: ast.Call) -> Value:
 
 
 def _binary(vm: Machine, node: ast.BinOp) -> Value:
-    chain = [node]  # a long sum nests to the left, deeper than we could recurse
-    while isinstance(chain[-1].left, ast.BinOp):
-        chain.append(chain[-1].left)
-    value = vm.evaluate(chain[-1].left)
+    chain, first = [node], node.left  # a long sum nests to the left, deeper than we could recurse
+    while type(first) is ast.BinOp:
+        chain.append(first)
+        first = first.left
+    value = vm.evaluate(first)
     for link in reversed(chain):
         right = vm.evaluate(link.right)
         vm.at(link)
@@ -123,12 +126,18 @@ def _conditional(vm: Machine, node: ast.IfExp) -> Value:
 
 def _elements(vm: Machine, node: ast.List | ast.Tuple | ast.Set, result: List) -> List:
     for element in node.elts[: limits.CONTAINER_ITEMS]:
-        if isinstance(element, ast.Starred):
+        if type(element) is ast.Starred:
             result.do_extend(Call(vm, [vm.evaluate(element.value)], {}))
         else:
             result.items.append(vm.evaluate(element))
     result.leave_out(max(len(node.elts) - limits.CONTAINER_ITEMS, 0))
     return result
+
+
+def _tuple(vm: Machine, node: ast.Tuple) -> Value:
+    if len(node.elts) > limits.CONTAINER_ITEMS or ast.Starred in map(type, node.elts):
+        return as_tuple(_elements(vm, node, List()))
+    return tuple([vm.evaluate(element) for element in node.elts])
 
 
 def _dict(vm: Machine, node: ast.Dict) -> Value:
@@ -237,7 +246,7 @@ EXPRESSIONS: Handlers = {
     ast.BoolOp: _boolean,
     ast.Compare: evaluate_comparison,
     ast.IfExp: _conditional,
-    ast.Tuple: lambda vm, node: as_tuple(_elements(vm, node, List())),
+    ast.Tuple: _tuple,
     ast.List: lambda vm, node: _elements(vm, node, List()),
     ast.Set: lambda vm, node: _elements(vm, node, Set(kind="set")),
     ast.Dict: _dict,

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from functools import cached_property
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.dictionaries import Dict
@@ -23,27 +22,50 @@ from tapecheck.interpreter.values import (
     Value,
     ZeroOption,
 )
-from tapecheck.source.module import Site
+from tapecheck.source.module import Module, Site
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
 
 
-class Function(Object):
-    def __init__(self, vm: Machine, node: Definition) -> None:
-        self.node = node
-        self.namespace = vm.frame.namespace
-        self.closure = vm.frame.scope
-        self.owner: Value = vm.frame.function.owner if vm.frame.function else None  # its class
-        self.attributes: dict[str, Value] = {"__name__": getattr(node, "name", "<lambda>")}
+class Signature:
+    """What a definition's syntax says, worked out once for all runs."""
+
+    def __init__(self, module: Module, node: Definition) -> None:
         spec = node.args
+        self.site = Site(module, node)
         self.positional = [a.arg for a in spec.posonlyargs + spec.args]
         self.parameters = self.positional + [a.arg for a in spec.kwonlyargs]
+        self.is_variadic = bool(spec.vararg or spec.kwarg)
         defaulted = zip(self.positional[::-1], spec.defaults[::-1], strict=False)
         keyword_only = zip((a.arg for a in spec.kwonlyargs), spec.kw_defaults, strict=True)
-        self.defaults = {
-            name: vm.evaluate(default) for name, default in [*defaulted, *keyword_only] if default
-        }
+        self.defaults = [(name, value) for name, value in [*defaulted, *keyword_only] if value]
+        self.is_generator = (
+            not isinstance(node, ast.Lambda)
+            and "yield" in self.site.text
+            and any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in own_nodes(node))
+        )
+
+
+class Function(Object):
+    def __init__(self, vm: Machine, node: Definition) -> None:
+        frame = vm.frame
+        self.node = node
+        self.namespace = frame.namespace
+        self.closure = frame.scope
+        self.owner: Value = frame.function.owner if frame.function else None  # its class
+        self.attributes: dict[str, Value] = {"__name__": getattr(node, "name", "<lambda>")}
+        module = frame.namespace.module
+        if (signature := module.derived.get(node)) is None:
+            signature = module.derived[node] = Signature(module, node)
+        self.signature: Signature = signature
+        self.defaults: dict[str, Value] = {}
+        for name, default in signature.defaults:
+            self.defaults[name] = vm.evaluate(default)
+
+    @property
+    def positional(self) -> list[str]:
+        return self.signature.positional
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "__get__":
@@ -57,10 +79,10 @@ class Function(Object):
         return self if instance is MISSING else Bound(self, instance)
 
     def call(self, call: Call) -> Value:
-        vm, node = call.vm, self.node
+        vm, node, is_generator = call.vm, self.node, self.signature.is_generator
         # A generator is not active between its items, so only the calls that led here show it.
-        repeats = vm.frame.stack.count(vm.site) if self._is_generator else vm.active.count(node)
-        if max(len(vm.active), repeats) >= limits.CALL_DEPTH:
+        repeats = vm.frame.stack.count(vm.site) if is_generator else vm.active.count(node)
+        if len(vm.active) >= limits.CALL_DEPTH or repeats >= limits.CALL_DEPTH:
             vm.cut_short.setdefault(f"calls nested {limits.CALL_DEPTH} deep", vm.site)
             return Unknown()
         if repeats and not may_recurse(self, call, repeats):
@@ -68,8 +90,8 @@ class Function(Object):
         caller = vm.frame
         stack = caller.stack if self.namespace.hidden else (*caller.stack, vm.site)
         frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
-        vm.called.add(Site(self.namespace.module, node))
-        if not isinstance(node, ast.Lambda) and self._is_generator:
+        vm.called.add(self.signature.site)
+        if is_generator and not isinstance(node, ast.Lambda):
             return start_generator(vm, frame, node.body)
         position = vm.node, vm.module, vm.actor
         vm.frame = frame
@@ -90,23 +112,14 @@ class Function(Object):
             vm.frame = caller
             vm.node, vm.module, vm.actor = position
 
-    @cached_property
-    def _is_generator(self) -> bool:
-        derived, key = self.namespace.module.derived, ("generator", self.node)
-        if key not in derived:
-            mentioned = "yield" in self.namespace.module.text_of(self.node)
-            derived[key] = mentioned and any(
-                isinstance(node, (ast.Yield, ast.YieldFrom)) for node in own_nodes(self.node)
-            )
-        return bool(derived[key])
-
     def _bind(self, call: Call) -> dict[str, Value]:
+        signature, args = self.signature, call.args
+        names = dict(zip(signature.positional, args))  # noqa: B905 (a keyword doubles its cost)
+        if len(names) == len(signature.parameters) and not (call.keywords or signature.is_variadic):
+            return names
         spec, keywords = self.node.args, dict(call.keywords)
         call.vm.chooser.doubts_defaults |= isinstance(keywords.get(UNSEEN_ARGUMENTS), Unknown)
-        names = dict(zip(self.positional, call.args, strict=False))
-        if spec.vararg:
-            names[spec.vararg.arg] = tuple(call.args[len(self.positional) :])
-        for name in self.parameters[len(self.positional) - self._unfilled(call) :]:
+        for name in signature.parameters[len(names) :]:
             if name in keywords:
                 names[name] = keywords.pop(name)
             elif name not in self.defaults:
@@ -115,12 +128,11 @@ class Function(Object):
                 names[name] = overridable(call.vm, name, self.defaults[name])
             else:
                 names[name] = self.defaults[name]
+        if spec.vararg:
+            names[spec.vararg.arg] = tuple(args[len(signature.positional) :])
         if spec.kwarg:
             names[spec.kwarg.arg] = Dict.of_keywords(keywords)
         return names
-
-    def _unfilled(self, call: Call) -> int:
-        return max(len(self.positional) - len(call.args), 0)
 
 
 def overridable(vm: Machine, label: str, default: Value) -> Value:

@@ -14,11 +14,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.cursors import Counting, Cursor
 from tapecheck.interpreter.values import MISSING, Value
+from tapecheck.source.module import Site
 
 if TYPE_CHECKING:
-    from tapecheck.interpreter.machine import Machine, Round
+    from tapecheck.interpreter.machine import Machine
 
 OBJECT_STEPS = 20  # what building an object adds to a round, for the use that it will see
+
+
+class Round(NamedTuple):
+    loop: Site
+    started: int  # the time at which this execution of the loop began
+    number: int  # from 1
 
 
 class Guard(NamedTuple):
@@ -133,7 +140,7 @@ class Loop:
         while True:
             number += 1
             if self.marker is not None:
-                vm.rounds = (*self._outer_rounds, self.marker._replace(number=number))
+                vm.rounds = (*self._outer_rounds, Round(*self.marker[:2], number))
             steps, fetches, instances = vm.steps, vm.fetches, vm.instances
             growth, milestones, updates = vm.growth, vm.milestones, vm.updates
             vm.tick()
@@ -172,6 +179,13 @@ class Loop:
 
     def _summarize(self) -> None:
         self._count += 1
+        self._has_just_turned = False
+        if self.guards:
+            self._summarize_guards()
+        counters = {key: names.get(key[1]) for key, names in self.counters.items()}
+        self._history = [*self._history[-1:], Summary(self.guards, counters, self.indices)]
+
+    def _summarize_guards(self) -> None:
         outcomes = {(key, guard.outcome) for key, guard in self.guards.items()}
         self._has_just_turned = any(
             (key, not outcome) in self._outcomes and self.guards[key].is_branch
@@ -182,8 +196,6 @@ class Loop:
         for key, guard in self.guards.items():
             if self._first_guards.setdefault(key, guard) != guard:
                 self.vm.moving_guards.setdefault(self.marker and self.marker.loop, set()).add(key)
-        counters = {key: names.get(key[1]) for key, names in self.counters.items()}
-        self._history = [*self._history[-1:], Summary(self.guards, counters, self.indices)]
 
     def _is_cheap(self, remaining: int | None, cost: int) -> bool:
         budget = limits.CHEAP_LOOP_STEPS

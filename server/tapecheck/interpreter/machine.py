@@ -18,22 +18,19 @@ from tapecheck.source.module import Module, Site
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.functions import Function
-    from tapecheck.interpreter.loops import Loop
+    from tapecheck.interpreter.loops import Loop, Round
     from tapecheck.interpreter.modules import Importer, Namespace
 
 STEPS_BETWEEN_POLLS = 500
+# Makes a named tuple from all of its fields, in half the time of calling its class.
+make_tuple = tuple.__new__
+COUNTERS = frozenset({int, float})
 
 
 class Signal(Enum):
     BREAK = auto()
     CONTINUE = auto()
     RETURN = auto()
-
-
-class Round(NamedTuple):
-    loop: Site
-    started: int  # the time at which this execution of the loop began
-    number: int  # from 1
 
 
 class Moment(NamedTuple):
@@ -127,6 +124,13 @@ Handlers = Mapping[type, Callable[["Machine", Any], Any]]
 
 
 class Machine:
+    # Past thirty attributes, Python looks each one up in a dict unless they are slots.
+    __slots__ = """frame host importer expressions statements chooser cancelled observer module node
+        actor discarded rounds loop active called catching branches_that_matter has_left_items_out
+        moving_guards guard_outcomes in_branch idle_branches closed_latches asked cut_short
+        import_depth faults steps _next_poll _library fetches instances effects growth milestones
+        updates""".split()  # noqa: SIM905
+
     frame: Frame
     host: Host
     importer: Importer
@@ -181,7 +185,9 @@ class Machine:
 
     def execute(self, body: list[ast.stmt]) -> Signal | None:
         for statement in body:
-            self.tick()
+            self.steps += 1
+            if self.steps > self._next_poll:
+                self.tick(0)
             signal: Signal | None = self.statements[type(statement)](self, statement)
             if signal is not None:
                 return signal
@@ -205,13 +211,13 @@ class Machine:
 
     @property
     def site(self) -> Site:
-        return Site(self.module, self.node)
+        return make_tuple(Site, (self.module, self.node))
 
     def now(self) -> Moment:
         self.steps += 1
-        site = Site(self.module, self.node)
-        return Moment(
-            site, self.frame.stack, self.rounds, self.steps, self.actor, self.frame.hidden
+        frame, site = self.frame, make_tuple(Site, (self.module, self.node))
+        return make_tuple(
+            Moment, (site, frame.stack, self.rounds, self.steps, self.actor, frame.hidden)
         )
 
     def library(self, full_name: str) -> Value:
@@ -220,7 +226,8 @@ class Machine:
         return known
 
     def call(self, callee: Value, *args: Value, **keywords: Value) -> Value:
-        return self.apply(callee, Call(self, list(args), keywords))
+        call = Call(self, list(args), keywords)
+        return (callee if isinstance(callee, Object) else Unknown()).call(call)
 
     def apply(self, callee: Value, call: Call) -> Value:
         return (callee if isinstance(callee, Object) else Unknown()).call(call)
@@ -234,7 +241,10 @@ class Machine:
         return constant_attribute(self, owner, name)
 
     def attribute(self, owner: Value, name: str) -> Value:
-        found = self.find_attribute(owner, name)
+        if isinstance(owner, Object):
+            found = owner.attribute(self, name)
+        else:
+            found = constant_attribute(self, owner, name)
         return self.fail("AttributeError") if found is MISSING else found
 
     def iterate(self, value: Value) -> Cursor:
@@ -259,8 +269,10 @@ class Machine:
         return Unknown()
 
     def store(self, names: dict[Any, Value], key: object, value: Value) -> None:
-        if isinstance(names.get(key), (Object, tuple)) or isinstance(value, Container):
+        if isinstance(value, Container) or (
+            key in names and isinstance(names[key], (Object, tuple))
+        ):
             self.effects += 1
         names[key] = value
-        if self.loop is not None and type(value) in (int, float):
+        if self.loop is not None and type(value) in COUNTERS:
             self.loop.counters[id(names), key] = names

@@ -249,12 +249,15 @@ class Importer:
         self.first = self._namespaces[namespace.module.path] = namespace
 
 
-class Import(Deferred):
+class Import:
     def __init__(self, importer: Namespace, module: str, level: int, member: str = "") -> None:
         self.importer = importer
         self.module = module
         self.level = level
         self.member = member
+
+    def bind_as(self, vm: Machine, name: str) -> None:
+        bind_name(vm, name, Deferred(self.force, self.is_own))
 
     def is_own(self, vm: Machine) -> bool:
         return vm.importer.locate(self.module, self.level, self.importer) is not None
@@ -283,7 +286,7 @@ def imported_modules(node: ast.stmt) -> list[tuple[str, int]]:
 def execute_import(vm: Machine, node: ast.Import) -> None:
     for alias in node.names:
         module = alias.name if alias.asname else alias.name.partition(".")[0]
-        bind_name(vm, alias.asname or module, Import(vm.frame.namespace, module, 0))
+        Import(vm.frame.namespace, module, 0).bind_as(vm, alias.asname or module)
 
 
 def execute_import_from(vm: Machine, node: ast.ImportFrom) -> None:
@@ -291,6 +294,6 @@ def execute_import_from(vm: Machine, node: ast.ImportFrom) -> None:
     for alias in node.names:
         if alias.name != "*":
             member = Import(namespace, node.module or "", node.level, alias.name)
-            bind_name(vm, alias.asname or alias.name, member)
+            member.bind_as(vm, alias.asname or alias.name)
         elif node not in namespace.stars:
             namespace.stars.append(node)

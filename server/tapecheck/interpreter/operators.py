@@ -47,7 +47,7 @@ def binary(vm: Machine, name: str, left: Value, right: Value, in_place: bool = F
             return result
     elif not isinstance(left, Object):
         return _fold(name, left, right, vm.in_branch)
-    if name == "mul" and any(is_number(side) and side == 0 for side in (left, right)):
+    if name == "mul" and ((is_number(left) and left == 0) or (is_number(right) and right == 0)):
         return 0
     if name == "mod" and is_number(left) and left == 0:
         return 0

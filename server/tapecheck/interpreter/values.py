@@ -100,7 +100,9 @@ class Unknown(Object):
         self.shadow: Any = None  # the host's idea of it
 
     def derive(self, operation: str, *operands: Value) -> Unknown:
-        key = (operation, *(v if is_hashable(v) else id(v) for v in operands))
+        key: tuple[object, ...] = (operation,)
+        for operand in operands:
+            key += (operand if is_hashable(operand) else id(operand),)
         if (known := self.derived.get(key)) is None:
             known = self.derived[key] = Unknown(formula=(operation, self, *operands))
         return known
@@ -215,7 +217,7 @@ class Bound(Object):
         return Unknown() if found is MISSING else found
 
     def call(self, call: Call) -> Value:
-        return self.function.call(call.after(self.receiver))
+        return self.function.call(Call(call.vm, [self.receiver, *call.args], call.keywords))
 
 
 class Raised(Exception):
@@ -252,13 +254,15 @@ class ZeroOption(float):
 
 
 def is_constant(value: Value) -> bool:
+    if isinstance(value, Object):
+        return False
     if isinstance(value, tuple):
         return len(value) <= 64 and all(
             not isinstance(v, (Object, tuple)) or _is_flat(v) for v in value
         )
     if isinstance(value, slice):
         return _is_flat((value.start, value.stop, value.step))
-    return not isinstance(value, Object)
+    return True
 
 
 def _is_flat(value: Value) -> bool:

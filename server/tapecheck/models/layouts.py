@@ -6,6 +6,8 @@ from tapecheck.autograd.graph import Layout, Shape, Tensor
 from tapecheck.interpreter.values import Value
 from tapecheck.models.table import Result
 
+# Looking up a member of an enumeration is slow.
+CONTIGUOUS, PERMUTED, UNKNOWN = Layout.CONTIGUOUS, Layout.PERMUTED, Layout.UNKNOWN
 PERMUTING = frozenset(
     {"t", "T", "mT", "H", "mH", "transpose", "permute", "swapaxes", "swapdims", "movedim"}
 )
@@ -20,27 +22,27 @@ ALWAYS_CONTIGUOUS = frozenset(
 def of_result(
     name: str, result: Result, operands: list[Tensor], is_view: bool, shape: Shape
 ) -> Layout:
-    source = operands[0].layout if operands else Layout.CONTIGUOUS
-    if source is Layout.CONTIGUOUS and result.contiguous and len(operands) == 1:
+    source = operands[0].layout if operands else CONTIGUOUS
+    if source is CONTIGUOUS and result.contiguous and len(operands) == 1:
         return source
     if name in ALWAYS_CONTIGUOUS or (not is_view and _is_line(shape)):
-        return Layout.CONTIGUOUS
+        return CONTIGUOUS
     if is_view and name in PERMUTING:
-        return source if _is_line(shape) else Layout.PERMUTED
+        return source if _is_line(shape) else PERMUTED
     if is_view:
         if result.contiguous:
             return source
-        return _sliced(source) if name in SLICING else Layout.PERMUTED
+        return _sliced(source) if name in SLICING else PERMUTED
     if result.shape in ("first", "broadcast"):
         # An elementwise result is dense, but keeps the order of its operands' axes.
-        if Layout.PERMUTED in [operand.layout for operand in operands]:
-            return Layout.PERMUTED
+        if PERMUTED in [operand.layout for operand in operands]:
+            return PERMUTED
     elif name == "cat" and shape is not None and len(shape) < 4:
-        return Layout.CONTIGUOUS  # only images can be channels-last
+        return CONTIGUOUS  # only images can be channels-last
     elif name in ("reshape", "flatten", "Flatten", "matmul", "__matmul__"):
-        return Layout.CONTIGUOUS if source is not Layout.UNKNOWN else source
-    is_in_order = source in (Layout.CONTIGUOUS, Layout.SLICED)
-    return Layout.CONTIGUOUS if result.contiguous and is_in_order else Layout.UNKNOWN
+        return CONTIGUOUS if source is not UNKNOWN else source
+    is_in_order = source in (CONTIGUOUS, Layout.SLICED)
+    return CONTIGUOUS if result.contiguous and is_in_order else UNKNOWN
 
 
 def of_slice(source: Layout, parts: list[Value]) -> Layout:
@@ -55,19 +57,19 @@ def of_slice(source: Layout, parts: list[Value]) -> Layout:
 
 
 def _sliced(source: Layout) -> Layout:
-    if source is Layout.CONTIGUOUS:
+    if source is CONTIGUOUS:
         return Layout.SLICED
-    return Layout.SLICED_FROM_UNKNOWN if source is Layout.UNKNOWN else source
+    return Layout.SLICED_FROM_UNKNOWN if source is UNKNOWN else source
 
 
 def of_selection(source: Tensor) -> Layout:
-    return Layout.CONTIGUOUS if source.layout is Layout.CONTIGUOUS else Layout.UNKNOWN
+    return CONTIGUOUS if source.layout is CONTIGUOUS else UNKNOWN
 
 
 def can_be_viewed(tensor: Tensor, shape: Shape) -> bool:
     """Whether `reshape` is certain to need no copy."""
     is_same = shape is not None and None not in shape and shape == tensor.shape
-    return tensor.layout is Layout.CONTIGUOUS or is_same or _is_line(tensor.shape)
+    return tensor.layout is CONTIGUOUS or is_same or _is_line(tensor.shape)
 
 
 def _is_line(shape: Shape) -> bool:

@@ -35,6 +35,8 @@ class ModuleValue(Instance):
         self.settings: dict[str, object] = {}
 
     def attribute(self, vm: Machine, name: str) -> Value:
+        if name[:1] != "_":
+            return Instance.attribute(self, vm, name)
         if name == "_modules":
             children = {key: child for key, child in self.children() if isinstance(key, str)}
             return _Registered(self, children)
@@ -43,13 +45,13 @@ class ModuleValue(Instance):
         if name == "__dict__":
             return _PlainAttributes(self)
         found = super().attribute(vm, name)
-        if found is MISSING and name.startswith("_") and name.endswith(("parameters", "buffers")):
-            return Unknown()
-        return found
+        return Unknown() if found is MISSING and name.endswith(("parameters", "buffers")) else found
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         members = self.attributes.get("_members")
-        if isinstance(members, Dict) and name in members.entries:
+        if members is None:
+            super().set_attribute(vm, name, value)
+        elif isinstance(members, Dict) and name in members.entries:
             members.set_item(vm, name, value)
         elif isinstance(members, List) and name.isdecimal():
             members.set_item(vm, int(name), value)
@@ -63,7 +65,7 @@ class ModuleValue(Instance):
     def members(self) -> list[tuple[Value, Value]]:
         """The attributes that could be tensors or modules, and the items of a container."""
         found: Named = [(n, v) for n, v in self.attributes.items() if type(v) not in SETTINGS]
-        if isinstance(items := self.attributes.get("_members"), (List, Dict)):
+        if (items := self.attributes.get("_members")) and isinstance(items, (List, Dict)):
             place = found.index(("_members", items))
             is_list = isinstance(items, List)
             named = enumerate(items.items) if isinstance(items, List) else items.entries.items()
@@ -74,9 +76,9 @@ class ModuleValue(Instance):
         lists_all = "_members" in self.attributes
         return [
             (name, value)
-            for name, value in self.members()
-            if isinstance(value, ModuleValue)
-            or (isinstance(value, Unknown) and (lists_all or self._is_child(name, value)))
+            for name, value in (self.members() if lists_all else self.attributes.items())
+            if type(value) is ModuleValue
+            or (type(value) is Unknown and (lists_all or self._is_child(name, value)))
         ]
 
     def _is_child(self, name: Value, value: Unknown) -> bool:
@@ -90,8 +92,8 @@ class ModuleValue(Instance):
             name, module = pending.pop()
             if module not in found:
                 found[module] = name
-                if isinstance(module, ModuleValue):
-                    pending += [(_join(name, n), c) for n, c in reversed(module.children())]
+                if isinstance(module, ModuleValue) and (children := module.children()):
+                    pending += [(_join(name, n), c) for n, c in reversed(children)]
         return [(name, module) for module, name in found.items()]
 
 

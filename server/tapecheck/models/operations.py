@@ -20,15 +20,16 @@ from tapecheck.models.runtime import is_plain, known_tensor, runtime, shadow, te
 from tapecheck.models.table import Given
 
 CONSTANTS = frozenset({int, float, bool, str, type(None)})
+TENSOR = Given.TENSOR  # looking up a member of an enumeration is slow
 SWITCHES = frozenset({"inplace", "training", "train"})
 
 
 def describe(vm: Machine, name: str, value: Value) -> object:
     """An argument as the operator table wants it."""
-    if isinstance(value, Tensor):
-        return Given.TENSOR
     if type(value) in CONSTANTS:
         return value
+    if isinstance(value, Tensor):
+        return TENSOR
     if isinstance(value, Unknown):
         if (value := resolve(value)) is not None and not isinstance(value, Unknown):
             return value
@@ -50,7 +51,7 @@ def describe(vm: Machine, name: str, value: Value) -> object:
 
 def bind(parameters: Sequence[str], call: Call) -> dict[str, Value]:
     arguments: dict[str, Value] = {}
-    for name, value in zip(parameters, call.args, strict=False):
+    for name, value in zip(parameters, call.args):  # noqa: B905 (a keyword doubles its cost)
         if name[0] == "*":
             arguments[name] = tuple(call.args[len(arguments) :])
             break
@@ -70,9 +71,12 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
         return _reinterpreted(vm, call.args[0], call.get(1, "dtype").name)
     described: dict[str, object] = {}
     for key, value in arguments.items():
+        description = described[key] = describe(vm, key, value)
+        if description is TENSOR or description is value:
+            continue
         if isinstance(value, Cursor) or (isinstance(value, Instance) and value.contents):
-            value = arguments[key] = collect(vm, value)
-        described[key] = describe(vm, key, value)
+            arguments[key] = collect(vm, value)
+            described[key] = describe(vm, key, arguments[key])
     if name == "stack" and _holds_other_than_tensors(arguments.get("tensors")):
         return vm.fail("TypeError")
     if (behaviour := operator.behaviour(described)) is None:

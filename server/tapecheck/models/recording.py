@@ -32,9 +32,6 @@ def record(
 
 
 class _Operation:
-    node: Node | None = None
-    cut: Cut | None = None
-
     def __init__(
         self, vm: Machine, recipe: Recipe, arguments: Mapping[str, Value], positional: list[Value]
     ) -> None:
@@ -46,6 +43,8 @@ class _Operation:
         self.positional = positional
         self.operands: dict[str, list[Tensor]] = {}
         self.all: list[Tensor] = []
+        self.node: Node | None = None
+        self.cut: Cut | None = None
         for name in recipe.behaviour.operands:
             value = arguments.get(name)
             tensors = [value] if isinstance(value, Tensor) else self._tensors(value)
@@ -53,6 +52,8 @@ class _Operation:
             self.all += tensors
 
     def _tensors(self, value: Value) -> list[Tensor]:
+        if value is None:
+            return []
         if isinstance(value, (tuple, List)):
             found = [tensor for part in parts(value) if (tensor := as_tensor(self.vm, part))]
             incomplete = isinstance(value, List) and value.absent != 0 and not found
@@ -71,7 +72,9 @@ class _Operation:
             for target in self.operands.get(name, ()):
                 tape.write(target, recipe.name, self.node)
                 target.cut = target.cut or self.cut
-        results = list(map(self._result, recipe.behaviour.results))
+        results = []
+        for result in recipe.behaviour.results:
+            results.append(self._result(result))
         for index in saved_results:
             if self.node is not None and (tensor := known_tensor(results[index])) is not None:
                 tape.edge(tensor)
@@ -128,8 +131,10 @@ class _Operation:
         names = self.recipe.differentiable
         inputs = [tensor for name in names for tensor in self.operands[name]]
         reason = self.recipe.name if self.tape.recording and not names else None
-        cuts = (value.shadow.cut for value in self.arguments.values() if is_plain(value))
-        return self.tape.cut_from(inputs or self.all, reason) or next(filter(None, cuts), None)
+        if cut := self.tape.cut_from(inputs or self.all, reason):
+            return cut
+        cuts = [value.shadow.cut for value in self.arguments.values() if is_plain(value)]
+        return next(filter(None, cuts), None)
 
     def _result(self, result: Result) -> Value:
         tape, recipe, alias = self.tape, self.recipe, result.alias

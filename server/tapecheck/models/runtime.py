@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from typing import Any
 
 from tapecheck.autograd.facts import Failure
 from tapecheck.autograd.graph import Cut, Node, Pass, Tensor
@@ -16,10 +16,8 @@ from tapecheck.interpreter.dictionaries import Dict
 from tapecheck.interpreter.machine import Machine, Moment
 from tapecheck.interpreter.values import Raised, Unknown, Value
 
-if TYPE_CHECKING:
-    from tapecheck.models.host import TorchHost
-
 MOST_NESTED_VALUES = 4096
+HOLDERS = (tuple, List, Dict, Instance)
 
 
 class Runtime:
@@ -53,10 +51,12 @@ class Runtime:
 
 
 def runtime(vm: Machine) -> Runtime:
-    return cast("TorchHost", vm.host).runtime
+    host: Any = vm.host
+    state: Runtime = host.runtime
+    return state
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Shadow:
     """What the use of an unknown value has told us about it."""
 
@@ -84,14 +84,14 @@ def plain(cut: Cut | None = None, unknown: Unknown | None = None) -> Unknown:
 
 
 def is_plain(value: Value) -> bool:
-    return isinstance(value, Unknown) and value.shadow is not None and value.shadow.is_plain
+    return type(value) is Unknown and value.shadow is not None and value.shadow.is_plain
 
 
 def known_tensor(value: Value) -> Tensor | None:
     """The tensor that a value is, or that it is if it is one."""
-    if isinstance(value, Tensor):
-        return value
-    return value.shadow.tensor if isinstance(value, Unknown) and value.shadow else None
+    if type(value) is Unknown:
+        return value.shadow.tensor if value.shadow else None
+    return value if isinstance(value, Tensor) else None
 
 
 def as_tensor(vm: Machine, value: Value) -> Tensor | None:
@@ -107,14 +107,14 @@ def as_tensor(vm: Machine, value: Value) -> Tensor | None:
 
 def parts(value: Value, instances: bool = False) -> list[Value]:
     """A value and all that it holds, in order."""
-    if not isinstance(value, (tuple, List, Dict, Instance)):
+    if type(value) is Unknown or not isinstance(value, HOLDERS):
         return [value]
     found: list[Value] = []
     pending: list[Value] = [value]
     seen = set()
     while pending and len(found) < MOST_NESTED_VALUES:
         found.append(item := pending.pop())
-        if id(item) in seen:
+        if not isinstance(item, HOLDERS) or id(item) in seen:
             continue
         seen.add(id(item))
         if isinstance(item, tuple):
@@ -131,6 +131,8 @@ def parts(value: Value, instances: bool = False) -> list[Value]:
 
 
 def tensors_in(value: Value, instances: bool = False) -> list[Tensor]:
+    if (tensor := known_tensor(value)) is not None:
+        return [tensor]
     return [t for part in parts(value, instances) if (t := known_tensor(part)) is not None]
 
 

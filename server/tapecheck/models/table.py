@@ -168,7 +168,7 @@ class _Variants:
     def selection(self, arguments: Mapping[str, object]) -> Selection:
         selection: list[tuple[str, Given | str]] = []
         for spelling, value in arguments.items():
-            if isinstance(value, Given):
+            if type(value) is Given:
                 selection.append((spelling, value))
             elif (name := self._spellings.get(spelling, spelling)) in self.flags:
                 selection.append((spelling, flag_class(name, value)))

@@ -27,6 +27,8 @@ class Given(Enum):
     TENSORS = "tensors"
     UNKNOWN = "unknown"
 
+    __hash__ = object.__hash__  # many times quicker than an enumeration's own
+
 
 class Alias(Enum):
     NONE = "none"

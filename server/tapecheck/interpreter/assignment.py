@@ -41,9 +41,9 @@ def bind_name(vm: Machine, name: str, value: Value) -> None:
 def assign(vm: Machine, target: ast.expr, value: Value) -> None:
     if vm.observer is not None and not vm.frame.hidden:
         vm.observer.bound(Site(vm.frame.namespace.module, target), value)
-    if isinstance(target, ast.Name):
+    if type(target) is ast.Name:
         bind_name(vm, target.id, value)
-    elif isinstance(target, ast.Attribute):
+    elif type(target) is ast.Attribute:
         owner = vm.evaluate(target.value)
         vm.at(target)
         set_attribute(vm, owner, target.attr, value)
@@ -60,14 +60,14 @@ def _unpack(vm: Machine, targets: list[ast.expr], value: Value) -> list[Value]:
     count = len(targets)
     if isinstance(value, Unknown):
         return [vm.host.unknown_item(value, index) for index in range(count)]
-    star = next((i for i, target in enumerate(targets) if isinstance(target, ast.Starred)), None)
-    if star is None:
+    kinds = list(map(type, targets))
+    if ast.Starred not in kinds:
         if isinstance(value, tuple) and len(value) == count:
             return list(value)
         cursor = vm.iterate(value)
         items = [cursor.next(vm) for _ in targets]
         return [Unknown() if item is MISSING else item for item in items]
-    listed = collect(vm, value)
+    listed, star = collect(vm, value), kinds.index(ast.Starred)
     if len(listed.items) < count - 1:
         return [Unknown() for _ in targets]
     items, end = listed.items, len(listed.items) - (count - star - 1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tapecheck.interpreter.values import MISSING, Builtin, Object, Unknown, Value
 
@@ -63,33 +63,43 @@ def _survey(node: ast.If | ast.IfExp, significant: re.Pattern[str]) -> Survey:
             pending += node.body + node.orelse
     mentioned, called, breaks, sets_attribute = set(), set(), False, False
     while pending and not matters:
-        match part := pending.pop():
-            case ast.Break():
-                breaks = True
-            case ast.Return(None) | ast.Continue() | ast.Delete() | ast.Yield():
-                matters = True
-            case ast.Assign(value=ast.Constant(None | bool() | int())):
-                matters = True  # a switch or a counter, for a later condition
-            case ast.Name(name) | ast.Attribute(attr=name) | ast.keyword(str(name)) if (
-                significant.fullmatch(name)
-            ):
-                matters = True
-            case ast.Expr() | ast.Assert() | ast.Raise() if not isinstance(
-                part, ast.Expr
-            ) or REPORTING.fullmatch(_called_name(part)):
-                continue
-            case ast.Call(ast.Attribute(attr="item")):
-                continue
-            case ast.Call(function):
-                called.add(_path(function))
-            case ast.Name() | ast.Attribute():
-                mentioned.add(_path(part))
-                sets_attribute |= isinstance(part, ast.Attribute) and type(part.ctx) is ast.Store
-        pending += ast.iter_child_nodes(part)
+        part: Any = pending.pop()
+        kind = type(part)
+        if kind is ast.Name or kind is ast.Attribute:
+            matters = bool(significant.fullmatch(part.id if kind is ast.Name else part.attr))
+            mentioned.add(_path(part))
+            if kind is ast.Attribute:
+                sets_attribute |= type(part.ctx) is ast.Store
+                pending.append(part.value)
+        elif kind is not ast.Constant and not _only_reports(part):
+            breaks |= kind is ast.Break
+            matters = _certainly_matters(part, significant)
+            if kind is ast.Call:
+                called.add(_path(part.func))
+            pending += ast.iter_child_nodes(part)
     names, callees = (tuple(filter(None, found)) for found in (mentioned, called))
     return Survey(
         wanted, leaves_loop, matters, breaks, sets_attribute, names, callees, _latched(node)
     )
+
+
+def _only_reports(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "attr", "") == "item"
+    if isinstance(node, ast.Expr):
+        return REPORTING.fullmatch(_called_name(node)) is not None
+    return isinstance(node, (ast.Assert, ast.Raise))
+
+
+def _certainly_matters(node: ast.AST, significant: re.Pattern[str]) -> bool:
+    match node:
+        case ast.Return(None) | ast.Continue() | ast.Delete() | ast.Yield():
+            return True
+        case ast.Assign(value=ast.Constant(None | bool() | int())):
+            return True  # a switch or a counter, for a later condition
+        case ast.keyword(str(name)):
+            return significant.fullmatch(name) is not None
+    return False
 
 
 def _latched(node: ast.If | ast.IfExp) -> Path:

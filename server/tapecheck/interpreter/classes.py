@@ -9,7 +9,16 @@ from tapecheck.interpreter.cursors import Counting, Cursor, Zipping
 from tapecheck.interpreter.dictionaries import Dict
 from tapecheck.interpreter.functions import Function
 from tapecheck.interpreter.machine import Machine
-from tapecheck.interpreter.values import MISSING, Bound, Builtin, Call, Object, Unknown, Value
+from tapecheck.interpreter.values import (
+    MISSING,
+    Bound,
+    Builtin,
+    Call,
+    Object,
+    ReceiverMethod,
+    Unknown,
+    Value,
+)
 
 CONTAINER_BASES = {"dict": Dict, "OrderedDict": Dict, "defaultdict": Dict, "list": List}
 # Library bases that give their subclasses nothing we could miss.
@@ -37,7 +46,9 @@ class Class(Object):
             (p.instance_type for p in parents if p.instance_type is not Instance), Instance
         )
         for value in attributes.values():
-            for function in (value, *getattr(value, "functions", ())):
+            if type(value) is Function:
+                value.owner = self
+            for function in getattr(value, "functions", ()):
                 if isinstance(function, Function):
                     function.owner = self
 
@@ -147,7 +158,9 @@ class Instance(Object):
         return vm.call(method.bind(vm, self, self.cls), *args)
 
     def call(self, call: Call) -> Value:
-        if (method := self.cls.find("__call__")) is MISSING or not isinstance(method, Object):
+        if type(method := self.cls.find("__call__")) is ReceiverMethod:
+            return method.call_on(self, call)
+        if method is MISSING or not isinstance(method, Object):
             return call.vm.host.call_unknown(self.inherited_unknown("__call__"), call)
         return call.vm.apply(method.bind(call.vm, self, self.cls), call)
 

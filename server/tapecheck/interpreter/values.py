@@ -37,6 +37,10 @@ class Object:
     def call(self, call: Call) -> Value:
         return call.vm.host.call_unknown(Unknown(), call)
 
+    def call_on(self, receiver: Value, call: Call) -> Value:
+        """Call it as a method."""
+        return self.call(Call(call.vm, [receiver, *call.args], call.keywords))
+
     def item(self, vm: Machine, key: Value) -> Value:
         return Unknown()
 
@@ -205,6 +209,19 @@ class BuiltinMethod(Builtin):
         return self if instance is MISSING else Bound(self, instance)
 
 
+class ReceiverMethod(BuiltinMethod):
+    """Its model takes the receiver apart from the arguments, which spares copying them."""
+
+    __slots__ = ("method",)
+
+    def __init__(self, method: Callable[[Value, Call], Value]) -> None:
+        super().__init__(lambda call: method(call.get(0), call.rest()))
+        self.method = method
+
+    def call_on(self, receiver: Value, call: Call) -> Value:
+        return self.method(receiver, call)
+
+
 class Bound(Object):
     __slots__ = ("function", "receiver")
 
@@ -217,7 +234,7 @@ class Bound(Object):
         return Unknown() if found is MISSING else found
 
     def call(self, call: Call) -> Value:
-        return self.function.call(Call(call.vm, [self.receiver, *call.args], call.keywords))
+        return self.function.call_on(self.receiver, call)
 
 
 class Raised(Exception):

@@ -13,6 +13,7 @@ from tapecheck.interpreter.values import (
     UNSEEN_ARGUMENTS,
     BuiltinMethod,
     Call,
+    ReceiverMethod,
     Unknown,
     Value,
     ZeroOption,
@@ -20,11 +21,12 @@ from tapecheck.interpreter.values import (
 from tapecheck.models import indexing, table
 from tapecheck.models.modules import POOLED_WEIGHTS, ModuleValue
 from tapecheck.models.operations import bind, describe, unmeasured
-from tapecheck.models.recipes import recipe
+from tapecheck.models.recipes import Recipe, recipe
 from tapecheck.models.recording import record
 from tapecheck.models.runtime import known_tensor, runtime, tensors_in
 
 RECURRENT = frozenset({"RNN", "LSTM", "GRU"})
+HAS_STATE = RECURRENT | {f"{name}Cell" for name in RECURRENT}
 PAIRED_STATE = frozenset({"LSTM", "LSTMCell"})
 # Settings that programs change, or read, on the layer. The others are fixed when it is built.
 LIVE_SETTINGS = ("training", "inplace", "p", "reduction")
@@ -35,8 +37,8 @@ Described = tuple[tuple[str, object], ...]
 
 def layer_class(vm: Machine, layer: table.Layer) -> Class:
     methods: dict[str, Value] = {
-        "__init__": BuiltinMethod(partial(_initialize, layer)),
-        "forward": BuiltinMethod(partial(_forward, layer)),
+        "__init__": ReceiverMethod(partial(_initialize, layer)),
+        "forward": ReceiverMethod(partial(_forward, layer)),
         "reset_parameters": BuiltinMethod(lambda call: None),
         "flatten_parameters": BuiltinMethod(lambda call: None),
         "from_pretrained": Unknown(),
@@ -46,11 +48,10 @@ def layer_class(vm: Machine, layer: table.Layer) -> Class:
     return cls
 
 
-def _initialize(layer: table.Layer, call: Call) -> None:
-    vm, module = call.vm, call.get(0)
+def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
     if not isinstance(module, ModuleValue):
         return
-    given = bind(layer.parameters, call.rest())
+    vm, given = call.vm, bind(layer.parameters, call)
     settings = {name: describe(vm, name, value) for name, value in given.items()}
     if UNSEEN_ARGUMENTS in call.keywords and "inplace" not in layer.defaults:
         settings = (
@@ -60,7 +61,7 @@ def _initialize(layer: table.Layer, call: Call) -> None:
         vm.chooser.suggest_nonzero(rate, vm.site)  # dropout writes nothing until it has a rate
     if {"reduce", "size_average"} & set(given):  # the old way to choose the reduction
         given["reduction"], settings["reduction"] = Unknown(), table.Given.UNKNOWN
-    module.settings, module.given = settings, given
+    module.settings, module.given = tuple(settings.items()), given
     module.attributes |= {**layer.defaults, **given, "weight": None, "bias": None}
     if settings.get("reduction") is table.Given.UNKNOWN:
         module.attributes["reduction"] = Unknown()
@@ -68,7 +69,7 @@ def _initialize(layer: table.Layer, call: Call) -> None:
         if name in module.attributes:
             module.attributes[name] = Unknown()  # the layer turns numbers into tuples
     state = runtime(vm)
-    weights, buffers = _parts(layer, tuple(settings.items()))
+    weights, buffers = _parts(layer, module.settings)
     if weights and vm.rounds:
         state.built_in_loops.add((len(vm.rounds), vm.site.text))
     for name in weights:
@@ -95,38 +96,38 @@ def _parts(layer: table.Layer, settings: Described) -> tuple[tuple[str, ...], tu
 
 
 @lru_cache(REMEMBERED_CALLS)
-def _behaviour(
-    layer: table.Layer, settings: Described, arguments: Described
-) -> table.Behaviour | None:
-    return layer.behaviour(dict(settings), dict(arguments))
+def _recipe(layer: table.Layer, settings: Described, arguments: Described) -> Recipe | None:
+    behaviour = layer.behaviour(dict(settings), dict(arguments))
+    return behaviour and recipe(layer.name, behaviour)
 
 
-def _forward(layer: table.Layer, call: Call) -> Value:
-    vm, module = call.vm, call.get(0)
+def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
     if not isinstance(module, ModuleValue):
         return Unknown()
-    attributes, settings = module.attributes, tuple(module.settings.items())
+    vm, attributes, settings = call.vm, module.attributes, module.settings
     for name in LIVE_SETTINGS:
         if name in attributes:
             settings += ((name, describe(vm, name, attributes[name])),)
-    arguments = bind(layer.forward_parameters, call.rest())
-    described = tuple([(name, describe(vm, name, value)) for name, value in arguments.items()])
+    arguments = bind(layer.forward_parameters, call)
+    described: Described = ()
+    for name, value in arguments.items():
+        described += ((name, describe(vm, name, value)),)
     outer, vm.actor = vm.actor, module
     try:
-        if (behaviour := _behaviour(layer, settings, described)) is None:
+        if (measured := _recipe(layer, settings, described)) is None:
             weights = [attributes.get(name) for name in ("weight", "bias", POOLED_WEIGHTS)]
             return unmeasured(vm, layer.name, [*arguments.values(), *weights])
         named = module.given.copy()
         if "reduction" in named:
             named["reduction"] = attributes.get("reduction")
-        for name in behaviour.operands:
+        for name in measured.behaviour.operands:
             named[name] = attributes.get(name)
         if attributes.get("_is_reparametrized") and isinstance(named.get("weight"), Tensor):
             named["weight"] = _normalized(runtime(vm).tape, named["weight"])
         named |= arguments
-        if layer.name.removesuffix("Cell") in RECURRENT:
-            return _recur(vm, module, layer.name, behaviour, named)
-        return record(vm, recipe(layer.name, behaviour), named, [])
+        if layer.name in HAS_STATE:
+            return _recur(vm, module, layer.name, measured.behaviour, named)
+        return record(vm, measured, named, [])
     finally:
         vm.actor = outer
 

@@ -17,6 +17,7 @@ from tapecheck.interpreter.values import (
     BuiltinMethod,
     Call,
     Model,
+    ReceiverMethod,
     Unknown,
     Value,
 )
@@ -79,8 +80,13 @@ def _tensors(buffers: bool) -> Callable[[Call], Named]:
     )
 
 
-def _call(call: Call) -> Value:
-    vm, module, inner = call.vm, call.args[0], call.rest()
+def _call(module: Value, call: Call) -> Value:
+    if not isinstance(module, ModuleValue):
+        return Unknown()
+    vm = call.vm
+    if not (module.hooks_before or module.hooks_after or module.backward_hooks):
+        return vm.apply(vm.attribute(module, "forward"), call)
+    inner = Call(vm, call.args, call.keywords)
     for hook in module.hooks_before:
         changed = vm.call(hook, module, tuple(inner.args))
         if changed is not None:
@@ -243,7 +249,6 @@ _METHODS: dict[str, Model] = {
         lambda call: Unknown(),
     ),
     **dict.fromkeys(("get_submodule", "get_parameter", "get_buffer"), _by_path),
-    "__call__": _call,
     "__init__": lambda call: None,
     "apply": _apply,
     "cpu": _fixed(device="cpu"),
@@ -266,6 +271,7 @@ _METHODS: dict[str, Model] = {
     "zero_grad": _zero_grad,
 }
 _BOUND_METHODS = {name: _on_module(model) for name, model in _METHODS.items()}
+_BOUND_METHODS["__call__"] = ReceiverMethod(_call)
 
 
 def module_class(vm: Machine) -> Value:

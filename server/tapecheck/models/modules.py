@@ -32,7 +32,7 @@ class ModuleValue(Instance):
         self.backward_hooks: list[Value] = []
         # Of a measured layer: its constructor's arguments, and how the table sees them.
         self.given: dict[str, Value] = {}
-        self.settings: dict[str, object] = {}
+        self.settings: tuple[tuple[str, object], ...] = ()
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name[:1] != "_":

@@ -188,11 +188,10 @@ def _has_skipped(run: Run, method: str) -> bool:
     guesses = run.vm.chooser.guesses
     modules = {site.module for site in run.vm.called} | {run.vm.frame.namespace.module}
     return any(
-        method in Site(module, node).text
+        isinstance(node, ast.If) and not guesses.isdisjoint(ast.walk(node.test))
         for module in modules
         if module.path.is_absolute()
-        for node in ast.walk(module.tree)
-        if isinstance(node, ast.If) and any(test in guesses for test in ast.walk(node.test))
+        for node in Site(module, module.tree).nodes_mentioning(method)
     )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,7 +59,7 @@ class Run:
         return any(
             isinstance(node, ast.Call) and node not in ran and _differentiates(node.func)
             for scope in scopes
-            for node in _nodes_mentioning(scope, ("backward", "grad("))
+            for node in scope.nodes_mentioning("backward", "grad(")
         )
 
     @cached_property
@@ -75,16 +75,6 @@ class Run:
     def replay(self, watches: Callable[[Tensor], bool], until: int, at: Moment | None) -> Tracer:
         again = start(self.entry, self.flip, self.reader, self.vm.cancelled)
         return finish(again, Tracer(again.vm, watches, until, at))
-
-
-def _nodes_mentioning(site: Site, words: tuple[str, ...]) -> Iterator[ast.AST]:
-    """Its syntax, without the statements whose text has none of the words."""
-    pending = [site.node]
-    while pending:
-        node = pending.pop()
-        if not isinstance(node, ast.stmt) or any(word in site.at(node).text for word in words):
-            yield node
-            pending += ast.iter_child_nodes(node)
 
 
 def _differentiates(callee: ast.expr) -> bool:

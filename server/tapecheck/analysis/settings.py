@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
-import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -95,6 +93,8 @@ class SettingsFinder:
 
 
 def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
+    import difflib  # seldom needed
+
     closest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.5)
     hint = f"did you mean `{closest[0]}`?" if closest else f"choose from {', '.join(known)}"
     return f"unknown {kind} `{repr(name)[1:-1]}`; {hint}"
@@ -109,6 +109,8 @@ def _load(file: Path) -> Settings | None:
     is_shared = file.name == "pyproject.toml"
     if is_shared and b"tapecheck" not in data:
         return None  # a fault in it is another tool's to report
+    import tomllib  # slow to import, and most projects have no settings
+
     table = tomllib.loads(data.decode("utf-8-sig"))
     if is_shared:
         tools = _table(table.get("tool", {}), "tool")

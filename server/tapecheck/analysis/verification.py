@@ -18,7 +18,7 @@ from tapecheck.autograd.training import Learning
 from tapecheck.checks.evidence import Proposal
 from tapecheck.checks.findings import Fix
 from tapecheck.interpreter.functions import own_nodes
-from tapecheck.source.module import Module, Site
+from tapecheck.source.module import Module, Site, per_module
 from tapecheck.source.text import Edit
 
 MOST_FIXES = 3
@@ -92,6 +92,7 @@ def _makes_a_name_local(before: Module, after: Module) -> bool:
     return bool(_read_before_bound(after) - _read_before_bound(before))
 
 
+@per_module
 def _read_before_bound(module: Module) -> set[tuple[str, str]]:
     """The locals, with their functions, that are read before the end of their first assignment."""
     found = set()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from tapecheck.autograd.graph import Cut, Moment, Node, Pass, Save, ViewKind, Write
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Fact:
     moment: Moment  # where PyTorch raises, or where the harm is done
     assumptions: list[str] = field(default_factory=list, kw_only=True)
@@ -15,12 +15,12 @@ class Fact:
     masked: bool = field(default=False, kw_only=True)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Failure(Fact):
     """PyTorch raises."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class GraphFailure(Failure):
     during: Pass
     path: list[Node]  # from a root to the node that fails
@@ -31,19 +31,19 @@ class GraphFailure(Failure):
         return self.path[-1]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class FreedGraph(GraphFailure):
     freed_by: Pass
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class ModifiedSave(GraphFailure):
     save: Save
     write: Write
     retained_by: Pass | None  # the earlier pass that kept this node alive
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class LeafWrite(Failure):
     operation: str
     created: Moment
@@ -52,7 +52,7 @@ class LeafWrite(Failure):
     node: Node
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class ViewWrite(Failure):
     operation: str
     kind: ViewKind
@@ -61,26 +61,26 @@ class ViewWrite(Failure):
     node: Node | None = None  # of the write
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class NoGraph(Failure):
     cut: Cut | None
     of_input: bool = False  # it is an input of `grad` that needs no gradient
     earlier_pass: Pass | None = None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class UnusedInput(Failure):
     created: Moment
     is_derived: bool  # a slice or function of something that the graph does use
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class NonScalarRoot(Failure):
     shape: tuple[object, ...]
     created: Moment
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class GraphInTheWay(Failure):
     """The operation takes only tensors that need no gradient."""
 
@@ -88,20 +88,20 @@ class GraphInTheWay(Failure):
     created: Moment
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class NotALeaf(Failure):
     operation: str
     node: Node
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class InferenceUse(Failure):
     use: str  # "saved", "written" or "given gradients"
     created: Moment
     mode_set_at: Moment
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class UntrackedWrite(Fact):
     during: Pass
     node: Node
@@ -109,13 +109,13 @@ class UntrackedWrite(Fact):
     write: Write
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class StaleGradients(Fact):
     applied_at: Moment
     added_to_at: Moment
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class StepWithoutGradients(Fact):
     backward: Moment
     cleared_at: Moment
@@ -123,17 +123,17 @@ class StepWithoutGradients(Fact):
     revived_at: Moment = None  # where the loss was given `requires_grad`
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class DiscardedResult(Fact):
     operation: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Accumulation(Fact):
     in_list: bool
     freed_by: Pass | None
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class NeedlessRetain(Fact):
     pass

@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapecheck.analysis.discovery import discover
-from tapecheck.cli.diffs import write_diff
 from tapecheck.cli.faults import log_to_stderr
 from tapecheck.cli.fixing import Plan, plan_fixes, save
 from tapecheck.cli.formats import counted, remark_line, summary, write_results
@@ -56,6 +55,8 @@ def check(request: Request) -> int:
         if plan.changes:
             files = check_files(given.files, job)
     if request.diff:
+        from tapecheck.cli.diffs import write_diff
+
         for path, change in sorted(plan.changes.items()):
             write_diff(change, path.read_bytes() if given.stdin is None else given.stdin)
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 import gc
 import sys
 
-YOUNG_OBJECTS = 400_000  # allocated between collections; a small project needs none
+YOUNG_OBJECTS = 800_000  # allocated between collections; a small project needs none
 
 
 class Collector:

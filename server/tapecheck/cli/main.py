@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -103,7 +104,11 @@ def _check(options: argparse.Namespace) -> int:
     if options.diff and options.output_format not in ("full", "concise"):
         options.refuse(f"--diff prints a diff, not --output-format {options.output_format}")
 
+    gc.disable()  # importing makes no garbage; from then on `collecting` decides
     from tapecheck.cli.check import Request, check
+
+    gc.freeze()
+    gc.enable()
 
     paths = [options.stdin_filename or "-"] if reads_stdin else options.paths or ["."]
     return check(

@@ -103,8 +103,7 @@ def _certainly_matters(node: ast.AST, significant: re.Pattern[str]) -> bool:
 
 
 def _latched(node: ast.If | ast.IfExp) -> Path:
-    tested = {_path(part) for part in ast.walk(node.test) if isinstance(part, ast.Attribute)}
-    for statement in node.body if tested and isinstance(node, ast.If) else ():
+    for statement in node.body if isinstance(node, ast.If) else ():
         match statement:
             case ast.Assign([target]) | ast.AugAssign(target):
                 changed = _path(target.value if isinstance(target, ast.Subscript) else target)
@@ -112,7 +111,8 @@ def _latched(node: ast.If | ast.IfExp) -> Path:
                 changed = _path(target)
             case _:
                 continue
-        if changed and (changed := changed[:-1] if changed[-1] == "data" else changed) in tested:
+        changed = changed[:-1] if changed[-1:] == ("data",) else changed
+        if len(changed) > 1 and changed in map(_path, ast.walk(node.test)):
             return changed
     return ()
 

@@ -140,7 +140,10 @@ class Loop:
         while True:
             number += 1
             if self.marker is not None:
-                vm.rounds = (*self._outer_rounds, Round(*self.marker[:2], number))
+                vm.rounds = (
+                    *self._outer_rounds,
+                    Round(self.marker.loop, self.marker.started, number),
+                )
             steps, fetches, instances = vm.steps, vm.fetches, vm.instances
             growth, milestones, updates = vm.growth, vm.milestones, vm.updates
             vm.tick()
@@ -173,16 +176,21 @@ class Loop:
                     return
                 self.last_round = skipped is None
                 number += skipped or 0
-            self._hand_up()
-            self._last_grown = [c for c, size in self.grown.items() if c.size() > size]
-            self.guards, self.counters, self.grown, self.indices = {}, {}, {}, {}
+            self._last_grown = []
+            if self.counters or self.grown:
+                self._hand_up()
+                self._last_grown = [c for c, size in self.grown.items() if c.size() > size]
+                self.counters, self.grown = {}, {}
+            self.guards, self.indices = {}, {}
 
     def _summarize(self) -> None:
         self._count += 1
         self._has_just_turned = False
         if self.guards:
             self._summarize_guards()
-        counters = {key: names.get(key[1]) for key, names in self.counters.items()}
+        counters = {}
+        for key, names in self.counters.items():
+            counters[key] = names.get(key[1])
         self._history = [*self._history[-1:], Summary(self.guards, counters, self.indices)]
 
     def _summarize_guards(self) -> None:

@@ -158,8 +158,11 @@ def _try(vm: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
 
 def _try_except(vm: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
     # A handler that may raise again, as those for running out of memory do, expects nothing.
-    expecting = [h for h in node.handlers if not any(type(n) is ast.Raise for n in ast.walk(h))]
-    vm.catching.append(frozenset().union(*map(_caught_names, expecting)))
+    derived = vm.frame.namespace.module.derived
+    if node not in derived:
+        expecting = [h for h in node.handlers if ast.Raise not in map(type, ast.walk(h))]
+        derived[node] = frozenset().union(*map(_caught_names, expecting))
+    vm.catching.append(derived[node])
     error = None
     try:
         signal = vm.execute(node.body)

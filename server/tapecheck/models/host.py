@@ -166,7 +166,8 @@ class TorchHost:
         self._stubs: dict[str, Namespace] = {}
 
     def has_history(self, value: Value) -> bool:
-        return any(tensor.needs_grad for tensor in tensors_in(value))
+        held = tensors_in(value)
+        return bool(held) and any(tensor.needs_grad for tensor in held)
 
     def looked_back(self, since: int) -> bool:
         recent = takewhile(lambda p: p.moment.time >= since, reversed(self.runtime.tape.passes))

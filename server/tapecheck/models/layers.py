@@ -98,7 +98,7 @@ def _parts(layer: table.Layer, settings: Described) -> tuple[tuple[str, ...], tu
 @lru_cache(REMEMBERED_CALLS)
 def _recipe(layer: table.Layer, settings: Described, arguments: Described) -> Recipe | None:
     behaviour = layer.behaviour(dict(settings), dict(arguments))
-    return behaviour and recipe(layer.name, behaviour)
+    return None if behaviour is None else recipe(layer.name, behaviour)
 
 
 def _forward(layer: table.Layer, module: Value, call: Call) -> Value:

@@ -27,6 +27,7 @@ from tapecheck.models.modules import (
     ModuleValue,
     Named,
     doubt_freezing,
+    named_state,
     named_tensors,
     parameters_of,
     weights_of,
@@ -179,14 +180,10 @@ def _zero_grad(call: Call) -> None:
     runtime(call.vm).training.clear(parameters_of(call.vm, call.args[0]), to_none)
 
 
-def _state(vm: Machine, module: Value) -> Named:
-    return named_tensors(vm, module) + named_tensors(vm, module, buffers=True)
-
-
 def _state_dict(call: Call) -> Value:
     tape = runtime(call.vm).tape
     return Dict(
-        {name: tape.detached(tensor) for name, tensor in _state(call.vm, call.args[0])}, None
+        {name: tape.detached(tensor) for name, tensor in named_state(call.vm, call.args[0])}, None
     )
 
 
@@ -194,7 +191,7 @@ def _load_state_dict(call: Call) -> Value:
     tape = runtime(call.vm).tape
     call.vm.effects += 1
     if call.get(2, "strict", True) is True and "assign" not in call.keywords:
-        for _, tensor in _state(call.vm, call.args[0]):
+        for _, tensor in named_state(call.vm, call.args[0]):
             tape.write(tensor, "load_state_dict", None)
     return Unknown()
 
@@ -202,7 +199,7 @@ def _load_state_dict(call: Call) -> Value:
 def _converting(target: Callable[[Call], tuple[Value, Value]]) -> Model:
     def model(call: Call) -> Value:
         dtype, device = target(call)
-        for _, tensor in _state(call.vm, call.args[0]):
+        for _, tensor in named_state(call.vm, call.args[0]):
             tensor.dtype = tensor.dtype if dtype is MISSING else dtype
             tensor.device = tensor.device if device is MISSING else device
         return call.args[0]

@@ -142,19 +142,29 @@ def weights_of(vm: Machine, unknown: Unknown) -> Tensor:
 
 
 def named_tensors(vm: Machine, module: Value, buffers: bool = False, recurse: bool = True) -> Named:
-    found: dict[Value, Value] = {}
     tree = module.tree() if recurse and isinstance(module, ModuleValue) else [("", module)]
+    return _named_tensors(vm, tree, buffers)
+
+
+def named_state(vm: Machine, module: ModuleValue) -> Named:
+    """Its parameters, and then its buffers."""
+    tree = module.tree()
+    return _named_tensors(vm, tree, buffers=False) + _named_tensors(vm, tree, buffers=True)
+
+
+def _named_tensors(vm: Machine, tree: Named, buffers: bool) -> Named:
+    found: dict[Value, Value] = {}
     vm.steps += len(tree) // 4
     for prefix, owner in tree:
         if isinstance(owner, Unknown):
             if not buffers and owner.shadow and owner.shadow.weights:
                 found.setdefault(owner.shadow.weights, Unknown())
-            continue
-        for name, value in owner.members():
-            if isinstance(value, Tensor) and (
-                name in owner.buffers if buffers else value.is_parameter
-            ):
-                found.setdefault(value, _join(prefix, name))
+        elif owner.buffers or not buffers:
+            for name, value in owner.members():
+                if isinstance(value, Tensor) and (
+                    name in owner.buffers if buffers else value.is_parameter
+                ):
+                    found.setdefault(value, _join(prefix, name))
     return [(name, tensor) for tensor, name in found.items()]
 
 

@@ -109,6 +109,8 @@ def parts(value: Value, instances: bool = False) -> list[Value]:
     """A value and all that it holds, in order."""
     if type(value) is Unknown or not isinstance(value, HOLDERS):
         return [value]
+    if isinstance(value, Instance) and not (instances or value.contents):
+        return [value]
     found: list[Value] = []
     pending: list[Value] = [value]
     seen = set()
@@ -131,12 +133,17 @@ def parts(value: Value, instances: bool = False) -> list[Value]:
 
 
 def tensors_in(value: Value, instances: bool = False) -> list[Tensor]:
-    if (tensor := known_tensor(value)) is not None:
-        return [tensor]
+    if type(value) is Unknown or not isinstance(value, HOLDERS):
+        return [] if (tensor := known_tensor(value)) is None else [tensor]
     return [t for part in parts(value, instances) if (t := known_tensor(part)) is not None]
 
 
 def cut_in(vm: Machine, value: Value, reason: str) -> Cut | None:
     """The cut made by taking only the numbers out of a value."""
-    inherited = (p.shadow.cut for p in parts(value) if is_plain(p) and p.shadow.cut)
-    return runtime(vm).tape.cut_from(tensors_in(value), reason) or next(inherited, None)
+    tensors, inherited = [], None
+    for part in parts(value):
+        if (tensor := known_tensor(part)) is not None:
+            tensors.append(tensor)
+        if inherited is None and is_plain(part):
+            inherited = part.shadow.cut
+    return runtime(vm).tape.cut_from(tensors, reason) or inherited

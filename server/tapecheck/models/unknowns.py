@@ -21,6 +21,7 @@ from tapecheck.models.modules import (
     weights_of,
 )
 from tapecheck.models.runtime import (
+    HOLDERS,
     as_tensor,
     cut_in,
     is_plain,
@@ -155,7 +156,7 @@ def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value
         and not (is_used_as_tensor(operand) or _has_graph(operand))
     ):
         return MISSING  # the tensor's reflected operator will take it
-    if any(isinstance(other, (Container, tuple, str)) or other is None for other in others):
+    if others and (others[0] is None or isinstance(others[0], (Container, tuple, str))):
         return MISSING
     is_tensor = is_used_as_tensor(operand) or _has_graph(operand)
     if is_tensor or (any(map(_has_graph, others)) and not method.startswith("__i")):
@@ -164,7 +165,7 @@ def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value
     name = method.strip("_")
     if name not in ("add", "sub", "mul", "truediv", "pow", "radd", "rsub", "rmul", "neg"):
         return MISSING
-    if any(other == 0 for other in others) and name.endswith("mul"):
+    if name.endswith("mul") and 0 in others:
         return MISSING
     result = operand.derive(name, *others)
     values = (operand, *others)
@@ -319,10 +320,12 @@ def _assume(vm: Machine, node: Node, weights: Tensor | None, values: list[Value]
 
 def _forget(vm: Machine, value: Value, is_self: bool = False) -> None:
     """Unseen code may have cleared, detached or frozen what it was given."""
+    if not (isinstance(value, HOLDERS) or (type(value) is Unknown and value.shadow)):
+        return
     state = runtime(vm)
     held_parts = parts(value)
     vm.steps += len(held_parts) // 8
-    has_graph = any(tensor.node for tensor in tensors_in(value))
+    has_graph = len(held_parts) > 1 and any(tensor.node for tensor in tensors_in(value))
     for part in held_parts:
         if isinstance(part, (List, Dict)):
             if has_graph and any(tensor.node for tensor in tensors_in(part)):

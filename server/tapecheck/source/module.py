@@ -112,5 +112,14 @@ class Site(NamedTuple):
         while (parent := self.module.parent(node)) is not None:
             yield self.at(node := parent)
 
+    def nodes_mentioning(self, *words: str) -> Iterator[ast.AST]:
+        """Its syntax, without the statements whose text has none of the words."""
+        pending = [self.node]
+        while pending:
+            node = pending.pop()
+            if not isinstance(node, ast.stmt) or any(w in self.module.text_of(node) for w in words):
+                yield node
+                pending += ast.iter_child_nodes(node)
+
     def holds(self, other: Site) -> bool:
         return other == self or self in other.ancestors()

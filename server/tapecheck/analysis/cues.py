@@ -17,8 +17,8 @@ WRITES = re.compile(
     | inplace | \(True\) | ,(?<=\w,)[ ]*+True\) | max_norm | \.numpy\( | out=(?<!\wout=)""",
     re.VERBOSE,
 )
-# An arm that may take the run elsewhere, or cut a graph.
-DIVERTS = re.compile(r"return|break|exit|quit|detach")
+# An arm that may take the run elsewhere, cut a graph or change what is trained.
+DIVERTS = re.compile(r"return|break|exit|quit|detach|\.step\(|zero_grad|requires_grad")
 DISCARDS = re.compile(r"\n[ \t]*+[\w.\[\]]++(?:(?<=\.detach)|(?<=\.clone))\(\)[ \t\r]*(#|$)", re.M)
 # Unknown arguments have no graph, so without one of these a write cannot fail before a backward.
 HAS_LEAVES = re.compile(r"\.grad\b|requires_grad|inference_mode")

@@ -22,6 +22,7 @@ from tapecheck.source.module import Module
 
 MOST_RUNS = 32  # of one entry point
 MOST_CALLERS = 4  # files that are run for the sake of a module they import
+CALLER_STEPS = 500_000  # for the functions in those files, of which a test suite has hundreds
 MOST_IMPORTERS = 40  # looked at, to find those
 MOST_REMEMBERED_FILES = 256
 
@@ -140,6 +141,7 @@ class _Visit:
         self.depth = depth
         self.cancelled = cancelled
         self.reached: set[tuple[Path, Key]] = set()  # by first runs, so that both tiers agree
+        self._caller_steps = 0  # foreseen from first runs, likewise
         self._checkers: dict[Path, Reader] = {}
 
     def _reader(self, path: Path) -> Reader:
@@ -172,11 +174,14 @@ class _Visit:
         first = self._outcome(entry, None)
         self.reached |= first.reached
         yield Witness(entry, None), first
-        if serving is not None and not any(path == serving for path, _ in first.reached):
+        serves = serving is None or any(path == serving for path, _ in first.reached)
+        alternatives = first.alternatives.flips if trains else first.alternatives.writing
+        flips = alternatives[: MOST_RUNS - 1] if serves else []
+        if serving is not None and entry.name:
+            self._caller_steps += min(first.steps * (1 + len(flips)), limits.STEPS)
+        if not serves:
             return
         known = self.explorer.remembered(entry.path).setdefault(entry, {})
-        alternatives = first.alternatives.flips if trains else first.alternatives.writing
-        flips = alternatives[: MOST_RUNS - 1]
         steps, is_cut_short = first.steps, len(flips) < len(alternatives)
         told, made = first.causes, set[Variation]([None])
         if self.depth is Depth.FULL:
@@ -224,7 +229,8 @@ class _Visit:
             del known[outdated]
         for entry, key in found:
             trains = entry.name[-1] in differentiating
-            if (trains or serving is None) and (module.path, key) not in self.reached:
+            is_wanted = serving is None or (trains and self._caller_steps < CALLER_STEPS)
+            if is_wanted and (module.path, key) not in self.reached:
                 yield from self.entry(entry, serving, trains)
 
     def differentiating(self, module: Module) -> set[str]:

@@ -12,7 +12,7 @@ YOUNG_OBJECTS = 800_000  # allocated between collections; a small project needs 
 
 
 class Collector:
-    """What is alive between two files is a cache, so it is frozen until the heap has doubled."""
+    """What is alive between two files is a cache, so it is frozen until the heap has grown by half."""
 
     def __init__(self) -> None:
         gc.freeze()
@@ -22,7 +22,7 @@ class Collector:
     def between_files(self) -> None:
         if sys.getallocatedblocks() - self._at_freeze < 2 * YOUNG_OBJECTS:
             return
-        if thaws := self._at_freeze > 2 * self._at_thaw:
+        if thaws := self._at_freeze > 1.5 * self._at_thaw:
             gc.unfreeze()
         gc.collect()
         gc.freeze()

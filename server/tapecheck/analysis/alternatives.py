@@ -7,7 +7,6 @@ as the first run, and nothing new fails, none of them needs a run of its own.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
@@ -20,6 +19,8 @@ from tapecheck.source.module import Site
 
 FEWEST_IN_A_SWEEP = 2
 
+Arms = dict[int, set[bool]]  # those taken at each branch, which the hash of its text names
+
 
 @dataclass
 class Alternatives:
@@ -28,20 +29,24 @@ class Alternatives:
     flips: list[Flip] = field(default_factory=list)  # a budget may not cover all: the best first
     # Those worth a run when the entry point has no backward of its own: only a write can fail.
     writing: list[Flip] = field(default_factory=list)
-    # Those for a sweep, each with the branches at which it has to make its difference.
-    quiet: dict[Flip, frozenset[int]] = field(default_factory=dict)
+    # Those for a sweep, each with the arms that the first run took where the flip matters.
+    quiet: dict[Flip, Arms] = field(default_factory=dict)
     footprint: int = 0
 
 
 @dataclass
 class Sweep:
     flipped: frozenset[Flip] = frozenset()  # another flip may have led the run past one
-    branches: frozenset[int] = frozenset()
+    arms: Arms = field(default_factory=dict)
     footprint: int | None = None
 
     def settles(self, flip: Flip, first: Alternatives) -> bool:
-        is_tried = flip in self.flipped and first.quiet[flip] <= self.branches
-        return is_tried and self.footprint == first.footprint
+        before = first.quiet[flip]
+        if self.footprint != first.footprint or not before.keys() <= self.arms.keys():
+            return False
+        # In `if a and b`, flipping `a` does all that flipping `b` would.
+        is_implied = before and all(self.arms[branch] - arms for branch, arms in before.items())
+        return flip in self.flipped or bool(is_implied)
 
 
 def alternatives_of(run: Run) -> Alternatives:
@@ -65,18 +70,21 @@ def alternatives_of(run: Run) -> Alternatives:
             for branch, text in texts.items()
             if cues.DIVERTS.search(text) or _holds_any(branch, lines)
         )
-        found.quiet = {f: _by_text(branches[f]) for f in ranked if f not in loud}
+        found.quiet = {f: _arms(run, branches[f]) for f in ranked if f not in loud}
         found.footprint = _footprint(run)
     return found
 
 
 def sweep_of(run: Run) -> Sweep:
-    visited = run.vm.branches_that_matter
-    return Sweep(frozenset(run.vm.chooser.flipped), _by_text(visited), _footprint(run))
+    return Sweep(frozenset(run.vm.chooser.flipped), _arms(run, run.vm.visits), _footprint(run))
 
 
-def _by_text(sites: Iterable[Site]) -> frozenset[int]:
-    return frozenset(hash(s.text) for s in sites if isinstance(s.node, (ast.If, ast.IfExp)))
+def _arms(run: Run, branches: Iterable[Site]) -> Arms:
+    arms: Arms = {}
+    for branch in branches:
+        if (visit := run.vm.visits.get(branch)) is not None:
+            arms.setdefault(hash(branch.text), set()).update(visit.taken)
+    return arms
 
 
 def _graph(run: Run) -> list[Node]:

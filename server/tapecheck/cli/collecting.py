@@ -12,7 +12,7 @@ YOUNG_OBJECTS = 800_000  # allocated between collections; a small project needs 
 
 
 class Collector:
-    """What is alive between two files is a cache, so it is frozen until the heap has grown by half."""
+    """What is alive between two files is a cache, so it stays frozen until the heap has grown."""
 
     def __init__(self) -> None:
         gc.freeze()

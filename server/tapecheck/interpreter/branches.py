@@ -31,11 +31,20 @@ class Survey(NamedTuple):
     latch: Path  # the attribute that the condition reads and its first arm changes
 
 
+class Visit:
+    """What a run knows of one `if`."""
+
+    def __init__(self, vm: Machine, node: ast.If | ast.IfExp) -> None:
+        self.arms = _remembered_survey(vm, node)
+        self.matters = _matters(vm, node, self.arms)
+        self.taken: set[bool] = set()
+
+
 REMEMBERED_SURVEYS = 8192
 _BY_TEXT: dict[int, Survey] = {}  # an edit leaves most branches as they were
 
 
-def survey(vm: Machine, node: ast.If | ast.IfExp) -> Survey:
+def _remembered_survey(vm: Machine, node: ast.If | ast.IfExp) -> Survey:
     module = vm.frame.namespace.module
     if (known := module.derived.get(node)) is None:
         if len(_BY_TEXT) > REMEMBERED_SURVEYS:
@@ -137,7 +146,7 @@ def _path(node: ast.AST) -> Path:
     return (node.id, *reversed(names)) if isinstance(node, ast.Name) else ()
 
 
-def matters(vm: Machine, node: ast.AST, arms: Survey) -> bool:
+def _matters(vm: Machine, node: ast.AST, arms: Survey) -> bool:
     """Whether the arms can change the host's history, by themselves or through the user's code."""
     return (
         arms.certainly_matters

@@ -16,19 +16,20 @@ COMPARISONS[ast.GtE] = "ge"
 
 
 def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
-    arms = branches.survey(vm, node)
+    branch, chooser = make_tuple(Site, (vm.frame.namespace.module, node)), vm.chooser
+    if (visit := vm.visits.get(branch)) is None:
+        visit = vm.visits[branch] = branches.Visit(vm, node)
+    arms, matters = visit.arms, visit.matters
     if arms.leaves_loop is not None and vm.loop is not None and vm.loop.last_round:
         return test(vm, node.test, arms.leaves_loop, matters=False, chase=False)
-    branch = make_tuple(Site, (vm.frame.namespace.module, node))
-    if (matters := vm.branches_that_matter.get(branch)) is None:
-        matters = vm.branches_that_matter[branch] = branches.matters(vm, node, arms)
     latch = branches.latch(vm, node, arms) if arms.latch else None
     wanted = arms.wanted and latch not in vm.closed_latches
-    outer, vm.chooser.branch = vm.chooser.branch, branch
+    outer, chooser.branch = chooser.branch, branch
     taken = test(vm, node.test, wanted, matters, matters and node not in vm.idle_branches)
-    vm.chooser.branch = outer
-    if node.test in vm.chooser.guesses and isinstance(node, ast.If):
-        vm.chooser.skipping.setdefault(branch.at(node.test), node.orelse if taken else node.body)
+    chooser.branch = outer
+    visit.taken.add(taken)
+    if node.test in chooser.guesses and isinstance(node, ast.If):
+        chooser.skipping.setdefault(branch.at(node.test), node.orelse if taken else node.body)
     if taken and latch is not None:
         vm.closed_latches.add(latch)
     return taken

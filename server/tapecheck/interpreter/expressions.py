@@ -19,7 +19,7 @@ from tapecheck.interpreter.generators import within
 from tapecheck.interpreter.loops import Loop, Round
 from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope
 from tapecheck.interpreter.registries import new_dict
-from tapecheck.interpreter.values import UNSEEN_ARGUMENTS, Call, Object, Unknown, Value
+from tapecheck.interpreter.values import MISSING, UNSEEN_ARGUMENTS, Call, Object, Unknown, Value
 from tapecheck.source.module import Site
 
 BINARY = {
@@ -50,6 +50,9 @@ def _constant(vm: Machine, node: ast.Constant) -> Value:
 def _attribute(vm: Machine, node: ast.Attribute) -> Value:
     owner = vm.evaluate(node.value)
     vm.at(node)
+    if isinstance(owner, Object):  # as `vm.attribute` does, without one more call
+        found = owner.attribute(vm, node.attr)
+        return vm.fail("AttributeError") if found is MISSING else found
     return vm.attribute(owner, node.attr)
 
 

@@ -17,6 +17,7 @@ from tapecheck.interpreter.values import MISSING, Call, Object, Raised, Unknown,
 from tapecheck.source.module import Module, Site
 
 if TYPE_CHECKING:
+    from tapecheck.interpreter.branches import Visit
     from tapecheck.interpreter.functions import Function
     from tapecheck.interpreter.loops import Loop, Round
     from tapecheck.interpreter.modules import Importer, Namespace
@@ -126,7 +127,7 @@ Handlers = Mapping[type, Callable[["Machine", Any], Any]]
 class Machine:
     # Past thirty attributes, Python looks each one up in a dict unless they are slots.
     __slots__ = """frame host importer expressions statements chooser cancelled observer module node
-        actor discarded rounds loop active called catching branches_that_matter has_left_items_out
+        actor discarded rounds loop active called catching visits has_left_items_out
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked cut_short
         import_depth faults steps _next_poll _library fetches instances effects growth milestones
         updates""".split()  # noqa: SIM905
@@ -157,7 +158,7 @@ class Machine:
         self.active: list[ast.AST] = []  # the functions that are running
         self.called: set[Site] = set()
         self.catching: list[frozenset[str]] = []  # exception names, for each open `try`
-        self.branches_that_matter: dict[Site, bool] = {}  # all that the run came to
+        self.visits: dict[Site, Visit] = {}  # to each `if`
         self.has_left_items_out = False  # a loop that fills a container was cut short
         self.moving_guards: dict[Site | None, set[object]] = {}  # those that each loop changes
         self.guard_outcomes: set[tuple[object, bool]] = set()
@@ -241,10 +242,7 @@ class Machine:
         return constant_attribute(self, owner, name)
 
     def attribute(self, owner: Value, name: str) -> Value:
-        if isinstance(owner, Object):
-            found = owner.attribute(self, name)
-        else:
-            found = constant_attribute(self, owner, name)
+        found = self.find_attribute(owner, name)
         return self.fail("AttributeError") if found is MISSING else found
 
     def iterate(self, value: Value) -> Cursor:

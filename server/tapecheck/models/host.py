@@ -14,7 +14,7 @@ from tapecheck.interpreter.builtin_functions import is_instance
 from tapecheck.interpreter.classes import Class
 from tapecheck.interpreter.containers import List, as_tuple, collect
 from tapecheck.interpreter.machine import Machine
-from tapecheck.interpreter.modules import Namespace, outline
+from tapecheck.interpreter.modules import Namespace
 from tapecheck.interpreter.values import (
     MISSING,
     UNSEEN_ARGUMENTS,
@@ -42,6 +42,7 @@ from tapecheck.models.conversions import DTYPES, DataType, Device, place_of
 from tapecheck.models.layers import layer_class
 from tapecheck.models.operations import call_operator, unmeasured
 from tapecheck.models.runtime import Runtime, as_tensor, cut_in, parts, plain, runtime, tensors_in
+from tapecheck.source.module import Module
 
 # What pasted fragments use without importing.
 CONVENTIONAL_NAMES = {
@@ -163,7 +164,7 @@ class TorchHost:
         self.vm = vm
         self.runtime = Runtime(vm, tensors.TensorValue)
         self._ancestors = ancestors
-        self._stubs: dict[str, Namespace] = {}
+        self._stubs: dict[Module, Namespace] = {}
 
     def has_history(self, value: Value) -> bool:
         held = tensors_in(value)
@@ -191,19 +192,12 @@ class TorchHost:
         return Unknown(full_name)
 
     def _from_stub(self, full_name: str, name: str) -> Value:
-        package = stubs.package_of(full_name)
-        if package is None or full_name.startswith("torch.nn.functional"):
+        if (home := stubs.home_of(full_name)) is None:
             return MISSING
-        stub_name = stubs.STUB_OF_PACKAGE[package]
-        module = stubs.stub(stub_name)
-        if module is None or name.startswith("_"):
-            return MISSING
-        defined = outline(module).concerning.get(name)
-        if not defined or type(defined[0]).__name__.startswith("Import"):
-            return MISSING
-        if stub_name not in self._stubs:
-            self._stubs[stub_name] = Namespace(module, package, hidden=True)
-        return self._stubs[stub_name].find(self.vm, name)
+        package, module = home
+        if module not in self._stubs:
+            self._stubs[module] = Namespace(module, package, hidden=True)
+        return self._stubs[module].find(self.vm, name)
 
     def _torch_member(self, full_name: str, package: str, name: str) -> Value:
         if full_name == "torch.__version__":
@@ -245,7 +239,8 @@ class TorchHost:
         return [base]
 
     def call_unknown(self, callee: Unknown, call: Call) -> Value:
-        name = callee.name
+        if not (name := callee.name):
+            return unknowns.call(callee, call)
         is_pretrained = name.startswith(PRETRAINED) and not name.endswith(("Weights", "transforms"))
         if is_pretrained or stubs.builds_network(name):
             return _trainable(call)

@@ -63,7 +63,7 @@ def bind(parameters: Sequence[str], call: Call) -> dict[str, Value]:
 
 
 def call_operator(operator: table.Operator, call: Call) -> Value:
-    vm, name = call.vm, operator.name.rpartition(".")[2]
+    vm, name = call.vm, operator.last_name
     arguments = bind(operator.parameters, call)
     if (out := arguments.pop("out", None)) is not None:
         return _write_out(vm, name, arguments, out)

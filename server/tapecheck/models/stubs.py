@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import ast
 import re
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 
+from tapecheck.interpreter.modules import outline
 from tapecheck.source.module import Module
 from tapecheck.source.text import SourceText
 
+REMEMBERED_NAMES = 4096
 # A name is looked up by its package and its last part, so that every path to a class finds it:
 # `torch.distributions.Normal` as well as `torch.distributions.normal.Normal`.
 STUB_OF_PACKAGE = {
@@ -45,7 +47,21 @@ def stub(name: str) -> Module | None:
     return Module(SourceText(Path(f"<{name}>"), text), ast.parse(text))
 
 
-def package_of(full_name: str) -> str | None:
+@lru_cache(REMEMBERED_NAMES)
+def home_of(full_name: str) -> tuple[str, Module] | None:
+    """The package and the model that define this name."""
+    package, name = _package_of(full_name), full_name.rpartition(".")[2]
+    if package is None or name.startswith("_") or full_name.startswith("torch.nn.functional"):
+        return None
+    if (module := stub(STUB_OF_PACKAGE[package])) is None:
+        return None
+    defined = outline(module).concerning.get(name)
+    if not defined or isinstance(defined[0], (ast.Import, ast.ImportFrom)):
+        return None
+    return package, module
+
+
+def _package_of(full_name: str) -> str | None:
     """The most specific modelled package that holds this name."""
     while full_name := full_name.rpartition(".")[0]:
         if full_name in STUB_OF_PACKAGE:

@@ -52,6 +52,7 @@ class Operator:
 
     def __init__(self, name: str, entry: Json) -> None:
         self.name = name
+        self.last_name = name.rpartition(".")[2]
         self.parameters: tuple[str, ...] = tuple(entry["parameters"])
         self.defaults = _constants(entry.get("defaults", {}))
         self._variants = _Variants(entry, self.parameters, self.defaults)

@@ -39,7 +39,7 @@ class TensorValue(Tensor, Object):
         if name in PROPERTIES:
             return method(name)(Call(vm, [self], {}))
         if name in table.tensor_attribute_names():
-            return Builtin(lambda call: call_method(self, name, call))
+            return Builtin(partial(call_method, self, name))
         return self.extras.get(name, MISSING) if self.extras else MISSING
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
@@ -109,7 +109,7 @@ def call_method(tensor: Tensor, name: str, call: Call) -> Value:
     if vm.node is vm.discarded and not vm.frame.hidden and _is_pointless(vm, name):
         tape = runtime(vm).tape
         tape.report(DiscardedResult(tape.now(), name))
-    return method(name)(call.after(tensor))
+    return method(name)(Call(vm, [tensor, *call.args], call.keywords))
 
 
 def _is_pointless(vm: Machine, name: str) -> bool:

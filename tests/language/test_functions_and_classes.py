@@ -1,5 +1,7 @@
 """Functions, generators, context managers and classes."""
 
+import pytest
+
 from snippets import check
 
 
@@ -367,6 +369,38 @@ def test_a_recursive_generator_over_something_unseen():
         print(list(leaves_of(json.loads("[1, [2]]"))))
         #- use leaves
         y = a.exp()
+      - y += 1  # error: saved-tensor-modified
+      + y = y + 1
+        y.sum().backward()
+    """)
+
+
+@pytest.mark.parametrize("accumulator", ["seen", "[*seen, tree]", "[tree]"])
+def test_recursion_in_a_comprehension_over_something_unseen(accumulator):
+    check(f"""
+        import json
+        def visit(tree, seen):
+            if not isinstance(tree, list):
+                return seen
+            return [visit(branch, {accumulator}) for branch in tree]
+        visit(json.loads("[[1], 2]"), [])
+        #- use leaves
+        y = a.exp()
+      - y += 1  # error: saved-tensor-modified
+      + y = y + 1
+        y.sum().backward()
+    """)
+
+
+def test_recursion_through_a_list_that_shrinks():
+    check("""
+        #- use leaves
+        def last(items):
+            if len(items) == 1:
+                return items[0]
+            items = items[1:]
+            return last(items)
+        y = last([constant] * 12 + [a.exp()])
       - y += 1  # error: saved-tensor-modified
       + y = y + 1
         y.sum().backward()

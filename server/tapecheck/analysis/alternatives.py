@@ -13,6 +13,7 @@ from functools import cache
 
 from tapecheck.analysis import cues
 from tapecheck.analysis.runs import Run
+from tapecheck.autograd.facts import Failure
 from tapecheck.autograd.graph import Node, ancestry
 from tapecheck.interpreter.chooser import Flip
 from tapecheck.source.module import Site
@@ -63,7 +64,8 @@ def alternatives_of(run: Run) -> Alternatives:
     tape = run.state.tape
     may_fail_later = tape.passes and tape.has_recorded_write
     found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])
-    if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP:
+    has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
+    if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:
         lines = _lines_at_work(run)
         loud = training | changing(
             branch
@@ -93,8 +95,8 @@ def _graph(run: Run) -> list[Node]:
 
 
 def _lines_at_work(run: Run) -> set[tuple[object, int]]:
-    """Those that built a graph which a backward used, or called code that did."""
-    moments = [node.moment for node in _graph(run)]
+    """Those that cut a graph or built one for a backward, or called code that did."""
+    moments = [node.moment for node in _graph(run)] + run.state.tape.detachings
     sites = {moment.site for moment in moments}.union(*{moment.stack for moment in moments})
     return {(site.module, getattr(site.node, "lineno", 0)) for site in sites}
 
@@ -105,7 +107,7 @@ def _holds_any(branch: Site, lines: set[tuple[object, int]]) -> bool:
 
 
 def _footprint(run: Run) -> int:
-    """Equal for runs with the same operations, links, writes, backward calls and facts.
+    """Equal for runs with the same operations, links, writes, cuts, backward calls and facts.
 
     How often a loop repeats them does not count, once it has repeated them at all.
     """
@@ -120,5 +122,6 @@ def _footprint(run: Run) -> int:
         for save in node.saved:
             overwritten = save.counter.writes[save.version : save.version + 1]
             events.add((here, save.role, (overwritten and name(overwritten[0].moment.site)) or ""))
+    events.update(tuple(map(name, moment.sites)) for moment in run.state.tape.detachings)
     events.update((name(fact.moment.site), type(fact)) for fact in run.state.tape.facts)
     return hash(frozenset(events))

@@ -37,6 +37,7 @@ class Tape:
         self._on_failure = on_failure
         self.facts: list[Fact] = []
         self.passes: list[Pass] = []
+        self.detachings: list[Moment] = []  # of tensors that had a graph
         self.grad_enabled = True
         self.mode_set_at: Moment = None
         self.inference_at: Moment = None
@@ -173,14 +174,20 @@ class Tape:
             counter = Counter(counter.memory or counter)
         result = self._tensor_type(counter)
         result.describe_like(source)
-        result.inference_at, result.cut = source.inference_at, self.cut_from([source], reason)
+        result.inference_at, result.cut = source.inference_at, self._detaching(source, reason)
         result.is_writable = self.inference_at is None
         return result
+
+    def _detaching(self, tensor: Tensor, reason: str) -> Cut | None:
+        cut = self.cut_from([tensor], reason)
+        if cut is not None and tensor.node is not None and tensor.requires_grad:
+            self.detachings.append(cut.moment)
+        return cut
 
     def detach_in_place(self, tensor: Tensor) -> None:
         if tensor.base is not None:
             self.report(ViewWrite(self.now(), "detach_", tensor.view_kind, tensor.viewed_at))
-        tensor.cut = self.cut_from([tensor], "detach")
+        tensor.cut = self._detaching(tensor, "detach")
         tensor.node, tensor.requires_grad, tensor.base = None, False, None
 
     def set_requires_grad(self, tensor: Tensor, wanted: bool, is_assignment: bool) -> None:

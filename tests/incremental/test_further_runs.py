@@ -1,0 +1,79 @@
+"""Flips that change nothing share a run, without hiding one that does."""
+
+import pytest
+
+import oracle
+from snippets import check
+from tapecheck.analysis import exploration
+from tapecheck.analysis.workspace import Workspace
+from tests.incremental.project import Project
+from trees import plant
+
+HELPERS = """\
+import os, torch
+w = torch.ones(2, requires_grad=True)
+def report(value):
+    print(value)
+def cut():
+    state[0] = state[0].detach()
+state = [torch.ones(2)]
+"""
+REPORTS = "".join(f"    if os.getenv('LOG{n}'):\n        report(step)\n" for n in range(6))
+TRAINING = f"""\
+{HELPERS}for step in range(3):
+    state[0] = state[0] * w
+    state[0].sum().backward()
+    cut()
+{REPORTS}"""
+
+
+def test_flips_that_leave_the_tape_alone_share_one_run(tmp_path):
+    project = Project(tmp_path, {"train.py": TRAINING})
+    assert (project.first_runs, project.findings) == (2, [])
+    assert project.replace("train.py", "    cut()\n", "    cut()  # truncate\n") == 0
+
+
+def test_an_edit_that_makes_one_of_them_matter(tmp_path):
+    project = Project(tmp_path, {"train.py": TRAINING})
+    project.replace("train.py", "    cut()\n", "    if os.getenv('CUT'):\n        cut()\n")
+    assert project.findings == [("backward-twice", 9)]
+    assert oracle.run(plant(tmp_path, project.texts) / "train.py").rule == "backward-twice"
+
+
+@pytest.mark.parametrize("cure", ["cut", "reset"])
+@pytest.mark.parametrize("other", ["rounds = 1", "hook = cut", "scale = torch.ones(2)"])
+def test_one_flip_does_not_hide_the_bug_behind_another(cure, other):
+    check(f"""
+        import argparse, os, torch
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--other", action="store_true")
+        w, state = torch.ones(2, requires_grad=True), [torch.ones(2)]
+        def cut():
+            state[0] = state[0].detach()
+        def reset():
+            state[0] = torch.ones(2)
+        rounds, hook, scale = 3, print, w
+        if parser.parse_args([]).other:
+            {other}
+            is_other = True
+        for step in range(rounds):
+            state[0] = state[0] * scale  # warning: backward-twice
+            (state[0] + w).sum().backward()
+            hook()
+            if os.getenv("CURE"):
+                {cure}()
+    """)
+
+
+def test_a_test_suite_is_not_run_whole_for_a_module_that_it_imports(tmp_path, monkeypatch):
+    case = "def test_{}():\n    square(torch.ones(1, requires_grad=True)).backward()\n"
+    files = {
+        "ops.py": "import torch\ndef square(x):\n    return x * x\n",
+        "suite.py": "import torch\nfrom ops import square\n" + "".join(map(case.format, range(50))),
+    }
+    monkeypatch.setattr(exploration, "CALLER_STEPS", 200)
+    workspace = Workspace([plant(tmp_path, files)])
+    workspace.check(tmp_path / "ops.py")
+    assert 1 < workspace.runs_made < 25
+    workspace.check(tmp_path / "suite.py")
+    assert workspace.runs_made == 50

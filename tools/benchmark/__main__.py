@@ -10,6 +10,7 @@ call. `right` is the share of answers that hold `backward-twice` for those edits
 from __future__ import annotations
 
 import argparse
+import compileall
 import os
 import platform
 import subprocess
@@ -18,6 +19,7 @@ from asyncio import run
 from collections.abc import Callable
 from pathlib import Path
 
+import tapecheck
 from tools.benchmark import batch, latency, memory, scaling
 from tools.benchmark.edits import Script
 from tools.benchmark.programs import TAPECHECK, CannotMeasure, Programs
@@ -72,6 +74,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def _measure(options: argparse.Namespace) -> None:
     programs = Programs(options.peers)
+    # pip has compiled the peers, but not an editable install, and its cache may be switched off.
+    compileall.compile_dir(Path(tapecheck.__file__).parent, quiet=1)
     servers, checkers = programs.servers(), programs.batch_checkers()
     timed, watched = ([*map(Script, paths)] for paths in (options.latency, options.memory))
     print(f"{platform.platform()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")

@@ -28,7 +28,7 @@ from tapecheck.models.afterthoughts import facts_in_hindsight
 from tapecheck.models.host import TorchHost
 from tapecheck.models.runtime import Runtime
 from tapecheck.models.trace import Tracer
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, last_name
 from tapecheck.source.parsing import PYTHON_FRAMES
 
 Watcher = TypeVar("Watcher", bound=Observer | None)
@@ -78,7 +78,7 @@ class Run:
 
 
 def _differentiates(callee: ast.expr) -> bool:
-    name = getattr(callee, "attr", None) or getattr(callee, "id", "")
+    name = last_name(callee)
     return name == "grad" or name.endswith("backward")
 
 

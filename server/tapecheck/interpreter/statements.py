@@ -22,7 +22,7 @@ from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope, Signa
 from tapecheck.interpreter.modules import execute_import, execute_import_from
 from tapecheck.interpreter.records import finish_class
 from tapecheck.interpreter.values import Call, Raised, Unknown, Value
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, last_name
 
 CATCH_ALL = frozenset({"Exception", "BaseException"})
 # Context managers whose argument is an exception that the block is meant to raise.
@@ -116,7 +116,7 @@ def _while(vm: Machine, node: ast.While) -> Signal | None:
 
 def _with(vm: Machine, node: ast.With | ast.AsyncWith) -> Signal | None:
     expects_error = any(
-        isinstance(item.context_expr, ast.Call) and _last_name(item.context_expr.func) in EXPECTING
+        isinstance(item.context_expr, ast.Call) and last_name(item.context_expr.func) in EXPECTING
         for item in node.items
     )
     managers = enter_contexts(vm, node.items)
@@ -136,15 +136,11 @@ def _with(vm: Machine, node: ast.With | ast.AsyncWith) -> Signal | None:
     return signal
 
 
-def _last_name(node: ast.expr) -> str:
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
-
-
 def _caught_names(handler: ast.ExceptHandler) -> frozenset[str]:
     if handler.type is None:
         return CATCH_ALL
     kinds = handler.type.elts if isinstance(handler.type, ast.Tuple) else [handler.type]
-    return frozenset(map(_last_name, kinds))
+    return frozenset(map(last_name, kinds))
 
 
 def _try(vm: Machine, node: ast.Try | ast.TryStar) -> Signal | None:

@@ -76,6 +76,11 @@ def per_module(derive: Callable[[Module], Derived]) -> Callable[[Module], Derive
     return remembered
 
 
+def last_name(node: ast.AST | None) -> str:
+    """The `step` of `step` and of `self.optimizer.step`; empty for other syntax."""
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
 def _spans(statement: ast.stmt, line: int) -> bool:
     first = [*getattr(statement, "decorator_list", ()), statement][0]
     return bool(first.lineno <= line <= (statement.end_lineno or line))

@@ -10,7 +10,7 @@ from tapecheck.checks.fixes import editing
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.modules import outline
 from tapecheck.models import table
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, last_name
 from tapecheck.source.text import Edit
 
 SAME_GRADIENTS = "gradients are unchanged"
@@ -57,14 +57,9 @@ def inplace_switch(write: Moment) -> Site | None:
     is_switch = isinstance(last, ast.Constant) and last.value is True
     if write.actor and last and "inplace" in write.actor.given:
         return call.at(last) if is_switch or not call.node.keywords else None
-    function = table.operator(f"torch.nn.functional.{_called_name(call)}")
+    function = table.operator(f"torch.nn.functional.{last_name(getattr(call.node, 'func', None))}")
     names = function.parameters[: len(call.node.args)] if function and not write.actor else ()
     return call.at(last) if last and "inplace" in names[-1:] else None
-
-
-def _called_name(call: Site) -> str:
-    function = getattr(call.node, "func", None)
-    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
 
 
 def out_of_place(write: Moment) -> Proposal | None:

@@ -17,7 +17,7 @@ from tapecheck.checks.fixes import detaching, editing, ordering
 from tapecheck.checks.reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
 from tapecheck.models.trace import Event
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, last_name
 
 ADDITIONS = ("__add__", "__iadd__", "__radd__", "add", "add_", "__sub__", "__isub__")
 WRITES = ("setitem", "copy_", "__iadd__", "add_", "__imul__", "mul_", "index_copy_", "scatter_")
@@ -47,7 +47,7 @@ class Carried(Story):
                 and not is_later(e)
                 and not isinstance(e.site.node, (ast.Tuple, ast.List))
             ]
-            named = [e for e in bindings if _last_name(e.site) == _last_name(read.site)]
+            named = [e for e in bindings if _holder(e.site) == _holder(read.site)]
             stored = [e for e in bindings if not isinstance(e.site.node, ast.Name)]
             if bindings:
                 seen.add(read.counter)
@@ -213,11 +213,11 @@ class Carried(Story):
         return Reuse(clause, Mark(site, "kept from here"), origin, advice, propose)
 
 
-def _last_name(site: Site) -> str:
+def _holder(site: Site) -> str:
     node = site.node
     while isinstance(node, ast.Subscript):
         node = node.value
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+    return last_name(node)
 
 
 def _is_detached_here(read: Site) -> bool:

@@ -65,6 +65,38 @@ def test_one_flip_does_not_hide_the_bug_behind_another(cure, other):
     """)
 
 
+@pytest.mark.parametrize(
+    "use, rule", [("shown.numpy()", "needs-detach"), ("shown.mul_(2)", "saved-tensor-modified")]
+)
+def test_a_flip_that_skips_a_hazard_does_not_hide_one_that_arms_it(use, rule):
+    check(f"""
+        import os, torch
+        w = torch.ones(2, requires_grad=True)
+        def show():
+            {use}  # warning: {rule}
+        for step in range(3):
+            y = shown = w.exp()
+            if os.getenv("BLANK"):
+                shown = torch.ones(2)
+            if os.getenv("PATH"):
+                show()
+            y.sum().backward()
+    """)
+
+
+def test_a_flip_that_starves_a_hazard_does_not_hide_it():
+    check("""
+        import os, torch
+        w, stats = torch.ones(2, requires_grad=True), {}
+        (y := w.exp()).sum().backward()
+        if os.getenv("PATH"):
+            stats["y"] = y
+        if os.getenv("HIDDEN") is None:
+            print([value.numpy() for value in stats.values()])  # warning: needs-detach
+            shown = True
+    """)
+
+
 def test_a_test_suite_is_not_run_whole_for_a_module_that_it_imports(tmp_path, monkeypatch):
     case = "def test_{}():\n    square(torch.ones(1, requires_grad=True)).backward()\n"
     files = {

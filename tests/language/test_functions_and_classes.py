@@ -392,6 +392,53 @@ def test_recursion_in_a_comprehension_over_something_unseen(accumulator):
     """)
 
 
+def test_recursion_over_layers_with_an_unknown_argument():
+    check("""
+        import logging
+        net = nn.Sequential(nn.Linear(4, 4), nn.Sigmoid())
+        net.append(nn.Sequential(nn.Sequential(nn.ReLU(inplace=True))))
+        def disable(module, log, path):
+            module.inplace = False
+            for name, child in module.named_children():
+                disable(child, log, path + "." + name)
+        disable(net, logging.getLogger(), "")
+        net(torch.rand(2, 4)).sum().backward()
+    """)
+
+
+def test_functions_that_share_a_decorator_are_no_recursion():
+    check("""
+        import logging
+        def logged(function):
+            return lambda *args: function(*args)
+        @logged
+        def shift(log, y):
+            y += 1  # error: saved-tensor-modified
+        @logged
+        def forward(log, y):
+            shift(log, y)
+        @logged
+        def train(log, y):
+            forward(log, y)
+            y.sum().backward()
+        train(logging.getLogger(), torch.ones(2, requires_grad=True).exp())
+    """)
+
+
+def test_a_call_that_is_not_followed_counts_as_unseen_code():
+    check("""
+        import json
+        model = nn.Linear(4, 4).requires_grad_(False)
+        def thaw(names, model, depth):
+            if depth == 3:
+                model.requires_grad_(True)
+            else:
+                thaw(names, model, depth + 1)
+        thaw(json.loads("[]"), model, 0)
+        model(torch.rand(4)).sum().backward()
+    """)
+
+
 def test_recursion_through_a_list_that_shrinks():
     check("""
         #- use leaves

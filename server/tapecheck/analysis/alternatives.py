@@ -7,20 +7,20 @@ as the first run, and nothing new fails, none of them needs a run of its own.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import ast
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cache
 
 from tapecheck.analysis import cues
+from tapecheck.analysis.footprints import Footprint, footprint_of, lines_at_work
 from tapecheck.analysis.runs import Run
 from tapecheck.autograd.facts import Failure
-from tapecheck.autograd.graph import Node, ancestry
 from tapecheck.interpreter.chooser import Flip
-from tapecheck.source.module import Site
+from tapecheck.source.module import Module, Site
 
 FEWEST_IN_A_SWEEP = 2
 
-Arms = dict[int, set[bool]]  # those taken at each branch, which the hash of its text names
+Taken = dict[int, set[bool]]  # the arms taken at each branch, which the hash of its text names
 
 
 @dataclass
@@ -31,23 +31,38 @@ class Alternatives:
     # Those worth a run when the entry point has no backward of its own: only a write can fail.
     writing: list[Flip] = field(default_factory=list)
     # Those for a sweep, each with the arms that the first run took where the flip matters.
-    quiet: dict[Flip, Arms] = field(default_factory=dict)
-    footprint: int = 0
+    quiet: dict[Flip, Taken] = field(default_factory=dict)
+    footprint: Footprint | None = None
+
+    def plan(
+        self, flips: list[Flip], result_of: Callable[[frozenset[Flip]], Sweep]
+    ) -> Iterator[Flip | frozenset[Flip]]:
+        """The runs that cover these flips. Make each sweep before asking for the next run."""
+        quiet = [flip for flip in flips if flip in self.quiet]
+        yield from (flip for flip in flips if flip not in self.quiet)
+        while len(quiet) >= FEWEST_IN_A_SWEEP:
+            yield (swept := frozenset(quiet))
+            quiet = [flip for flip in quiet if not result_of(swept).settles(flip, self)]
+            if len(quiet) == len(swept):
+                break
+        yield from quiet
 
 
 @dataclass
 class Sweep:
     flipped: frozenset[Flip] = frozenset()  # another flip may have led the run past one
-    arms: Arms = field(default_factory=dict)
-    footprint: int | None = None
+    arms: Taken = field(default_factory=dict)
+    footprint: Footprint | None = None
 
     def settles(self, flip: Flip, first: Alternatives) -> bool:
         before = first.quiet[flip]
-        if self.footprint != first.footprint or not before.keys() <= self.arms.keys():
+        if not (self.footprint and first.footprint and self.footprint.covers(first.footprint)):
+            return False
+        if not before.keys() <= self.arms.keys():
             return False
         # In `if a and b`, flipping `a` does all that flipping `b` would.
         is_implied = before and all(self.arms[branch] - arms for branch, arms in before.items())
-        return flip in self.flipped or bool(is_implied)
+        return flip in self.flipped or bool(is_implied and self.footprint == first.footprint)
 
 
 def alternatives_of(run: Run) -> Alternatives:
@@ -66,62 +81,39 @@ def alternatives_of(run: Run) -> Alternatives:
     found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])
     has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
     if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:
-        lines = _lines_at_work(run)
+        lines = lines_at_work(run)
         loud = training | changing(
             branch
             for branch, text in texts.items()
-            if cues.DIVERTS.search(text) or _holds_any(branch, lines)
+            if cues.DIVERTS.search(text)
+            or _holds_any(branch, lines)
+            or _writes_in_an_untaken_arm(run, branch)
         )
-        found.quiet = {f: _arms(run, branches[f]) for f in ranked if f not in loud}
-        found.footprint = _footprint(run)
+        found.quiet = {f: _taken(run, branches[f]) for f in ranked if f not in loud}
+        found.footprint = footprint_of(run)
     return found
 
 
 def sweep_of(run: Run) -> Sweep:
-    return Sweep(frozenset(run.vm.chooser.flipped), _arms(run, run.vm.visits), _footprint(run))
+    return Sweep(frozenset(run.vm.chooser.flipped), _taken(run, run.vm.branches), footprint_of(run))
 
 
-def _arms(run: Run, branches: Iterable[Site]) -> Arms:
-    arms: Arms = {}
+def _taken(run: Run, branches: Iterable[Site]) -> Taken:
+    arms: Taken = {}
     for branch in branches:
-        if (visit := run.vm.visits.get(branch)) is not None:
-            arms.setdefault(hash(branch.text), set()).update(visit.taken)
+        if (known := run.vm.branches.get(branch)) is not None:
+            arms.setdefault(hash(branch.text), set()).update(known.taken)
     return arms
 
 
-def _graph(run: Run) -> list[Node]:
-    roots = (root for backward in run.state.tape.passes for root in backward.roots)
-    return [node for node in ancestry(roots) if node.leaf is None and node.real]
-
-
-def _lines_at_work(run: Run) -> set[tuple[object, int]]:
-    """Those that cut a graph or built one for a backward, or called code that did."""
-    moments = [node.moment for node in _graph(run)] + run.state.tape.detachings
-    sites = {moment.site for moment in moments}.union(*{moment.stack for moment in moments})
-    return {(site.module, getattr(site.node, "lineno", 0)) for site in sites}
-
-
-def _holds_any(branch: Site, lines: set[tuple[object, int]]) -> bool:
+def _holds_any(branch: Site, lines: set[tuple[Module, int]]) -> bool:
     first, last = (getattr(branch.node, name, 0) for name in ("lineno", "end_lineno"))
     return any((branch.module, line) in lines for line in range(first, last + 1))
 
 
-def _footprint(run: Run) -> int:
-    """Equal for runs with the same operations, links, writes, cuts, backward calls and facts.
-
-    How often a loop repeats them does not count, once it has repeated them at all.
-    """
-    name = cache(lambda site: site.text if hasattr(site.node, "lineno") else "")
-    events: set[tuple[object, ...]] = {(run.is_complete, *run.vm.cut_short)}
-    for backward in run.state.tape.passes:
-        repeats = [each.number > 1 for each in backward.moment.rounds]
-        events.add((name(backward.moment.site), backward.retains, *repeats))
-    for node in _graph(run):
-        here = name(node.moment.site)
-        events.add((here, node.operation, *[parent.operation for parent in node.parents]))
-        for save in node.saved:
-            overwritten = save.counter.writes[save.version : save.version + 1]
-            events.add((here, save.role, (overwritten and name(overwritten[0].moment.site)) or ""))
-    events.update(tuple(map(name, moment.sites)) for moment in run.state.tape.detachings)
-    events.update((name(fact.moment.site), type(fact)) for fact in run.state.tape.facts)
-    return hash(frozenset(events))
+def _writes_in_an_untaken_arm(run: Run, branch: Site) -> bool:
+    node, known = branch.node, run.vm.branches.get(branch)
+    if known is None or not isinstance(node, ast.If):
+        return cues.WRITES.search(branch.text) is not None
+    arms = [arm for key, arm in ((True, node.body), (False, node.orelse)) if key not in known.taken]
+    return any(cues.WRITES.search(branch.at(statement).text) for arm in arms for statement in arm)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from pathlib import Path
 
 from tapecheck.analysis import cues, entries, outcomes
-from tapecheck.analysis.alternatives import FEWEST_IN_A_SWEEP
 from tapecheck.analysis.definitions import Key
 from tapecheck.analysis.entries import Entry
 from tapecheck.analysis.fingerprints import can_move
@@ -179,18 +178,23 @@ class _Visit:
         flips = alternatives[: MOST_RUNS - 1] if serves else []
         if serving is not None and entry.name:
             self._caller_steps += min(first.steps * (1 + len(flips)), limits.STEPS)
-        if not serves:
-            return
+        if serves:
+            is_partial = len(flips) < len(alternatives)
+            yield from self._further(entry, first, flips, is_partial)
+
+    def _further(
+        self, entry: Entry, first: Outcome, flips: list[Flip], is_partial: bool
+    ) -> Iterator[tuple[Witness, Outcome]]:
         known = self.explorer.remembered(entry.path).setdefault(entry, {})
-        steps, is_cut_short = first.steps, len(flips) < len(alternatives)
-        told, made = first.causes, set[Variation]([None])
+        steps, told, made = first.steps, first.causes, set[Variation]([None])
+        variations: Iterable[Variation] = [
+            f for f in flips if f in known and known[f].adds_a_finding
+        ]
         if self.depth is Depth.FULL:
-            further = self._further_runs(entry, first, flips)
-        else:
-            further = iter([flip for flip in flips if flip in known and known[flip].adds_a_finding])
-        for variation in further:
+            variations = first.alternatives.plan(flips, lambda swept: known[swept].sweep)
+        for variation in variations:
             if steps > limits.STEPS:
-                is_cut_short = True
+                is_partial = True
                 break
             made.add(variation)
             outcome = self._outcome(entry, variation)
@@ -201,24 +205,12 @@ class _Visit:
         if self.depth is Depth.FULL:
             for outdated in known.keys() - made:
                 del known[outdated]
-            if is_cut_short:
+            if is_partial:
                 message = (
                     f"not every branch of {entry.title} was tried: it has more than "
                     f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
                 )
                 yield Witness(entry, None), Outcome({}, notes=[(NoteKind.LIMIT, message)])
-
-    def _further_runs(self, entry: Entry, first: Outcome, flips: list[Flip]) -> Iterator[Variation]:
-        quiet = [flip for flip in flips if flip in first.alternatives.quiet]
-        yield from (flip for flip in flips if flip not in quiet)
-        while len(quiet) >= FEWEST_IN_A_SWEEP:
-            yield frozenset(quiet)
-            sweep = self._outcome(entry, frozenset(quiet)).sweep
-            unsettled = [flip for flip in quiet if not sweep.settles(flip, first.alternatives)]
-            if unsettled == quiet:
-                break
-            quiet = unsettled
-        yield from quiet
 
     def functions(
         self, module: Module, differentiating: set[str], serving: Path | None = None

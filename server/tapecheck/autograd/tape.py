@@ -19,6 +19,7 @@ from tapecheck.autograd.graph import (
 )
 
 MOST_FACTS = 2000
+SETUP = frozenset({"init", "load_state_dict"})  # writes that are never recorded
 
 
 class Tape:
@@ -37,6 +38,7 @@ class Tape:
         self._on_failure = on_failure
         self.facts: list[Fact] = []
         self.passes: list[Pass] = []
+        self.hazards: list[Moment] = []  # operations that fail on some tensors
         self.detachings: list[Moment] = []  # of tensors that had a graph
         self.grad_enabled = True
         self.mode_set_at: Moment = None
@@ -58,6 +60,9 @@ class Tape:
             self._on_failure(fact)
         if len(self.facts) < MOST_FACTS:
             self.facts.append(fact)
+
+    def note_hazard(self) -> None:
+        self.hazards.append(self.now())
 
     def tensor(self, counter: Counter | None = None) -> Tensor:
         tensor = self._tensor_type(counter)
@@ -185,12 +190,15 @@ class Tape:
         return cut
 
     def detach_in_place(self, tensor: Tensor) -> None:
+        self.note_hazard()
         if tensor.base is not None:
             self.report(ViewWrite(self.now(), "detach_", tensor.view_kind, tensor.viewed_at))
         tensor.cut = self._detaching(tensor, "detach")
         tensor.node, tensor.requires_grad, tensor.base = None, False, None
 
     def set_requires_grad(self, tensor: Tensor, wanted: bool, is_assignment: bool) -> None:
+        if not tensor.is_parameter or self.passes:
+            self.note_hazard()
         node = self.edge(tensor) if tensor.base else tensor.node
         if node is not None and node.real and node.leaf is None:
             if wanted and not is_assignment:
@@ -224,6 +232,9 @@ class Tape:
             created, target.inference_at = target.inference_at, None
             self.report(InferenceUse(self.now(), "written", *created))
         write = Write(operation, self.now(), assumption, base is not None, node)
+        is_setup = not self.passes and (target.counter.memory is not None or operation in SETUP)
+        if not is_setup:
+            self.hazards.append(write.moment)
         if allowed:
             self.bump(target, write)
         if node is None or not allowed:

@@ -31,7 +31,7 @@ class Survey(NamedTuple):
     latch: Path  # the attribute that the condition reads and its first arm changes
 
 
-class Visit:
+class Branch:
     """What a run knows of one `if`."""
 
     def __init__(self, vm: Machine, node: ast.If | ast.IfExp) -> None:
@@ -169,7 +169,7 @@ def _ends_the_round(vm: Machine, node: ast.AST) -> bool:
 
 
 def _is_constructing(vm: Machine) -> bool:
-    return not vm.active or any(getattr(node, "name", "") == "__init__" for node in vm.active)
+    return not vm.active or any(getattr(f.node, "name", "") == "__init__" for f in vm.active)
 
 
 def _is_program(vm: Machine, callee: Value) -> bool:

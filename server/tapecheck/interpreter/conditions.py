@@ -16,20 +16,20 @@ COMPARISONS[ast.GtE] = "ge"
 
 
 def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
-    branch, chooser = make_tuple(Site, (vm.frame.namespace.module, node)), vm.chooser
-    if (visit := vm.visits.get(branch)) is None:
-        visit = vm.visits[branch] = branches.Visit(vm, node)
-    arms, matters = visit.arms, visit.matters
+    site, chooser = make_tuple(Site, (vm.frame.namespace.module, node)), vm.chooser
+    if (branch := vm.branches.get(site)) is None:
+        branch = vm.branches[site] = branches.Branch(vm, node)
+    arms, matters = branch.arms, branch.matters
     if arms.leaves_loop is not None and vm.loop is not None and vm.loop.last_round:
         return test(vm, node.test, arms.leaves_loop, matters=False, chase=False)
     latch = branches.latch(vm, node, arms) if arms.latch else None
     wanted = arms.wanted and latch not in vm.closed_latches
-    outer, chooser.branch = chooser.branch, branch
+    outer, chooser.branch = chooser.branch, site
     taken = test(vm, node.test, wanted, matters, matters and node not in vm.idle_branches)
     chooser.branch = outer
-    visit.taken.add(taken)
+    branch.taken.add(taken)
     if node.test in chooser.guesses and isinstance(node, ast.If):
-        chooser.skipping.setdefault(branch.at(node.test), node.orelse if taken else node.body)
+        chooser.skipping.setdefault(site.at(node.test), node.orelse if taken else node.body)
     if taken and latch is not None:
         vm.closed_latches.add(latch)
     return taken

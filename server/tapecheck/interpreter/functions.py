@@ -81,12 +81,12 @@ class Function(Object):
     def call(self, call: Call) -> Value:
         vm, node, is_generator = call.vm, self.node, self.signature.is_generator
         # A generator is not active between its items, so only the calls that led here show it.
-        repeats = vm.frame.stack.count(vm.site) if is_generator else vm.active.count(node)
+        repeats = vm.frame.stack.count(vm.site) if is_generator else vm.active.count(self)
         if len(vm.active) >= limits.CALL_DEPTH or repeats >= limits.CALL_DEPTH:
             vm.cut_short.setdefault(f"calls nested {limits.CALL_DEPTH} deep", vm.site)
             return Unknown()
         if repeats and not may_recurse(self, call, repeats):
-            return Unknown()
+            return vm.host.call_unknown(Unknown(), call)
         caller = vm.frame
         stack = caller.stack if self.namespace.hidden else (*caller.stack, vm.site)
         frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
@@ -96,7 +96,7 @@ class Function(Object):
         position = vm.node, vm.module, vm.actor
         vm.frame = frame
         vm.actor = vm.actor if frame.hidden else None
-        vm.active.append(node)
+        vm.active.append(self)
         try:
             if isinstance(node, ast.Lambda):
                 return vm.evaluate(node.body)

@@ -2,7 +2,9 @@
 
 STEPS = 200_000
 CALL_DEPTH = 40
-RECURSION_STEPS = 10_000  # for a function that calls itself with an unknown argument
+RECURSION_DEPTH = 8  # of a function that calls itself, unless we see what it descends through
+BLIND_RECURSION_DEPTH = 2  # likewise, with an unknown argument and nothing else that changes
+RECURSION_STEPS = 10_000  # within which it may go past these, on other objects or containers
 INTEGER_BITS = 256
 CONTAINER_ITEMS = 1024
 STRING_LENGTH = 4096

@@ -17,7 +17,7 @@ from tapecheck.interpreter.values import MISSING, Call, Object, Raised, Unknown,
 from tapecheck.source.module import Module, Site
 
 if TYPE_CHECKING:
-    from tapecheck.interpreter.branches import Visit
+    from tapecheck.interpreter.branches import Branch
     from tapecheck.interpreter.functions import Function
     from tapecheck.interpreter.loops import Loop, Round
     from tapecheck.interpreter.modules import Importer, Namespace
@@ -127,7 +127,7 @@ Handlers = Mapping[type, Callable[["Machine", Any], Any]]
 class Machine:
     # Past thirty attributes, Python looks each one up in a dict unless they are slots.
     __slots__ = """frame host importer expressions statements chooser cancelled observer module node
-        actor discarded rounds loop active called catching visits has_left_items_out
+        actor discarded rounds loop active called catching branches has_left_items_out
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked cut_short
         import_depth faults steps _next_poll _library fetches instances effects growth milestones
         updates""".split()  # noqa: SIM905
@@ -155,10 +155,10 @@ class Machine:
         self.discarded: ast.AST | None = None  # the latest expression that stood as a statement
         self.rounds: tuple[Round, ...] = ()
         self.loop: Loop | None = None
-        self.active: list[ast.AST] = []  # the functions that are running
+        self.active: list[Function] = []  # those that are running
         self.called: set[Site] = set()
         self.catching: list[frozenset[str]] = []  # exception names, for each open `try`
-        self.visits: dict[Site, Visit] = {}  # to each `if`
+        self.branches: dict[Site, Branch] = {}  # those that the run has come to
         self.has_left_items_out = False  # a loop that fills a container was cut short
         self.moving_guards: dict[Site | None, set[object]] = {}  # those that each loop changes
         self.guard_outcomes: set[tuple[object, bool]] = set()

@@ -5,13 +5,11 @@ Recursion ends by itself only if it descends through something that we can see.
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tapecheck.interpreter import limits
-from tapecheck.interpreter.containers import Container, List, same
-from tapecheck.interpreter.dictionaries import Dict
+from tapecheck.interpreter.containers import Container, same
 from tapecheck.interpreter.values import Call, Unknown, Value
 
 if TYPE_CHECKING:
@@ -22,22 +20,26 @@ if TYPE_CHECKING:
 def may_recurse(function: Function, call: Call, repeats: int) -> bool:
     """`repeats` counts the calls of this function that have not returned."""
     vm, values = call.vm, call.values
-    earlier = list(_calls_of(function.node, vm.frame))
-    has_unknown = any(isinstance(value, Unknown) for value in values)
-    if has_unknown and earlier and vm.steps - earlier[-1].started > limits.RECURSION_STEPS:
-        return False
+    earlier = list(_calls_of(function, vm.frame))
     before = _by_name(function, earlier[0].call) if earlier and earlier[0].call else {}
-    if any(_descends(value, before.get(name)) for name, value in _by_name(function, call).items()):
-        return True
-    if repeats >= limits.CALL_DEPTH // 5 or (values and isinstance(values[0], Unknown)):
+    changed = [v for name, v in _by_name(function, call).items() if not same(v, before.get(name))]
+    has_unknown = any(isinstance(value, Unknown) for value in values)
+    is_cheap = len(earlier) < 2 or vm.steps - earlier[-2].started < limits.RECURSION_STEPS
+    began = earlier[-1].started if earlier else 0
+    if is_cheap and any(getattr(value, "born", began) < began for value in changed):
+        return True  # it walks objects that were there when it began, such as a model's layers
+    if any(isinstance(value, (tuple, Container)) for value in changed):
+        # Beside an unknown, a new container may only be collecting what the descent finds.
+        return not has_unknown or (is_cheap and repeats < limits.RECURSION_DEPTH)
+    if values and isinstance(values[0], Unknown):
         return False
-    return repeats < 2 or not has_unknown
+    return repeats < (limits.BLIND_RECURSION_DEPTH if has_unknown else limits.RECURSION_DEPTH)
 
 
-def _calls_of(node: ast.AST, frame: Frame | None) -> Iterator[Frame]:
+def _calls_of(function: Function, frame: Frame | None) -> Iterator[Frame]:
     """The innermost first."""
     while frame is not None:
-        if frame.call is not None and frame.function is not None and frame.function.node is node:
+        if frame.function is function and frame.call is not None:
             yield frame
         frame = frame.caller
 
@@ -45,20 +47,3 @@ def _calls_of(node: ast.AST, frame: Frame | None) -> Iterator[Frame]:
 def _by_name(function: Function, call: Call) -> dict[object, Value]:
     names = [*function.positional, *range(len(call.args))]
     return dict([*zip(names, call.args, strict=False), *call.keywords.items()])
-
-
-def _descends(new: Value, old: Value) -> bool:
-    """An accumulator does not: it is handed on as it is, or with more at one end."""
-    if not isinstance(new, (tuple, Container)):
-        return False
-    if type(new) is not type(old):
-        return True
-    now, before = _items(new), _items(old)
-    ends = (now[: len(before)], now[len(now) - len(before) :])
-    return len(now) < len(before) or not any(all(map(same, before, end)) for end in ends)
-
-
-def _items(container: Value) -> list[Value]:
-    if isinstance(container, Dict):
-        return list(container.entries.values())
-    return container.items if isinstance(container, List) else list(container)

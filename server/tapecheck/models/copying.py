@@ -59,6 +59,8 @@ def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
 def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
     tape = runtime(vm).tape
     node = tape.history(tensor)
+    if not tensor.is_parameter:
+        tape.note_hazard()
     if node is not None and node.real and not node.assumption and not tensor.maybe_leaf:
         tape.report(NotALeaf(tape.now(), "deepcopy", node))
     result = tape.tensor() if node is None else tape.unseen_tensor()

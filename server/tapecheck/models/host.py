@@ -82,8 +82,10 @@ def _converting_to_array(takes_a_tensor: bool) -> Model:
         data = call.get(0)
         if takes_a_tensor or isinstance(data, (List, tuple)):
             for part in parts(data):
-                if isinstance(part, tensors.TensorValue) and part.needs_grad:
-                    return tensors.method("numpy")(Call(call.vm, [part], {}))
+                if isinstance(part, tensors.TensorValue):
+                    runtime(call.vm).tape.note_hazard()
+                    if part.needs_grad:
+                        return tensors.method("numpy")(Call(call.vm, [part], {}))
         return plain(cut_in(call.vm, data, "item"))
 
     return model

@@ -23,6 +23,7 @@ def _adopt(call: Call) -> Value:
     listed = List([given]) if isinstance(given, Tensor) else collect(vm, given)
     listed.items = [i[1] if isinstance(i, tuple) and len(i) == 2 else i for i in listed.items]
     tensors = [item for item in listed.items if isinstance(item, Tensor)]
+    state.tape.note_hazard()
     for tensor in tensors:
         node = state.tape.history(tensor)
         if (

@@ -180,6 +180,7 @@ def _dtype(vm: Machine, tensor: TensorValue) -> Value:
 
 def _numpy(call: Call) -> Value:
     tensor, tape = call.args[0], runtime(call.vm).tape
+    tape.note_hazard()
     if tensor.needs_grad and tape.recording and call.keywords.get("force", False) is False:
         fact = GraphInTheWay(tape.now(), "numpy", origin_of(tensor))
         fact.assumptions = assumptions_behind(tensor)

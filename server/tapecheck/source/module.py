@@ -30,7 +30,8 @@ class Module:
     source: SourceText
     tree: ast.Module
     problems: tuple[ParseProblem, ...] = ()
-    # What other layers derive from this syntax, kept for as long as it lives.
+    # What other layers derive from this syntax, kept for as long as it lives. A bare node is a
+    # key only for the one part of the interpreter that runs nodes of its type.
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
     _parents: dict[ast.AST, ast.AST] = field(default_factory=dict, repr=False)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import final
 
 from tapecheck.interpreter.containers import List, collect, sequence_item
-from tapecheck.interpreter.machine import Machine, Scope
+from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import MISSING, Object, Unknown, Value
 from tapecheck.source.module import Site
 
@@ -22,15 +22,14 @@ class Deferred:
 
 
 def look_up(vm: Machine, node: ast.Name) -> Value:
-    name = node.id
-    scope: Scope | None = vm.frame.scope
-    while scope is not None:
-        if name in scope.names:
-            if type(value := scope.names[name]) is Deferred:
-                value = scope.names[name] = value.force(vm)
-            return value
+    name, scope = node.id, vm.frame.scope
+    while name not in (names := scope.names):
+        if scope.parent is None:
+            return vm.frame.namespace.look_up_unbound(vm, name)
         scope = scope.parent
-    return vm.frame.namespace.look_up_unbound(vm, name)
+    if type(value := names[name]) is Deferred:
+        value = names[name] = value.force(vm)
+    return value
 
 
 def bind_name(vm: Machine, name: str, value: Value) -> None:

@@ -19,6 +19,7 @@ ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
     "floordiv": operator.floordiv,
     "mod": operator.mod,
 }
+FOLDED = ARITHMETIC | {f"r{name}": operation for name, operation in ARITHMETIC.items()}
 ORDERINGS: dict[str, Callable[[Value, Value], Value]] = {"lt": operator.lt, "gt": operator.gt}
 DISJOINT_CLASSES = frozenset(
     {"torch.Tensor", *(f"builtins.{name}" for name in ("list", "tuple", "dict", "str", "float"))}
@@ -167,13 +168,12 @@ def resolve(value: Value, depth: int = FORMULA_DEPTH) -> Value:
         return value
     if value.value is not MISSING:
         return value.value
-    if depth and len(formula := value.formula) == 3:
-        reflected = formula[0] not in ARITHMETIC
-        if operation := ARITHMETIC.get(formula[0][1:] if reflected else formula[0]):
-            left, right = resolve(formula[1], depth - 1), resolve(formula[2], depth - 1)
-            left, right = (right, left) if reflected else (left, right)
-            if isinstance(left, int) and isinstance(right, int) and right:
-                return operation(left, right)
+    if depth and len(formula := value.formula) == 3 and formula[0] in FOLDED:
+        if isinstance(first := resolve(formula[1], depth - 1), int):
+            second, is_reflected = resolve(formula[2], depth - 1), formula[0] not in ARITHMETIC
+            left, right = (second, first) if is_reflected else (first, second)
+            if isinstance(second, int) and right:
+                return FOLDED[formula[0]](left, right)
     return value
 
 

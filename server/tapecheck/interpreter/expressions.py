@@ -42,18 +42,63 @@ UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 def _constant(vm: Machine, node: ast.Constant) -> Value:
     value = node.value
+    if type(value) is str:
+        return value if len(value) <= limits.STRING_LENGTH else Unknown()
     if type(value) is int:
         return value if value.bit_length() <= limits.INTEGER_BITS else Unknown()
-    return bounded(value) if type(value) is str or type(value) is bytes else value
+    return bounded(value) if type(value) is bytes else value
+
+
+# Names, attributes and calls are most of all that a run evaluates. So the next two handlers spell
+# out `vm.evaluate` and `vm.at`, where a call would cost more than the work.
 
 
 def _attribute(vm: Machine, node: ast.Attribute) -> Value:
-    owner = vm.evaluate(node.value)
-    vm.at(node)
-    if isinstance(owner, Object):  # as `vm.attribute` does, without one more call
+    vm.steps += 1
+    part = node.value
+    owner = vm.expressions[type(part)](vm, part)
+    if not (frame := vm.frame).hidden:
+        vm.node, vm.module = node, frame.module
+    if isinstance(owner, Object):
         found = owner.attribute(vm, node.attr)
         return vm.fail("AttributeError") if found is MISSING else found
     return vm.attribute(owner, node.attr)
+
+
+def _call(vm: Machine, node: ast.Call) -> Value:
+    vm.steps += 1
+    handlers, part = vm.expressions, node.func
+    callee = handlers[type(part)](vm, part)
+    args: list[Value] = []
+    keywords: dict[str, Value] = {}
+    for part in node.args:
+        if (kind := type(part)) is not ast.Starred:
+            vm.steps += 1
+            args.append(handlers[kind](vm, part))
+        elif _spread(vm, part, args).absent != 0:
+            keywords[UNSEEN_ARGUMENTS] = None
+    for keyword in node.keywords:
+        if keyword.arg is None:
+            _spread_keywords(vm.evaluate(keyword.value), keywords)
+        else:
+            keywords[keyword.arg] = vm.evaluate(keyword.value)
+    if not (frame := vm.frame).hidden:
+        vm.node, vm.module = node, frame.module
+    return (callee if isinstance(callee, Object) else Unknown()).call(Call(vm, args, keywords))
+
+
+def _spread(vm: Machine, starred: Any, args: list[Value]) -> List:
+    spread = collect(vm, vm.evaluate(starred.value))
+    args += spread.items
+    return spread
+
+
+def _spread_keywords(value: Value, keywords: dict[str, Value]) -> None:
+    mapping = getattr(value, "contents", value)
+    if isinstance(mapping, Dict):
+        keywords.update((k, v) for k, v in mapping.entries.items() if isinstance(k, str))
+    if not isinstance(mapping, Dict) or mapping.absent != 0:
+        keywords[UNSEEN_ARGUMENTS] = value if isinstance(value, Unknown) else None
 
 
 def _subscript(vm: Machine, node: ast.Subscript) -> Value:
@@ -65,32 +110,6 @@ def _subscript(vm: Machine, node: ast.Subscript) -> Value:
 def _slice(vm: Machine, node: ast.Slice) -> Value:
     bounds = (node.lower, node.upper, node.step)
     return slice(*[resolve(vm.evaluate(bound)) if bound else None for bound in bounds])
-
-
-def _call(vm: Machine, node: ast.Call) -> Value:
-    callee = vm.evaluate(node.func)
-    args: list[Value] = []
-    keywords: dict[str, Value] = {}
-    for argument in node.args:
-        if type(argument) is ast.Starred:
-            spread = collect(vm, vm.evaluate(argument.value))
-            args += spread.items
-            if spread.absent != 0:
-                keywords[UNSEEN_ARGUMENTS] = None
-        else:
-            args.append(vm.evaluate(argument))
-    for keyword in node.keywords:
-        value = vm.evaluate(keyword.value)
-        if keyword.arg is not None:
-            keywords[keyword.arg] = value
-            continue
-        mapping = getattr(value, "contents", value)
-        if isinstance(mapping, Dict):
-            keywords.update((k, v) for k, v in mapping.entries.items() if isinstance(k, str))
-        if not isinstance(mapping, Dict) or mapping.absent != 0:
-            keywords[UNSEEN_ARGUMENTS] = value if isinstance(value, Unknown) else None
-    vm.at(node)
-    return (callee if isinstance(callee, Object) else Unknown()).call(Call(vm, args, keywords))
 
 
 def _binary(vm: Machine, node: ast.BinOp) -> Value:

@@ -92,6 +92,7 @@ class Frame:
         "caller",
         "function",
         "hidden",
+        "module",
         "namespace",
         "receiver",
         "result",
@@ -110,6 +111,7 @@ class Frame:
     ) -> None:
         """`call` is that of `function`. A comprehension's frame has none."""
         self.namespace = namespace
+        self.module = namespace.module
         self.hidden = namespace.hidden  # in a library's model, which users never see
         self.scope = scope
         self.stack = stack
@@ -208,7 +210,7 @@ class Machine:
         frame = self.frame
         if not frame.hidden:
             self.node = node
-            self.module = frame.namespace.module
+            self.module = frame.module
 
     @property
     def site(self) -> Site:

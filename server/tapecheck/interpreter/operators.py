@@ -36,7 +36,8 @@ WIDE_FORMAT = re.compile(r"%[^a-zA-Z%]*(\d{3}|\*)")
 
 def binary(vm: Machine, name: str, left: Value, right: Value, in_place: bool = False) -> Value:
     """`name` is that of the special method: "add" for `__add__`."""
-    left, right = resolve(left), resolve(right)
+    if type(left) is Unknown or type(right) is Unknown:
+        left, right = resolve(left), resolve(right)
     if isinstance(left, Object):
         if in_place and (result := left.operate(vm, f"__i{name}__", right)) is not MISSING:
             return result
@@ -103,7 +104,8 @@ def negate(value: Value) -> Value:
 
 def compare(vm: Machine, name: str, left: Value, right: Value, key: object = None) -> Value:
     """`key` names this comparison to the running loop, which will try to see it change."""
-    left, right = resolve(left), resolve(right)
+    if type(left) is Unknown or type(right) is Unknown:
+        left, right = resolve(left), resolve(right)
     function: Callable[[Value, Value], Value] = getattr(operator, name)
     if is_number(left) and is_number(right):
         note_guard(vm, key, function, left, right)

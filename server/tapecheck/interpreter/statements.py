@@ -37,7 +37,10 @@ def _expression(vm: Machine, node: ast.Expr) -> None:
 def _assign(vm: Machine, node: ast.Assign) -> None:
     value = vm.evaluate(node.value)
     for target in node.targets:
-        assign(vm, target, value)
+        if type(target) is ast.Name and vm.observer is None:
+            bind_name(vm, target.id, value)
+        else:
+            assign(vm, target, value)
 
 
 def _annotated(vm: Machine, node: ast.AnnAssign) -> None:

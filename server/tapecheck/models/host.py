@@ -174,8 +174,10 @@ class TorchHost:
 
     def looked_back(self, since: int) -> bool:
         recent = takewhile(lambda p: p.moment.time >= since, reversed(self.runtime.tape.passes))
-        graph = ancestry(root for backward in recent for root in backward.roots)
-        return any(n.real and n.leaf is None and n.moment.time < since for n in graph)
+        for node in ancestry(root for backward in recent for root in backward.roots):
+            if node.leaf is None and node.real and node.moment.time < since:
+                return True
+        return False
 
     def member(self, full_name: str) -> Value:
         package, _, name = full_name.rpartition(".")

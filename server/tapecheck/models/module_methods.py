@@ -30,6 +30,7 @@ from tapecheck.models.modules import (
     named_state,
     named_tensors,
     parameters_of,
+    state_of,
     weights_of,
 )
 from tapecheck.models.runtime import known_tensor, runtime
@@ -191,7 +192,7 @@ def _load_state_dict(call: Call) -> Value:
     tape = runtime(call.vm).tape
     call.vm.effects += 1
     if call.get(2, "strict", True) is True and "assign" not in call.keywords:
-        for _, tensor in named_state(call.vm, call.args[0]):
+        for tensor in state_of(call.vm, call.args[0]):
             tape.write(tensor, "load_state_dict", None)
     return Unknown()
 
@@ -199,7 +200,7 @@ def _load_state_dict(call: Call) -> Value:
 def _converting(target: Callable[[Call], tuple[Value, Value]]) -> Model:
     def model(call: Call) -> Value:
         dtype, device = target(call)
-        for _, tensor in named_state(call.vm, call.args[0]):
+        for tensor in state_of(call.vm, call.args[0]):
             tensor.dtype = tensor.dtype if dtype is MISSING else dtype
             tensor.device = tensor.device if device is MISSING else device
         return call.args[0]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import compress
+
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.classes import AttributeDict, Class, Instance
 from tapecheck.interpreter.containers import List
@@ -73,16 +75,14 @@ class ModuleValue(Instance):
         return found
 
     def children(self) -> Named:
-        lists_all = "_members" in self.attributes
+        if "_members" in self.attributes:
+            return [pair for pair in self.members() if type(pair[1]) in POSSIBLE_MODULES]
+        could_be = map(POSSIBLE_MODULES.__contains__, map(type, self.attributes.values()))
         return [
             (name, value)
-            for name, value in (self.members() if lists_all else self.attributes.items())
-            if type(value) is ModuleValue
-            or (type(value) is Unknown and (lists_all or self._is_child(name, value)))
+            for name, value in compress(self.attributes.items(), could_be)
+            if type(value) is ModuleValue or name in self.registered or _has_weights(value)
         ]
-
-    def _is_child(self, name: Value, value: Unknown) -> bool:
-        return name in self.registered or bool(value.shadow and value.shadow.weights)
 
     def tree(self) -> Named:
         """Itself and its descendants, each once, with their dotted names."""
@@ -95,6 +95,13 @@ class ModuleValue(Instance):
                 if isinstance(module, ModuleValue) and (children := module.children()):
                     pending += [(_join(name, n), c) for n, c in reversed(children)]
         return [(name, module) for module, name in found.items()]
+
+
+POSSIBLE_MODULES = frozenset({ModuleValue, Unknown})
+
+
+def _has_weights(value: Unknown) -> bool:
+    return value.shadow is not None and value.shadow.weights is not None
 
 
 class _Registered(Dict):
@@ -143,33 +150,44 @@ def weights_of(vm: Machine, unknown: Unknown) -> Tensor:
 
 def named_tensors(vm: Machine, module: Value, buffers: bool = False, recurse: bool = True) -> Named:
     tree = module.tree() if recurse and isinstance(module, ModuleValue) else [("", module)]
-    return _named_tensors(vm, tree, buffers)
+    return _with_names(_tensors(vm, tree, buffers))
 
 
 def named_state(vm: Machine, module: ModuleValue) -> Named:
     """Its parameters, and then its buffers."""
     tree = module.tree()
-    return _named_tensors(vm, tree, buffers=False) + _named_tensors(vm, tree, buffers=True)
+    return _with_names(_tensors(vm, tree, buffers=False) | _tensors(vm, tree, buffers=True))
 
 
-def _named_tensors(vm: Machine, tree: Named, buffers: bool) -> Named:
-    found: dict[Value, Value] = {}
+def state_of(vm: Machine, module: ModuleValue) -> list[Tensor]:
+    tree = module.tree()
+    return [*_tensors(vm, tree, buffers=False), *_tensors(vm, tree, buffers=True)]
+
+
+def parameters_of(vm: Machine, module: Value) -> list[Tensor]:
+    tree = module.tree() if isinstance(module, ModuleValue) else [("", module)]
+    return list(_tensors(vm, tree, buffers=False))
+
+
+def _with_names(tensors: dict[Tensor, tuple[Value, Value]]) -> Named:
+    return [(_join(*name), tensor) for tensor, name in tensors.items()]
+
+
+def _tensors(vm: Machine, tree: Named, buffers: bool) -> dict[Tensor, tuple[Value, Value]]:
+    """Each with its owner's name and its own."""
+    found: dict[Tensor, tuple[Value, Value]] = {}
     vm.steps += len(tree) // 4
     for prefix, owner in tree:
-        if isinstance(owner, Unknown):
-            if not buffers and owner.shadow and owner.shadow.weights:
-                found.setdefault(owner.shadow.weights, Unknown())
+        if type(owner) is Unknown:
+            if not buffers and _has_weights(owner):
+                found.setdefault(owner.shadow.weights, (prefix, None))
         elif owner.buffers or not buffers:
             for name, value in owner.members():
                 if isinstance(value, Tensor) and (
                     name in owner.buffers if buffers else value.is_parameter
                 ):
-                    found.setdefault(value, _join(prefix, name))
-    return [(name, tensor) for tensor, name in found.items()]
-
-
-def parameters_of(vm: Machine, module: Value) -> list[Tensor]:
-    return [tensor for _, tensor in named_tensors(vm, module)]
+                    found.setdefault(value, (prefix, name))
+    return found
 
 
 def doubt_freezing(vm: Machine, module: Value, only_frozen: bool) -> None:

@@ -33,6 +33,27 @@ def test_flips_that_leave_the_tape_alone_share_one_run(tmp_path):
     assert project.replace("train.py", "    cut()\n", "    cut()  # truncate\n") == 0
 
 
+def test_a_flip_that_cannot_change_its_branch_gets_no_run(tmp_path):
+    text = f"{HELPERS}gpus = 1\nif os.getenv('PATH') and gpus > 1:\n    w += 1\n"
+    project = Project(tmp_path, {"train.py": text})
+    assert (project.first_runs, project.findings) == (1, [])
+
+
+def test_a_flip_that_can_change_its_branch_in_a_later_round():
+    check("""
+        import os, torch
+        w = torch.ones(2, requires_grad=True)
+        warms_up = os.getenv("UNSET")
+        for step in range(50):
+            y = w.exp()
+            if warms_up and step > 20:
+                y = y.clone()
+            if step > 20:
+                y += 1  # warning: saved-tensor-modified
+            y.sum().backward()
+    """)
+
+
 def test_an_edit_that_makes_one_of_them_matter(tmp_path):
     project = Project(tmp_path, {"train.py": TRAINING})
     project.replace("train.py", "    cut()\n", "    if os.getenv('CUT'):\n        cut()\n")

@@ -73,7 +73,7 @@ def alternatives_of(run: Run) -> Alternatives:
         wanted = set(chosen)
         return {flip for flip in branches if branches[flip] & wanted}
 
-    training = changing(b for b, text in texts.items() if cues.DIFFERENTIATES.search(text))
+    training = changing(b for b, text in texts.items() if cues.differentiates(text))
     writing = changing(b for b, text in texts.items() if cues.WRITES.search(text))
     ranked = sorted(branches, key=lambda flip: (flip not in training, flip not in writing))
     tape = run.state.tape

@@ -5,7 +5,7 @@ Where they can, alternatives begin with a literal, which lets `re` skip ahead.
 
 import re
 
-DIFFERENTIATES = re.compile(
+_DIFFERENTIATES = re.compile(
     r"""\.(manual_)?backward\b | backward\((?<!\wbackward\()(?<!def[ ]backward\()
     | grad\((?<!\wgrad\() | training_step | compute_loss""",
     re.VERBOSE,
@@ -29,6 +29,12 @@ MENTIONS_TORCH = re.compile(
 STARTS_TRAINING = re.compile(r"backward\(|grad\((?<!\wgrad\()|\.fit\(")
 _TOP_LEVEL_ACTION = re.compile(r"\n(for |while |[\w.]++\()")
 _CALLED_NAME_REVERSED = re.compile(r"\(\s*+(\w++)")
+
+
+def differentiates(text: str) -> bool:
+    """Most texts have none of the words, which `in` tells far sooner."""
+    has_word = "backward" in text or "grad(" in text or "_step" in text or "compute_loss" in text
+    return has_word and _DIFFERENTIATES.search(text) is not None
 
 
 def is_script(text: str) -> bool:

@@ -34,7 +34,7 @@ class Definition:
 
     @cached_property
     def differentiates(self) -> bool:
-        return cues.DIFFERENTIATES.search(self.text) is not None
+        return cues.differentiates(self.text)
 
 
 @per_module

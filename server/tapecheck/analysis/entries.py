@@ -43,7 +43,7 @@ def only_defines(module: Module) -> bool:
         "torch." in text
         or cues.is_script(text)
         or cues.WRITES.search(text)
-        or cues.DIFFERENTIATES.search(text)
+        or cues.differentiates(text)
         or not names.isdisjoint(cues.called_names(text))
         for text in map(module.text_of, rest)
     )
@@ -106,7 +106,7 @@ def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
         instance = owner.call(Call(vm, [], {UNSEEN_ARGUMENTS: None}))
         if not isinstance(instance, Instance):
             return
-        if name[1] not in HOOKS and not cues.DIFFERENTIATES.search(vm.module.source.text):
+        if name[1] not in HOOKS and not cues.differentiates(vm.module.source.text):
             vm.chooser.alternatives.clear()  # how it is built is explored once, from the hook
         instance.is_open = True  # its callers may set more
         if assumed_training.run_by_framework(vm, instance, name[1]):

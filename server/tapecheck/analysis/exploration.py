@@ -74,9 +74,9 @@ class Explorer:
         """The outcomes of the file's script, of its callers, and of what those leave unreached."""
         visit = _Visit(self, search_paths, depth, cancelled)
         text = module.source.text
-        trains = cues.DIFFERENTIATES.search(text) or cues.is_script(text)
+        trains = cues.differentiates(text) or cues.is_script(text)
         if not entries.only_defines(module):
-            yield from visit.entry(Entry(module.path), trains=bool(trains))
+            yield from visit.entry(Entry(module.path), trains=trains)
         differentiating = visit.differentiating(module)
         defines = any(isinstance(n, (ast.FunctionDef, ast.ClassDef)) for n in module.tree.body)
         if defines and module.source.cells is None and cues.MENTIONS_TORCH.search(text):

@@ -11,7 +11,6 @@ from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact, Failure
 from tapecheck.autograd.graph import Node
 from tapecheck.autograd.tape import MOST_FACTS
-from tapecheck.checks.dispatch import RULE_OF_FACT
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, quote, scope_of
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.rerun_cell import diagnose_cells
@@ -51,7 +50,7 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
         if count == MOST_FINDINGS_A_RUN:
             run.vm.cut_short.setdefault(f"{MOST_FINDINGS_A_RUN} findings", fact.moment.site)
             break
-        if (diagnosis := RULE_OF_FACT[type(fact)](fact, evidence)) is not None:
+        if (diagnosis := _diagnose(fact, evidence)) is not None:
             diagnosis.related += _inside_custom_backward(fact, run)
             _qualify(diagnosis, fact, run)
             diagnosis.mentioned = evidence.mentioned
@@ -60,6 +59,12 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
         for diagnosis in diagnose_cells(evidence):
             diagnosis.mentioned = evidence.mentioned
             yield None, diagnosis
+
+
+def _diagnose(fact: Fact, evidence: Evidence) -> Diagnosis | None:
+    from tapecheck.checks.dispatch import RULE_OF_FACT  # a clean project never loads the rules
+
+    return RULE_OF_FACT[type(fact)](fact, evidence)
 
 
 def _is_certain_failure(fact: Fact) -> bool:

@@ -6,8 +6,9 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tapecheck.analysis import insight, outcomes, runs
+from tapecheck.analysis import outcomes, runs
 from tapecheck.analysis.exploration import Depth, Explorer
 from tapecheck.analysis.judging import diagnoses
 from tapecheck.analysis.outcomes import Witness
@@ -23,6 +24,9 @@ from tapecheck.checks.findings import Finding, Fix, Severity
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import SourceText
+
+if TYPE_CHECKING:
+    from tapecheck.analysis import insight  # `check` has no use for it, so it is loaded late
 
 __all__ = ["Cancelled", "Depth", "Workspace", "never"]
 
@@ -183,10 +187,14 @@ class Workspace:
     def describe(
         self, path: Path, offset: int, cancelled: Poll = never
     ) -> insight.Description | None:
+        from tapecheck.analysis import insight
+
         found = (insight.describe(run, path, offset) for run in self._first_runs(path, cancelled))
         return next(filter(None, found), None)
 
     def hints(self, path: Path, cancelled: Poll = never) -> list[insight.Hint]:
+        from tapecheck.analysis import insight
+
         hints = (
             hint for run in self._first_runs(path, cancelled) for hint in insight.hints(run, path)
         )
@@ -196,6 +204,8 @@ class Workspace:
         )
 
     def picture(self, finding: Finding, cancelled: Poll = never) -> insight.Picture:
+        from tapecheck.analysis import insight
+
         _, fact, _ = self._reproduce(self._programs, finding, cancelled) or (None, None, None)
         return insight.picture(finding, fact)
 

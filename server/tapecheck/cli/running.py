@@ -134,8 +134,8 @@ def _in_parallel(files: Sequence[Path], job: Job, workers: int) -> Iterator[list
 
 
 def _batches(files: Sequence[Path], size: int, depth: int = 0) -> Iterator[Sequence[Path]]:
-    """Whole trees where they fit, and else whole folders."""
-    if len(files) <= size:
+    """Whole trees where they nearly fit, and else whole folders."""
+    if len(files) <= size or (len(files) <= 2 * size and files[0].parent != files[-1].parent):
         yield files
         return
     by_folder: dict[tuple[str, ...], list[Path]] = {}

@@ -47,6 +47,7 @@ class Chooser:
         self.branch: Site | None = None  # the `if` that it belongs to
         self.is_worth_flipping = False
         self.alternatives: dict[Flip, set[Site]] = {}  # with the branches that each would change
+        self.suggested: list[tuple[Flip, Site] | None] = []  # in order; None for a repeat
         self.guesses: set[ast.AST] = set()  # conditions answered without a declared default
         self.has_guessed = False  # at a branch that matters
         self.doubts_defaults = False  # a configuration that we cannot see may have replaced them
@@ -140,7 +141,17 @@ class Chooser:
 
     def suggest(self, flip: Flip) -> None:
         if self.asking is not None and self.is_worth_flipping:
-            self.alternatives.setdefault(flip, set()).add(self.branch or self.asking)
+            branch, known = self.branch or self.asking, self.alternatives.setdefault(flip, set())
+            self.suggested.append(None if branch in known else (flip, branch))
+            known.add(branch)
+
+    def withdraw(self, since: int) -> None:
+        """The present branch would go the same way after the flips suggested from then on."""
+        for flip, branch in filter(None, self.suggested[since:]):
+            if branch == self.branch and flip in self.alternatives:
+                self.alternatives[flip].discard(branch)
+                if not self.alternatives[flip]:
+                    del self.alternatives[flip]
 
     def suggest_nonzero(self, option: ZeroOption, use: Site) -> None:
         self.alternatives.setdefault(Flip(None, option.flag, SMALL_WEIGHT), set()).add(use)

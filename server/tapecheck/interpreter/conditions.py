@@ -42,11 +42,7 @@ def test(
     if type(node) is ast.UnaryOp and isinstance(node.op, ast.Not):
         return not test(vm, node.operand, not wanted, matters, chase)
     if type(node) is ast.BoolOp:
-        stops_at = isinstance(node.op, ast.Or)
-        for part in node.values:
-            if test(vm, part, wanted, matters, chase) == stops_at:
-                return stops_at
-        return not stops_at
+        return _test_each(vm, node, wanted, matters, chase)
     outer, vm.in_branch = vm.in_branch, True
     try:
         answer = _test_atom(vm, node, wanted, matters, chase)
@@ -55,6 +51,18 @@ def test(
     if node in vm.chooser.guesses or vm.chooser.flipped:
         vm.chooser.note_outcome(node, answer)
     return answer
+
+
+def _test_each(vm: Machine, node: ast.BoolOp, wanted: bool, matters: bool, chase: bool) -> bool:
+    stops_at, suggested = isinstance(node.op, ast.Or), vm.chooser.suggested
+    first = len(suggested)
+    for part in node.values:
+        before = len(suggested)
+        if test(vm, part, wanted, matters, chase) == stops_at:
+            if first < before == len(suggested) and ast.Call not in map(type, ast.walk(part)):
+                vm.chooser.withdraw(first)  # as in `if x.is_cuda and gpus > 1`, with one GPU
+            return stops_at
+    return not stops_at
 
 
 def _test_atom(vm: Machine, node: ast.expr, wanted: bool, matters: bool, chase: bool) -> bool:

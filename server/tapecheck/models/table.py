@@ -4,7 +4,6 @@ The table is `rules/operators.json`; `docs/operators.md` describes it.
 """
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -130,7 +129,8 @@ def _entry(name: str) -> Any:
 def _unparsed_entries() -> Mapping[str, str]:
     """The table has one entry a line, so a program pays only for parsing those that it uses."""
     text = (resources.files("tapecheck_rules") / "operators.json").read_text(encoding="utf-8")
-    return dict(re.findall(r'\n"([^"]+)":([\[{].*[\]}])', text))
+    lines = (line.removesuffix(",").partition(":") for line in text.split("\n"))
+    return {name.strip('"'): entry for name, _, entry in lines if entry.endswith(("]", "}"))}
 
 
 @dataclass(frozen=True)

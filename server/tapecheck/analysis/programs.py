@@ -11,7 +11,7 @@ from tapecheck.analysis.definitions import Key
 from tapecheck.analysis.fingerprints import SCRIPT, fingerprints
 from tapecheck.interpreter.modules import EVERYTHING
 from tapecheck.interpreter.values import MISSING
-from tapecheck.source.imports import ImportResolver
+from tapecheck.source.imports import ImportResolver, is_always_a_library
 from tapecheck.source.libraries import Libraries, site_paths
 from tapecheck.source.module import Module
 from tapecheck.source.parsing import parse
@@ -161,6 +161,8 @@ class Reader:
     def locate(
         self, name: str, level: int, importer: Path, also_in: tuple[Path, ...] = ()
     ) -> Path | None:
+        if is_always_a_library(name, level, importer):
+            return None
         found = self.ask(("locate", name, level, importer, also_in))
         return found if isinstance(found, Path) else None
 

@@ -190,7 +190,9 @@ class Tensor:
 
     @property
     def may_need_grad(self) -> bool:
-        return self.needs_grad or self.node is not None or bool(self.base and self.base.node)
+        if self.requires_grad or self.node is not None:
+            return True
+        return self.base is not None and (self.base.requires_grad or self.base.node is not None)
 
     @property
     def is_leaf(self) -> bool:

@@ -271,6 +271,8 @@ def as_tuple(items: List) -> Value:
 
 
 def same(first: Value, second: Value) -> bool:
+    if type(first) is str and type(second) is str:
+        return first == second
     return first is second or (is_constant(first) and is_constant(second) and first == second)
 
 

@@ -42,8 +42,7 @@ class ImportResolver:
         self, name: str, level: int, importer: Path, script: Path, search_paths: Sequence[Path]
     ) -> Path | None:
         """The file or namespace folder of a module. None for a library, or when there is none."""
-        top = name.partition(".")[0]
-        if not level and top in _ALWAYS_LIBRARIES and top not in importer.parts:
+        if is_always_a_library(name, level, importer):
             return None
         key = (name, level, str(importer), os.path.dirname(script), *search_paths)
         if key not in self._resolved:
@@ -143,6 +142,12 @@ class ImportResolver:
         if path not in self._files:
             self._files[path] = os.path.isfile(path) or self._is_open(Path(path))
         return self._files[path]
+
+
+def is_always_a_library(name: str, level: int, importer: Path) -> bool:
+    """Whatever the disk holds. Only a library's own files import it as their own code."""
+    top = name.partition(".")[0]
+    return not level and top in _ALWAYS_LIBRARIES and top not in importer.parts
 
 
 def _is_installed(path: Path) -> bool:

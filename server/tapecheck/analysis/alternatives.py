@@ -90,6 +90,7 @@ def alternatives_of(run: Run) -> Alternatives:
             or _writes_in_an_untaken_arm(run, branch)
         )
         found.quiet = {f: _taken(run, branches[f]) for f in ranked if f not in loud}
+    if len(found.quiet) >= FEWEST_IN_A_SWEEP:
         found.footprint = footprint_of(run)
     return found
 

@@ -191,7 +191,7 @@ def _is_credible(fact: Fact, run: Run) -> bool:
 def _has_skipped(run: Run, method: str) -> bool:
     """Whether a guessed condition guards a call of this method."""
     guesses = run.vm.chooser.guesses
-    modules = {site.module for site in run.vm.called} | {run.vm.frame.namespace.module}
+    modules = {site.module for site in run.vm.called} | {run.vm.frame.module}
     return any(
         isinstance(node, ast.If) and not guesses.isdisjoint(ast.walk(node.test))
         for module in modules

@@ -27,7 +27,7 @@ FEWEST_FILES_PER_WORKER = 4
 MAX_WORKERS = 32
 # Neighbours share a batch, and so their imports and their callers' runs. Small batches, the
 # largest first, keep every core busy.
-MAX_BATCH_FILES = 24
+MAX_BATCH_FILES = 24  # a whole tree may have twice as many
 _BATCHES_PER_WORKER = 4
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 

@@ -39,7 +39,7 @@ def bind_name(vm: Machine, name: str, value: Value) -> None:
 
 def assign(vm: Machine, target: ast.expr, value: Value) -> None:
     if vm.observer is not None and not vm.frame.hidden:
-        vm.observer.bound(Site(vm.frame.namespace.module, target), value)
+        vm.observer.bound(Site(vm.frame.module, target), value)
     if type(target) is ast.Name:
         bind_name(vm, target.id, value)
     elif type(target) is ast.Attribute:

@@ -45,7 +45,7 @@ _BY_TEXT: dict[int, Survey] = {}  # an edit leaves most branches as they were
 
 
 def _remembered_survey(vm: Machine, node: ast.If | ast.IfExp) -> Survey:
-    module = vm.frame.namespace.module
+    module = vm.frame.module
     if (known := module.derived.get(node)) is None:
         if len(_BY_TEXT) > REMEMBERED_SURVEYS:
             _BY_TEXT.clear()

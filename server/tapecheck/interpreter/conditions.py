@@ -16,7 +16,7 @@ COMPARISONS[ast.GtE] = "ge"
 
 
 def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
-    site, chooser = make_tuple(Site, (vm.frame.namespace.module, node)), vm.chooser
+    site, chooser = make_tuple(Site, (vm.frame.module, node)), vm.chooser
     if (branch := vm.branches.get(site)) is None:
         branch = vm.branches[site] = branches.Branch(vm, node)
     arms, matters = branch.arms, branch.matters
@@ -89,7 +89,7 @@ def _as_asked_before(vm: Machine, node: ast.expr, truth: bool | Unknown) -> Valu
         return truth
     if truth.formula[:1] not in ((), ("call",)) or vm.frame.hidden:
         return truth  # the chooser relates these itself
-    site, is_negated = Site(vm.frame.namespace.module, node), False
+    site, is_negated = Site(vm.frame.module, node), False
     words: tuple[object, ...] = (site.text,)
     if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in COMPARISONS:
         name = COMPARISONS[type(node.ops[0])]
@@ -111,7 +111,7 @@ def decide(vm: Machine, node: ast.expr, value: Value, wanted: bool, matters: boo
 
 def _ask_about(vm: Machine, node: ast.expr, matters: bool) -> None:
     frame = vm.frame
-    vm.chooser.asking = None if frame.hidden else make_tuple(Site, (frame.namespace.module, node))
+    vm.chooser.asking = None if frame.hidden else make_tuple(Site, (frame.module, node))
     vm.chooser.is_worth_flipping = matters
 
 

@@ -72,11 +72,14 @@ def _call(vm: Machine, node: ast.Call) -> Value:
     args: list[Value] = []
     keywords: dict[str, Value] = {}
     for part in node.args:
-        if (kind := type(part)) is not ast.Starred:
+        if type(part) is ast.Starred:
+            spread = collect(vm, vm.evaluate(part.value))
+            args += spread.items
+            if spread.absent != 0:
+                keywords[UNSEEN_ARGUMENTS] = None
+        else:
             vm.steps += 1
-            args.append(handlers[kind](vm, part))
-        elif _spread(vm, part, args).absent != 0:
-            keywords[UNSEEN_ARGUMENTS] = None
+            args.append(handlers[type(part)](vm, part))
     for keyword in node.keywords:
         if keyword.arg is None:
             _spread_keywords(vm.evaluate(keyword.value), keywords)
@@ -85,12 +88,6 @@ def _call(vm: Machine, node: ast.Call) -> Value:
     if not (frame := vm.frame).hidden:
         vm.node, vm.module = node, frame.module
     return (callee if isinstance(callee, Object) else Unknown()).call(Call(vm, args, keywords))
-
-
-def _spread(vm: Machine, starred: Any, args: list[Value]) -> List:
-    spread = collect(vm, vm.evaluate(starred.value))
-    args += spread.items
-    return spread
 
 
 def _spread_keywords(value: Value, keywords: dict[str, Value]) -> None:
@@ -191,9 +188,7 @@ def _named(vm: Machine, node: ast.NamedExpr) -> Value:
 
 
 def start_loop(vm: Machine, node: ast.AST, cursor: Cursor | None) -> Loop:
-    marker = Round(
-        vm.site if vm.frame.hidden else Site(vm.frame.namespace.module, node), vm.steps, 0
-    )
+    marker = Round(vm.site if vm.frame.hidden else Site(vm.frame.module, node), vm.steps, 0)
     return Loop(vm, cursor, marker)
 
 
@@ -287,7 +282,7 @@ def _observed(handler: Callable[[Machine, Any], Value]) -> Callable[[Machine, An
     def evaluate(vm: Machine, node: ast.expr) -> Value:
         value = handler(vm, node)
         if vm.observer is not None and not vm.frame.hidden:
-            vm.observer.evaluated(Site(vm.frame.namespace.module, node), value)
+            vm.observer.evaluated(Site(vm.frame.module, node), value)
         return value
 
     return evaluate

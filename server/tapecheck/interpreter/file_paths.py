@@ -34,7 +34,7 @@ class FilePath(Object):
 
 
 def _path(call: Call) -> Value:
-    is_known = len(call.args) == 1 and call.args[0] == str(call.vm.frame.namespace.module.path)
+    is_known = len(call.args) == 1 and call.args[0] == str(call.vm.frame.module.path)
     return FilePath(Path(call.args[0])) if is_known else Unknown()
 
 
@@ -42,7 +42,7 @@ def _absolute(call: Call) -> Value:
     """A script is taken to be run from its own folder."""
     if not isinstance(given := call.get(0), str):
         return Unknown()
-    return os.path.normpath(call.vm.frame.namespace.module.path.parent / given)
+    return os.path.normpath(call.vm.frame.module.path.parent / given)
 
 
 def _extend_search_path(call: Call) -> None:

@@ -55,7 +55,7 @@ class Function(Object):
         self.closure = frame.scope
         self.owner: Value = frame.function.owner if frame.function else None  # its class
         self.attributes: dict[str, Value] = {"__name__": getattr(node, "name", "<lambda>")}
-        module = frame.namespace.module
+        module = frame.module
         if (signature := module.derived.get(node)) is None:
             signature = module.derived[node] = Signature(module, node)
         self.signature: Signature = signature

@@ -35,7 +35,7 @@ def within(vm: Machine, frame: Frame, items: Iterator[Value]) -> Iterator[Value]
 
 
 def _block(vm: Machine, body: list[ast.stmt]) -> Steps:
-    derived = vm.frame.namespace.module.derived
+    derived = vm.frame.module.derived
     for statement in body:
         if (key := ("yields", statement)) not in derived:
             nodes = ast.walk(statement)

@@ -229,8 +229,7 @@ class Machine:
         return known
 
     def call(self, callee: Value, *args: Value, **keywords: Value) -> Value:
-        call = Call(self, list(args), keywords)
-        return (callee if isinstance(callee, Object) else Unknown()).call(call)
+        return self.apply(callee, Call(self, list(args), keywords))
 
     def apply(self, callee: Value, call: Call) -> Value:
         return (callee if isinstance(callee, Object) else Unknown()).call(call)

@@ -39,7 +39,7 @@ def _run_registrations(vm: Machine, key: str) -> None:
 
 
 def _may_register(namespace: Namespace, node: ast.ClassDef | ast.FunctionDef, key: str) -> bool:
-    labels = [node.name, *(namespace.module.span(d).text for d in node.decorator_list)]
+    labels = [node.name, *(namespace.module.text_of(d) for d in node.decorator_list)]
     has_hook = bool(node.decorator_list or getattr(node, "bases", ()))
     return has_hook and any(key.lower() in label.lower() for label in labels)
 

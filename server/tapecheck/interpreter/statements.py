@@ -37,10 +37,7 @@ def _expression(vm: Machine, node: ast.Expr) -> None:
 def _assign(vm: Machine, node: ast.Assign) -> None:
     value = vm.evaluate(node.value)
     for target in node.targets:
-        if type(target) is ast.Name and vm.observer is None:
-            bind_name(vm, target.id, value)
-        else:
-            assign(vm, target, value)
+        assign(vm, target, value)
 
 
 def _annotated(vm: Machine, node: ast.AnnAssign) -> None:
@@ -68,7 +65,7 @@ def _augmented(vm: Machine, node: ast.AugAssign) -> None:
     vm.at(node)
     new = operators.binary(vm, BINARY[type(node.op)], old, operand, in_place=True)
     if vm.observer is not None and not vm.frame.hidden:
-        vm.observer.bound(Site(vm.frame.namespace.module, target), new)
+        vm.observer.bound(Site(vm.frame.module, target), new)
     if isinstance(target, ast.Name):
         bind_name(vm, target.id, new)
     elif isinstance(target, ast.Attribute):
@@ -157,7 +154,7 @@ def _try(vm: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
 
 def _try_except(vm: Machine, node: ast.Try | ast.TryStar) -> Signal | None:
     # A handler that may raise again, as those for running out of memory do, expects nothing.
-    derived = vm.frame.namespace.module.derived
+    derived = vm.frame.module.derived
     if node not in derived:
         expecting = [h for h in node.handlers if ast.Raise not in map(type, ast.walk(h))]
         derived[node] = frozenset().union(*map(_caught_names, expecting))

@@ -39,7 +39,7 @@ class Object:
 
     def call_on(self, receiver: Value, call: Call) -> Value:
         """Call it as a method."""
-        return self.call(Call(call.vm, [receiver, *call.args], call.keywords))
+        return self.call(call.after(receiver))
 
     def item(self, vm: Machine, key: Value) -> Value:
         return Unknown()

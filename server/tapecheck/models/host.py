@@ -11,7 +11,7 @@ from itertools import takewhile
 from tapecheck.autograd.graph import ancestry
 from tapecheck.interpreter import standard_library
 from tapecheck.interpreter.builtin_functions import is_instance
-from tapecheck.interpreter.classes import Class, Instance
+from tapecheck.interpreter.classes import Class
 from tapecheck.interpreter.containers import List, as_tuple, collect
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.modules import Namespace
@@ -169,8 +169,6 @@ class TorchHost:
         self._stubs: dict[Module, Namespace] = {}
 
     def has_history(self, value: Value) -> bool:
-        if isinstance(value, Instance) and value.contents is None:
-            return False
         held = tensors_in(value)
         return bool(held) and any(tensor.needs_grad for tensor in held)
 

@@ -51,9 +51,7 @@ class ModuleValue(Instance):
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         members = self.attributes.get("_members")
-        if members is None:
-            super().set_attribute(vm, name, value)
-        elif isinstance(members, Dict) and name in members.entries:
+        if isinstance(members, Dict) and name in members.entries:
             members.set_item(vm, name, value)
         elif isinstance(members, List) and name.isdecimal():
             members.set_item(vm, int(name), value)
@@ -67,7 +65,7 @@ class ModuleValue(Instance):
     def members(self) -> list[tuple[Value, Value]]:
         """The attributes that could be tensors or modules, and the items of a container."""
         found: Named = [(n, v) for n, v in self.attributes.items() if type(v) not in SETTINGS]
-        if (items := self.attributes.get("_members")) and isinstance(items, (List, Dict)):
+        if isinstance(items := self.attributes.get("_members"), (List, Dict)):
             place = found.index(("_members", items))
             is_list = isinstance(items, List)
             named = enumerate(items.items) if isinstance(items, List) else items.entries.items()

@@ -109,7 +109,7 @@ def call_method(tensor: Tensor, name: str, call: Call) -> Value:
     if vm.node is vm.discarded and not vm.frame.hidden and _is_pointless(vm, name):
         tape = runtime(vm).tape
         tape.report(DiscardedResult(tape.now(), name))
-    return method(name)(Call(vm, [tensor, *call.args], call.keywords))
+    return method(name)(call.after(tensor))
 
 
 def _is_pointless(vm: Machine, name: str) -> bool:

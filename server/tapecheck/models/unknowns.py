@@ -53,8 +53,6 @@ def is_used_as_tensor(unknown: Unknown) -> bool:
 
 
 def _has_graph(value: Value) -> bool:
-    if type(value) is Unknown and value.shadow is None:
-        return False
     return (tensor := known_tensor(value)) is not None and tensor.needs_grad
 
 

@@ -42,8 +42,6 @@ class ImportResolver:
         self, name: str, level: int, importer: Path, script: Path, search_paths: Sequence[Path]
     ) -> Path | None:
         """The file or namespace folder of a module. None for a library, or when there is none."""
-        if is_always_a_library(name, level, importer):
-            return None
         key = (name, level, str(importer), os.path.dirname(script), *search_paths)
         if key not in self._resolved:
             self._resolved[key] = self._resolve(name, level, importer, script, search_paths)

@@ -142,12 +142,21 @@ class Workspace:
     def _fixes(self, programs: Programs, finding: Finding, cancelled: Poll) -> Iterator[Fix]:
         run, fact, diagnosis = self._reproduce(programs, finding, cancelled) or (None, None, None)
         if run is not None and fact is not None and diagnosis is not None:
-            yield from verified(run, fact, diagnosis.propose(), cancelled)
+            for fix in verified(run, fact, diagnosis.propose(), cancelled):
+                # An info hangs on a fact that we cannot see, so acting on it is a choice.
+                yield replace(fix, safe=False) if finding.severity is Severity.INFO else fix
 
     def fix_all(
-        self, path: Path, unsafe: bool, cancelled: Poll = never
+        self,
+        path: Path,
+        unsafe: bool,
+        cancelled: Poll = never,
+        accepts: Callable[[Finding, Fix], bool] = lambda finding, fix: True,
     ) -> list[tuple[Finding, Fix]]:
-        """Each fix applies to the texts as the fixes before it leave them."""
+        """Each fix applies to the texts as the fixes before it leave them.
+
+        `accepts` has the last word on each fix, as a caller may write only some files.
+        """
         self._programs.refresh()
         applied: list[tuple[Finding, Fix]] = []
         explorer = self._explorer
@@ -155,8 +164,7 @@ class Workspace:
             programs = explorer.programs
             for finding in self._check(explorer, path, Depth.FULL, cancelled).findings:
                 best = next(self._fixes(programs, finding, cancelled), None)
-                # An info hangs on a fact that we cannot see, so acting on it is a choice.
-                if best and (unsafe or (best.safe and finding.severity is not Severity.INFO)):
+                if best and (unsafe or best.safe) and accepts(finding, best):
                     break
             else:
                 break

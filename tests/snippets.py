@@ -20,6 +20,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import forgiven
 import oracle
 from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.catalogue import EXCEPTION_RULES
@@ -102,10 +103,22 @@ def check_fix(snippet, *, safe):
                 fixed = workspace.source(root / name).edited(fixes[0].edits).text
                 assert fixed == style(ANNOTATION.sub("", text)), f"{fixes[0].title}\n{fixed}"
             assert fixes[0].safe == safe, f"safe={fixes[0].safe}: {fixes[0].title}"
+    if safe:
+        assert_computes_alike(before, after)
     if any(".step(" in text for text in after.values()):
         assert checked.corrected.gradients
         assert all(map(has_gradients, checked.corrected.gradients))
     return checked
+
+
+def assert_computes_alike(before, after):
+    """Under PyTorch, the second must compute what the first does with its errors forgiven."""
+    records = []
+    for files in (before, after):
+        with _project(files) as root:
+            records.append(forgiven.run(root / "main.py"))
+    assert records[0].outcome.message == ""
+    assert forgiven.first_difference(*records) is None
 
 
 def offered(snippet):

@@ -1,4 +1,4 @@
-"""The long mode: `python -m tests.differential --programs 5000`, or `--fixes 1000`."""
+"""The long mode: `python -m tests.differential --programs 5000 --fixes 1000 --safe-fixes 1000`."""
 
 import argparse
 import sys
@@ -8,7 +8,14 @@ import traceback
 from collections import Counter
 from pathlib import Path
 
-from tests.differential.comparison import AGREEMENTS, Kind, Verdict, compare_findings, compare_fix
+from tests.differential.comparison import (
+    AGREEMENTS,
+    Kind,
+    Verdict,
+    compare_findings,
+    compare_fix,
+    compare_safe_fixes,
+)
 from tests.differential.sampling import distinct_programs
 from tests.differential.shrinking import shrink
 
@@ -51,21 +58,26 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m tests.differential", description=__doc__)
     parser.add_argument("--programs", type=int, default=0, help="compare findings on this many")
     parser.add_argument("--fixes", type=int, default=0, help="try fixes on this many that fail")
+    parser.add_argument("--safe-fixes", type=int, default=0, help="likewise, judge the safe ones")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", type=int, default=20, help="shrink this many disagreements")
     parser.add_argument("--output", type=Path, default=Path("build/differential"))
     options = parser.parse_args()
-    if options.programs <= 0 and options.fixes <= 0:
-        parser.error("give --programs or --fixes")
+    if max(options.programs, options.fixes, options.safe_fixes) <= 0:
+        parser.error("give --programs, --fixes or --safe-fixes")
     agrees = True
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder).resolve() / "train.py"
         if options.programs > 0:
             print(f"Findings on {options.programs} programs, seed {options.seed}")
             agrees &= survey(compare_findings, options.programs, {Kind.INVALID}, options, path)
-        if options.fixes > 0:
-            print(f"Fixes on {options.fixes} failing programs, seed {options.seed}")
-            agrees &= survey(compare_fix, options.fixes, {Kind.INVALID, Kind.SILENT}, options, path)
+        for title, compare, count in [
+            ("Fixes", compare_fix, options.fixes),
+            ("Safe fixes", compare_safe_fixes, options.safe_fixes),
+        ]:
+            if count > 0:
+                print(f"{title} on {count} failing programs, seed {options.seed}")
+                agrees &= survey(compare, count, {Kind.INVALID, Kind.SILENT}, options, path)
     if not agrees and options.save:
         print(f"Shrunken disagreements are in {options.output}")
     return 0 if agrees else 1

@@ -1,4 +1,4 @@
-"""The two properties: findings agree with PyTorch, and the preferred fix removes the exception."""
+"""Findings agree with PyTorch, a fix removes the exception, and a safe one changes nothing else."""
 
 import ast
 import difflib
@@ -9,7 +9,7 @@ from tapecheck.analysis.report import NoteKind
 from tapecheck.analysis.workspace import MOST_SUCCESSIVE_FIXES, Workspace
 from tapecheck.checks.catalogue import EXCEPTION_RULES
 from tapecheck.checks.findings import Severity
-from tests import oracle
+from tests import forgiven, oracle
 
 
 class Kind(StrEnum):
@@ -26,9 +26,16 @@ class Kind(StrEnum):
     DIVERGES = "fixes do not converge"
     STILL_RAISES = "fix leaves the exception"
     BREAKS = "fix leads to a failure outside autograd"
+    NO_SAFE_FIX = "no safe fix offered"
+    UNCHANGED = "safe fixes change no value and no gradient"
+    UNCHANGED_SO_FAR = "likewise, up to an error that cannot be forgiven"
+    HARMFUL = "a safe fix changes a value or a gradient"
 
 
-AGREEMENTS = {Kind.INVALID, Kind.SILENT, Kind.CAUGHT, Kind.NO_FIX, Kind.FIXED, Kind.ANOTHER_CAUSE}
+AGREEMENTS = {
+    *(Kind.INVALID, Kind.SILENT, Kind.CAUGHT, Kind.NO_FIX, Kind.FIXED, Kind.ANOTHER_CAUSE),
+    *(Kind.NO_SAFE_FIX, Kind.UNCHANGED, Kind.UNCHANGED_SO_FAR),
+}
 
 
 class Verdict(NamedTuple):
@@ -119,6 +126,27 @@ def compare_fix(text, path):
     if _raises_alike(before, last):
         return verdict(Kind.ANOTHER_CAUSE if last.predictions() else Kind.STILL_RAISES, last.raised)
     return verdict(Kind.FIXED, last.raised)
+
+
+def compare_safe_fixes(text, path):
+    """Each safe fix alone, and then all that `--fix` applies."""
+    trial = Trial(text, path)
+    if trial.rule in (None, "other"):
+        return Verdict(Kind.SILENT if trial.rule is None else Kind.INVALID)
+    workspace = trial.workspace
+    offers = (fix for f in workspace.check(path).findings for fix in workspace.fixes(f))
+    sequences = [[fix] for fix in offers if fix.safe]
+    if not sequences:
+        return Verdict(Kind.NO_SAFE_FIX, trial.rule)
+    sequences.append([fix for _, fix in workspace.fix_all(path, unsafe=False)])
+    texts = {trial.edited(fixes): fixes for fixes in sequences}
+    original = forgiven.run(path)
+    for edited, fixes in texts.items():
+        path.write_text(edited, encoding="utf-8")
+        if difference := forgiven.first_difference(original, forgiven.run(path)):
+            story = [f"fix: {fix.title}" for fix in fixes]
+            return Verdict(Kind.HARMFUL, trial.rule, "\n".join([*story, difference]))
+    return Verdict(Kind.UNCHANGED_SO_FAR if original.outcome.rule else Kind.UNCHANGED, trial.rule)
 
 
 def _raises_alike(before, after):

@@ -16,6 +16,7 @@ from tapecheck.analysis.fingerprints import SCRIPT
 from tapecheck.analysis.programs import Reader
 from tapecheck.autograd.facts import Fact
 from tapecheck.autograd.graph import Tensor
+from tapecheck.autograd.tape import Tape
 from tapecheck.interpreter import builtin_functions
 from tapecheck.interpreter.chooser import Chooser, Flip
 from tapecheck.interpreter.expressions import EXPRESSIONS, OBSERVED_EXPRESSIONS
@@ -82,10 +83,16 @@ def _differentiates(callee: ast.expr) -> bool:
     return name == "grad" or name.endswith("backward")
 
 
-def start(entry: Entry, flip: Flip | None, reader: Reader, cancelled: Callable[[], bool]) -> Run:
+def start(
+    entry: Entry,
+    flip: Flip | None,
+    reader: Reader,
+    cancelled: Callable[[], bool],
+    tape_type: type[Tape] = Tape,
+) -> Run:
     module = reader.programs.module(entry.path)
     vm = Machine(module, EXPRESSIONS, STATEMENTS, Chooser([flip] if flip else []), cancelled)
-    host = vm.host = TorchHost(vm, reader.programs.libraries.ancestors)
+    host = vm.host = TorchHost(vm, reader.programs.libraries.ancestors, tape_type)
     vm.importer = Importer(reader, builtin_functions.NAMES.__contains__)
     namespace = Namespace(module, entry.path.stem.strip("_") if entry.name else "__main__")
     vm.importer.adopt(namespace)

@@ -17,7 +17,6 @@ from tapecheck.analysis.report import Note, NoteKind, Report
 from tapecheck.analysis.runs import Run
 from tapecheck.analysis.settings import BadSettings, SettingsFinder
 from tapecheck.analysis.suppression import is_suppressed
-from tapecheck.analysis.verification import verified
 from tapecheck.autograd.facts import Fact
 from tapecheck.checks.evidence import Diagnosis
 from tapecheck.checks.findings import Finding, Fix, Severity
@@ -140,6 +139,8 @@ class Workspace:
         return list(self._fixes(self._programs, finding, cancelled))
 
     def _fixes(self, programs: Programs, finding: Finding, cancelled: Poll) -> Iterator[Fix]:
+        from tapecheck.analysis.verification.offering import verified  # most runs find nothing
+
         run, fact, diagnosis = self._reproduce(programs, finding, cancelled) or (None, None, None)
         if run is not None and fact is not None and diagnosis is not None:
             for fix in verified(run, fact, diagnosis.propose(), cancelled):

@@ -37,6 +37,7 @@ def start_pass(
     tape: Tape, outputs: list[Tensor], implicit: bool, retains: bool, creates_graph: bool, kind: str
 ) -> Pass | None:
     """Check the outputs. `implicit`: no gradient was given for them."""
+    tape.note_roots(outputs)
     for output in outputs:
         if not output.may_need_grad:
             earlier = tape.passes[-1] if tape.passes else None

@@ -50,6 +50,8 @@ class LeafWrite(Failure):
     through_view: bool
     is_update: bool  # what is written carries no graph of its own, as in a gradient step
     node: Node
+    is_parameter: bool
+    follows_backward: bool  # one has reached this leaf
 
 
 @dataclass(eq=False, repr=False)
@@ -86,6 +88,7 @@ class GraphInTheWay(Failure):
 
     operation: str
     created: Moment
+    leaves: int  # those behind the tensors that it was given
 
 
 @dataclass(eq=False, repr=False)

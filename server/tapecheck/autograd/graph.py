@@ -54,7 +54,7 @@ class Cut(NamedTuple):
     reason: str
     moment: Moment
     by: Pass | None = None  # that computed it, if it is a gradient
-    of_several: bool = False  # a list of tensors was copied
+    item_ranks: frozenset[int | None] = frozenset()  # of the tensors in a list that was copied
     sources: frozenset[Pass] = frozenset()  # all whose gradients went into it
 
 
@@ -90,6 +90,7 @@ class Pass:
     retains: bool
     creates_graph: bool
     accumulates: bool  # into `.grad`, as `backward` does
+    is_weighted: bool = False  # it was given gradients to start from, or only some inputs
     seeds: dict[Node, Node] = field(default_factory=dict)  # the graphs of the roots' gradients
     nested_at: Moment = None  # the reentrant checkpoint that runs it, within another
     was_needed_again: bool = False  # a later pass went through a part of its graph

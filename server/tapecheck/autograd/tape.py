@@ -49,7 +49,7 @@ class Tape:
         self.is_blind = False  # a backward went through code that we cannot see
         self.has_recorded_write = False
         self.serial = 0
-        self._leaf_count = 0
+        self.leaves: list[Tensor] = []  # in the order of their bits
 
     @property
     def recording(self) -> bool:
@@ -63,6 +63,9 @@ class Tape:
 
     def note_hazard(self) -> None:
         self.hazards.append(self.now())
+
+    def note_roots(self, roots: list[Tensor]) -> None:
+        """A pass is about to start from these. Only a tape that keeps a transcript cares."""
 
     def tensor(self, counter: Counter | None = None) -> Tensor:
         tensor = self._tensor_type(counter)
@@ -86,8 +89,8 @@ class Tape:
     def accumulator(self, leaf: Tensor) -> Node:
         if leaf.accumulator is None:
             node = leaf.accumulator = Node(0, "leaf", [], leaf.created, real=True)
-            node.leaf, node.leaves = leaf, 1 << self._leaf_count
-            self._leaf_count += 1
+            node.leaf, node.leaves = leaf, 1 << len(self.leaves)
+            self.leaves.append(leaf)
         return leaf.accumulator
 
     def edge(self, tensor: Tensor) -> Node | None:
@@ -107,6 +110,12 @@ class Tape:
 
     def edges(self, tensors: Iterable[Tensor]) -> list[Node]:
         return [edge for tensor in tensors if (edge := self.edge(tensor)) is not None]
+
+    def leaves_behind(self, tensors: Iterable[Tensor]) -> int:
+        bits = 0
+        for edge in self.edges(tensors):
+            bits |= edge.leaves
+        return bits
 
     def _refresh_view(self, view: Tensor, base: Tensor) -> None:
         if (parent := self.edge(base)) is None:
@@ -258,6 +267,9 @@ class Tape:
         if (gradient := (counter.memory or counter).gradient) is not None:
             gradient.applied_at = None
 
+    def has_reached(self, leaf: Tensor) -> bool:
+        return any(leaf in backward.reached for backward in reversed(self.passes))
+
     def _may_rewrite(self, target: Tensor, node: Node) -> bool:
         base, operation = target.base, node.operation
         if base is not None and target.view_kind is not ViewKind.PLAIN:
@@ -268,9 +280,7 @@ class Tape:
         if owner.is_leaf and owner.requires_grad:
             if not owner.maybe_leaf:
                 is_update = owner.is_parameter or sum(p.real for p in node.parents) < 2
-                is_view = base is not None
-                self.report(
-                    LeafWrite(self.now(), operation, owner.created, is_view, is_update, node)
-                )
+                how = base is not None, is_update, node, owner.is_parameter, self.has_reached(owner)
+                self.report(LeafWrite(self.now(), operation, owner.created, *how))
             return False
         return True

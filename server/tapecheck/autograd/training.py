@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from tapecheck.autograd.facts import StaleGradients, StepWithoutGradients
-from tapecheck.autograd.graph import Moment, Node, Pass, Tensor, Write
+from tapecheck.autograd.graph import Moment, Node, Pass, Tensor, Write, ancestry
 from tapecheck.autograd.tape import Tape
 
 # A loss is taken apart into terms along these, and along whatever has a single parent.
@@ -148,6 +148,21 @@ class Training:
                 fact = StepWithoutGradients(now, latest.moment, None, cuts[0])
                 fact.revived_at = latest.reached[0].created
                 self.tape.report(fact)
+
+
+def is_part_of_loss(part: Pass, whole: Pass) -> bool:
+    """Whether one backward computes all the gradients that the other does."""
+    if not (part.accumulates and whole.accumulates) or part.is_weighted or whole.is_weighted:
+        return False
+    is_within = set(ancestry(whole.roots)).issuperset(part.roots)
+    return set(terms_of(part.roots)) <= set(terms_of(whole.roots)) and (
+        is_within or all(map(_is_same_step, part.roots, whole.roots))
+    )
+
+
+def _is_same_step(one: Node, other: Node) -> bool:
+    """As in `loss.mean().backward()`, written twice."""
+    return one.operation == other.operation in ("sum", "mean") and one.parents == other.parents
 
 
 def terms_of(roots: list[Node]) -> list[Node]:

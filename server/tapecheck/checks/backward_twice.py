@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import permutations
 
 from tapecheck.autograd.facts import FreedGraph
-from tapecheck.autograd.graph import Node, ancestry
+from tapecheck.autograd.graph import Node, Pass, ancestry
+from tapecheck.autograd.training import is_part_of_loss
 from tapecheck.checks.evidence import (
     Diagnosis,
     Evidence,
@@ -14,12 +16,11 @@ from tapecheck.checks.evidence import (
     Proposal,
     loss_of,
     quote,
-    scope_of,
     shared_rounds,
 )
-from tapecheck.checks.fixes import editing, ordering
+from tapecheck.checks.fixes import editing, layout, ordering
 from tapecheck.checks.reuse.finding import find_reuse, later_use
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, last_name
 
 RULE = "backward-twice"
 
@@ -36,7 +37,7 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
             yield from reuse.propose()
             if not reuse.across_iterations:
                 others = filter(None, _keep_or_rebuild(fact, evidence))
-                yield from (proposal._replace(safe=False) for proposal in others)
+                yield from (proposal._replace(may_be_safe=False) for proposal in others)
 
         ending = f"which {freed_on} has freed"
         if not reuse.across_iterations and first.site != second.site:
@@ -48,6 +49,14 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
     if _is_outdated(fact) and (use := later_use(fact, fact.freed_by, evidence)) is not None:
         message = f"{quote(use)} is used again, but {freed_on} has freed its graph"
         culprit, advice = Mark(use, "reused here"), "run the forward again for the second loss"
+    elif (repeated := next(_repetitions(fact), None)) is not None:
+        other = _own_call(fact.freed_by if repeated is fact.during else fact.during, fact)
+        message = (
+            f"this computes gradients that {evidence.line(other)} computes too, "
+            "and the first of the two frees the graph"
+        )
+        culprit = Mark(_own_call(repeated, fact), "one backward too many")
+        advice = "call backward only once for this loss"
     else:
         message = (
             f"this frees the graph of {quote(loss_of(first))}, "
@@ -84,7 +93,7 @@ def _passes(fact: FreedGraph) -> list[Mark]:
     if is_later_round:
         one, other = (moment.rounds[depth - 1].number for moment in (first, second))
         return [Mark(first.site, f"frees it on iteration {one}, raises on iteration {other}", True)]
-    calls = next(((a, b) for a, b in zip(first.stack, second.stack, strict=False) if a != b), ())
+    calls = _diverging_calls(fact)
     marks = [
         Mark(site, label) for site, label in zip(calls, ("first call", "second call"), strict=False)
     ]
@@ -109,16 +118,43 @@ def _is_outdated(fact: FreedGraph) -> bool:
     )
 
 
+def _diverging_calls(fact: FreedGraph) -> tuple[Site, ...]:
+    """Where the ways to the two passes part, if they do."""
+    calls = zip(fact.freed_by.moment.sites, fact.moment.sites, strict=False)
+    return next((pair for pair in calls if pair[0] != pair[1]), ())
+
+
+def _repetitions(fact: FreedGraph) -> Iterator[Pass]:
+    """Those of the two passes whose loss is the other's, or a term of it."""
+    for extra, whole in permutations([fact.during, fact.freed_by]):
+        if _diverging_calls(fact) and is_part_of_loss(extra, whole):
+            yield extra
+
+
+def _own_call(backward: Pass, fact: FreedGraph) -> Site:
+    """The innermost call on its way that the other pass does not go through."""
+    shared = set(fact.freed_by.moment.sites) & set(fact.moment.sites)
+    own = [site for site in backward.moment.sites if site not in shared]
+    site: Site = (own or backward.moment.sites)[-1]
+    return site
+
+
+def _without_repetition(fact: FreedGraph) -> Iterator[Proposal]:
+    for extra in _repetitions(fact):
+        call = _own_call(extra, fact)
+        is_only_that = last_name(getattr(call.node, "func", None)).endswith("backward")
+        if is_only_that and isinstance(call.parent.node, ast.Expr):
+            which = "earlier" if extra is fact.during else "later"
+            title = f"Remove {quote(call)}; the {which} call computes these gradients"
+            yield Proposal(title, layout.remove(call.statement), False, restructures=True)
+
+
 def _keep_or_rebuild(fact: FreedGraph, evidence: Evidence) -> Iterator[Proposal | None]:
     earlier, call = fact.freed_by, fact.freed_by.moment.site
-    is_same_loss = set(earlier.roots) & set(ancestry(fact.during.roots))
     if not earlier.accumulates and earlier.result_is_used:
         title = "Pass `create_graph=True`; the later loss then also trains through this gradient"
         yield Proposal(title, editing.set_keyword(call, "create_graph", "True"), False)
-    elif is_same_loss and scope_of(call) != scope_of(fact.moment.site) and earlier.accumulates:
-        if isinstance(call.statement.node, ast.Expr):
-            title = f"Remove {quote(call)}; the later call computes these gradients"
-            yield Proposal(title, editing.remove(call.statement), False, restructures=True)
+    yield from _without_repetition(fact)
     title = "Retain the graph on the first call; the gradients of both calls add up"
     if not earlier.accumulates:
         title = "Retain the graph on the first call; gradients are unchanged"

@@ -24,7 +24,7 @@ class Proposal(NamedTuple):
 
     title: str
     edits: list[Edit]
-    safe: bool
+    may_be_safe: bool  # it means to change no value and no gradient, which verification must show
     # It drops a backward or a step, so loss terms cannot be compared one by one.
     restructures: bool = False
     narrows: bool = False  # a loss term may stop training what is trained otherwise, or not at all

@@ -38,4 +38,4 @@ class Fix:
 
     title: str
     edits: tuple[Edit, ...]
-    safe: bool  # leaves gradients as intended, and chooses nothing for the user
+    safe: bool  # shown to change no value and no gradient, on every path to it

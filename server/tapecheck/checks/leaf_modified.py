@@ -6,9 +6,9 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.autograd.facts import LeafWrite
-from tapecheck.autograd.graph import ancestry
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, scope_of
-from tapecheck.checks.fixes import writes
+from tapecheck.checks.fixes import detaching, writes
+from tapecheck.source.module import Site
 
 
 def diagnose(fact: LeafWrite, evidence: Evidence) -> Diagnosis:
@@ -19,7 +19,8 @@ def diagnose(fact: LeafWrite, evidence: Evidence) -> Diagnosis:
         f"is {what} that needs gradients, from {evidence.line(fact.created)}"
     )
 
-    advice = "update it under `torch.no_grad()`, or use the out-of-place form"
+    is_term = _is_term(fact)
+    advice = "use the out-of-place form" if is_term else "update it under `torch.no_grad()`"
     related = [Mark(fact.created.site, "the leaf needs gradients from here")]
     return Diagnosis(
         "leaf-modified",
@@ -27,23 +28,41 @@ def diagnose(fact: LeafWrite, evidence: Evidence) -> Diagnosis:
         Mark(write.site, "raises here", True),
         related,
         advice,
-        lambda: _propose(fact),
+        lambda: _propose(fact, is_term),
     )
 
 
-def _propose(fact: LeafWrite) -> Iterator[Proposal]:
-    """An update belongs under `no_grad`, which out-of-place forms lose. A term does not."""
+def _is_term(fact: LeafWrite) -> bool:
+    """Whether the write is a step on the way to a loss, and is not meant to change the leaf."""
     write, target = fact.moment, writes.written_by(fact.moment)
-    in_forward = any(getattr(scope_of(site).node, "name", "") == "forward" for site in write.sites)
-    is_local = target is not None and isinstance(target.node, ast.Name)
-    is_term = writes.is_result_used(write) or not fact.is_update or (in_forward and is_local)
+    if writes.is_result_used(write) or not fact.is_update:
+        return True
+    if target is None or not isinstance(target.node, ast.Name):
+        return False
+    if any(getattr(scope_of(site).node, "name", "") == "forward" for site in write.sites):
+        return True
+    # Before any backward there is nothing to update it with, so this prepares an input.
+    return not fact.follows_backward and not fact.is_parameter and _is_passed_on(target)
+
+
+def _is_passed_on(variable: Site) -> bool:
+    """Whether it is only another name for the leaf, and is read again."""
+    scope = scope_of(variable)
+    uses = [
+        scope.at(node)
+        for node in ast.walk(scope.node)
+        if isinstance(node, ast.Name) and node.id == variable.text and node is not variable.node
+    ]
+    values = (detaching.assigned_value(use) for use in uses)
+    is_made_here = any(value and isinstance(value.node, ast.Call) for value in values)
+    return not is_made_here and any(use.span.start > variable.statement.span.end for use in uses)
+
+
+def _propose(fact: LeafWrite, is_term: bool) -> Iterator[Proposal]:
+    """An update belongs under `no_grad`, which out-of-place forms lose. A term does not."""
+    write = fact.moment
     if not is_term:
-        is_second_order = any(node.operation == "gradient" for node in ancestry([fact.node]))
-        update = writes.without_recording(write.site.statement)
-        if in_forward or is_second_order:
-            title = update.title.replace(writes.SAME_GRADIENTS, "no gradients flow through it")
-            update = update._replace(title=title, safe=False)
-        yield update
+        yield writes.without_recording(write.site.statement, "Update")
     for proposal in filter(None, (writes.out_of_place(write), *writes.clones_before(write))):
         title = proposal.title.replace(writes.SAME_GRADIENTS, "the leaf keeps its values")
-        yield proposal._replace(title=title, safe=proposal.safe and is_term)
+        yield proposal._replace(title=title, may_be_safe=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import GraphInTheWay
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
-from tapecheck.checks.fixes import detaching, editing, writes
+from tapecheck.checks.fixes import detaching, editing, rebuilding, writes
 
 RULE = "needs-detach"
 
@@ -17,7 +17,7 @@ def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
     culprit, related = Mark(call, "raises here", True), [Mark(fact.created.site, "needs gradients")]
     if fact.operation == "out=":
         message = f"`out=` cannot be recorded, but an operand needs gradients, from {source}"
-        advice = "assign the result instead, or compute it under `torch.no_grad()`"
+        advice = "assign the result instead; if no loss needs it, `torch.no_grad()` also serves"
         return Diagnosis(RULE, message, culprit, related, advice, lambda: _without_out(fact))
     tensor = subject_of(
         call, takes_it=getattr(getattr(call.node, "func", None), "attr", "") != "numpy"
@@ -26,9 +26,14 @@ def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
         tensor = subject_of(tensor)
     message = f"{quote(tensor)} needs gradients, from {source}, so it cannot become a NumPy array"
     title = f"Detach {quote(tensor)} first; gradients are unchanged"
-    edits = (detaching.detach_expression(tensor, container) for container in (None, "list"))
-    fixes = [Proposal(title, edit, True) for edit in edits]
-    return Diagnosis(RULE, message, culprit, related, "call `detach()` first", lambda: fixes)
+    advice = "if a loss needs the result, compute it with torch; if not, call `detach()` first"
+
+    def propose() -> Iterator[Proposal | None]:
+        yield rebuilding.without_numpy(call)
+        for container in (None, "list"):
+            yield Proposal(title, detaching.detach_expression(tensor, container), True)
+
+    return Diagnosis(RULE, message, culprit, related, advice, propose)
 
 
 def _without_out(fact: GraphInTheWay) -> Iterator[Proposal]:
@@ -38,4 +43,4 @@ def _without_out(fact: GraphInTheWay) -> Iterator[Proposal]:
         edits = [editing.assigned_to(target, call), *editing.drop_keyword(call, "out")]
         title = f"Assign the result to {quote(target)}; gradients flow through it"
         yield Proposal(title, edits, False)
-    yield writes.without_recording(call.statement)._replace(safe=False)
+    yield writes.without_recording(call.statement, "Compute it", "no gradients flow through it")

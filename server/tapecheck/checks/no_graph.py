@@ -16,13 +16,13 @@ from tapecheck.checks.evidence import (
     quote,
     scope_of,
 )
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import editing, layout, rebuilding
+from tapecheck.checks.fixes.rebuilding import FLOWS
 from tapecheck.interpreter.machine import Moment
 from tapecheck.source.module import Site
 from tapecheck.source.text import Edit
 
 RULE = "no-graph"
-FLOWS = "gradients then flow through it"
 # For each kind of cut: what it does, and what to do about it.
 CUTS = {
     "detach": ("detaches it", "compute the loss from the tensor itself"),
@@ -116,7 +116,7 @@ def _inputs_argument(call: Site) -> Site | None:
 
 def _definition(expression: Site) -> Site:
     """The value last assigned to this name in its block, so that all its users see a change."""
-    block = editing.block_of(expression.statement)
+    block = layout.block_of(expression.statement)
     for statement in reversed(block[: block.index(expression.statement)]):
         match statement.node:
             case ast.Assign([target], value) if statement.at(target).text == expression.text:
@@ -147,22 +147,14 @@ def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
         case "item", ast.Call(ast.Name("float"), [value]):
             edit = editing.replace(site, editing.operand_text(site.at(value)))
             yield Proposal(f"Use {quote(site.at(value))} itself; {FLOWS}", [edit], False)
-        case "torch.tensor", ast.Call(_, [value, *_]):
-            name, imports = editing.torch_member(site.module, "stack")
-            edits = [
-                *imports,
-                editing.replace(site, f"{name}({_rows_stacked(site.at(value), name)})"),
-            ]
-            if not isinstance(value, (ast.List, ast.Tuple, ast.ListComp)):
-                yield _stack_or_keep(site, site.at(value), cut)
-            if cut.of_several:
-                yield Proposal(f"Use `{name}`; {FLOWS}", edits, True)
+        case "torch.tensor", _:
+            yield from rebuilding.reconnected(site, cut)
         case "detach", ast.Call(_, [value, *_]):  # `Variable(x)`
             edit = editing.replace(site, editing.operand_text(site.at(value)))
             yield Proposal(f"Use {quote(site.at(value))} itself; {FLOWS}", [edit], False)
         case "gradient", _:
             title = f"Pass `create_graph=True`; {FLOWS}"
-            yield Proposal(title, editing.set_keyword(site, "create_graph", "True"), True)
+            yield Proposal(title, editing.set_keyword(site, "create_graph", "True"), False)
         case "no_grad", ast.Call(ast.Attribute(_, "sample") as method):
             end = site.at(method).span.end
             edit = Edit(site.module.path, end - len("sample"), end, "rsample")
@@ -170,25 +162,8 @@ def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
         case "no_grad", _:
             if cut.moment.actor == "checkpoint":
                 title = f"Pass `use_reentrant=False`; {FLOWS}"
-                yield Proposal(title, editing.set_keyword(site, "use_reentrant", "False"), True)
+                yield Proposal(title, editing.set_keyword(site, "use_reentrant", "False"), False)
             yield from _record_again(site, backward)
-
-
-def _rows_stacked(data: Site, stack: str) -> str:
-    """`stack` takes a flat list, so each row of a nested one needs its own."""
-    text, start = data.text, data.span.start
-    for row in map(data.at, reversed(getattr(data.node, "elts", ()))):
-        if isinstance(row.node, (ast.List, ast.Tuple, ast.ListComp)):
-            stacked = f"{stack}({_rows_stacked(row, stack)})"
-            text = text[: row.span.start - start] + stacked + text[row.span.end - start :]
-    return text
-
-
-def _stack_or_keep(site: Site, value: Site, cut: Cut) -> Proposal | None:
-    edit = editing.replace(site, editing.operand_text(value))
-    return (
-        None if cut.of_several else Proposal(f"Use {quote(value)} itself; {FLOWS}", [edit], False)
-    )
 
 
 def _without_round_trip(cut: Site, value: Site) -> Proposal | None:
@@ -211,13 +186,13 @@ def _record_again(mode: Site, backward: Moment) -> Iterator[Proposal]:
         function = scope_of(site) if hasattr(site.node, "lineno") else site
         if isinstance(function.node, ast.FunctionDef) and not function.holds(mode):
             name, imports = editing.torch_member(function.module, "enable_grad")
-            edits = editing.insert_before(function, [f"@{name}()"])
+            edits = layout.insert_before(function, [f"@{name}()"])
             title = f"Run `{function.node.name}` under `{name}()`; {FLOWS}"
             yield Proposal(title, edits and imports + edits, False)
     name, imports = editing.torch_member(mode.module, "enable_grad")
     if isinstance(mode.parent.node, ast.FunctionDef):
         title = f"Remove {quote('@' + mode.text)}; {FLOWS}"
-        yield Proposal(title, editing.remove_decorator(mode), False)
+        yield Proposal(title, layout.remove_decorator(mode), False)
     elif isinstance(mode.parent.node, ast.withitem):
         title = f"Use `{name}()` in place of {quote(mode)}; {FLOWS}"
         yield Proposal(title, [*imports, editing.replace(mode, f"{name}()")], False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import NotALeaf
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
-from tapecheck.checks.fixes import detaching, editing
+from tapecheck.checks.fixes import detaching, editing, layout
 from tapecheck.models.trace import Event
 
 RULE = "not-a-leaf"
@@ -43,7 +43,7 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
         title = f"Keep {quote(stored.site)} detached; no gradients flow through it"
         edits = detaching.detach_expression(value, stored.container) if value else []
         culprit, fix = Mark(stored.site.statement, "kept here"), Proposal(title, edits, False)
-        advice = "keep it detached, or copy before the forward"
+        advice = "copy before it is computed; or keep it detached, if no loss needs it"
         return Diagnosis(RULE, message, culprit, [computed, raises], advice, lambda: [fix])
     if fact.operation == "deepcopy":
         message = (
@@ -55,9 +55,13 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
     message = (
         f"{quote(tensor)} was computed on {evidence.line(made)}, so its `requires_grad` is fixed"
     )
+    if getattr(getattr(site.statement.node, "value", None), "value", None) is True:
+        title = f"Remove {quote(site.statement)}; {quote(tensor)} needs gradients already"
+        fix = Proposal(title, layout.remove(site.statement), False)
+        return Diagnosis(RULE, message, raises, [computed], "remove this line", lambda: [fix])
     is_storable = isinstance(tensor.node, editing.STORABLE)
     line = f"{tensor.text} = {tensor.text}.detach()"
-    edits = editing.insert_before(site.statement, [line]) if is_storable else []
+    edits = layout.insert_before(site.statement, [line]) if is_storable else []
     fix = Proposal(f"Detach {quote(tensor)} first; gradients stop there", edits, False)
     return Diagnosis(RULE, message, raises, [computed], "detach it first", lambda: [fix])
 

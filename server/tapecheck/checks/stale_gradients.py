@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import StaleGradients
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, receiver
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import layout
 
 
 def diagnose(fact: StaleGradients, evidence: Evidence) -> Diagnosis:
@@ -26,7 +26,7 @@ def diagnose(fact: StaleGradients, evidence: Evidence) -> Diagnosis:
         for owner in filter(None, owners):
             line = f"{owner.text}.zero_grad()"
             title = f"Call {quote(line)} after the step; each gradient is then applied once"
-            yield Proposal(title, editing.insert_after(earlier.statement, [line]), False, True)
+            yield Proposal(title, layout.insert_after(earlier.statement, [line]), False, True)
 
     related = [Mark(earlier, "applies them first"), Mark(fact.added_to_at.site, "adds to them")]
     culprit, advice = Mark(step, "applies them again"), "call `zero_grad()` between steps"

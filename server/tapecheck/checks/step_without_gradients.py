@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import StepWithoutGradients
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, in_scope, quote, scope_of
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import layout
 from tapecheck.checks.no_graph import explain_cut, reconnect
 
 RULE = "step-without-gradients"
@@ -39,7 +39,7 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
         )
         for proposal in filter(None, reconnect(cut, fact.backward)):
             if is_own_line and proposal.edits:
-                yield proposal._replace(edits=proposal.edits + editing.remove(revived.statement))
+                yield proposal._replace(edits=proposal.edits + layout.remove(revived.statement))
             yield proposal
 
     culprit = Mark(cut.moment.site, "the graph is cut here")
@@ -49,6 +49,6 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
 def _clear_later(fact: StepWithoutGradients) -> Iterator[Proposal]:
     statement = fact.cleared_at.site.statement
     if (step := in_scope(fact.moment, scope_of(statement))) is not None:
-        if edits := editing.insert_after(step.statement, editing.lines_of(statement)):
+        if edits := layout.insert_after(step.statement, layout.lines_of(statement)):
             title = f"Move {quote(statement)} after the step; the gradients are then applied"
-            yield Proposal(title, editing.remove(statement) + edits, False, restructures=True)
+            yield Proposal(title, layout.remove(statement) + edits, False, restructures=True)

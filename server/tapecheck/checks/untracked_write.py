@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import UntrackedWrite
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import editing, ordering, writes
+from tapecheck.checks.fixes import editing, layout, ordering, writes
 from tapecheck.checks.saved_tensor_modified import describe
 
 
@@ -28,7 +28,7 @@ def diagnose(fact: UntrackedWrite, evidence: Evidence) -> Diagnosis:
         if target is not None and isinstance(target.node, ast.Attribute) and not is_leaf:
             owner = target.at(target.node.value)
             if isinstance(owner.node, editing.STORABLE):
-                edits = editing.insert_before(
+                edits = layout.insert_before(
                     write.site.statement, [f"{owner.text} = {owner.text}.clone()"]
                 )
                 yield Proposal(

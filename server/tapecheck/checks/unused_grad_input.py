@@ -47,5 +47,5 @@ def _index_the_result(made: Site, call: Site) -> Iterator[Proposal]:
             *editing.suffixed(gradient if holder == call else holder, index),
         ]
         yield Proposal(
-            f"Differentiate by {quote(whole)}, and take `{index}` of that gradient", edits, True
+            f"Differentiate by {quote(whole)}, and take `{index}` of that gradient", edits, False
         )

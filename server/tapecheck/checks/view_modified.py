@@ -56,7 +56,7 @@ def diagnose(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
         readers = aliases.readers(write, evidence.trace_target(written, write) if written else [])
         yield from readers.judge([writes.out_of_place(write), *writes.clones_before(write)])
         if fact.kind is ViewKind.UNRECORDED and not fact.base_write:
-            yield writes.without_recording(write.site.statement)
+            yield writes.without_recording(write.site.statement, "Write it")
         elif fact.kind is not ViewKind.SIBLING and isinstance(made.node, editing.ATOMS):
             title = f"Clone {quote(made)}, so that it is no view; {writes.SAME_GRADIENTS}"
             yield Proposal(title, editing.suffixed(made, ".clone()"), False)

@@ -76,6 +76,18 @@ class Summary(NamedTuple):
     indices: dict[object, Value]
 
 
+class Pace:
+    """Keeps the loops of two runs in step, although an edit has changed what a round costs."""
+
+    def __init__(self, leader: Pace | None) -> None:
+        self._choices: list[int] = []
+        self._dictated = iter(leader._choices if leader else ())
+
+    def agree(self, choice: int) -> int:
+        self._choices.append(choice)
+        return next(self._dictated, choice)
+
+
 class Loop:
     """One execution of a loop. Iterate over it for the items of the rounds worth running."""
 
@@ -162,15 +174,15 @@ class Loop:
             self._updating_rounds += vm.updates != updates
             self._has_grown |= grew
             remaining, built = self.cursor.remaining(), vm.instances - instances
-            if not (
+            goes_on = (
                 remaining == 0
                 or self._is_cheap(remaining, vm.steps - steps + OBJECT_STEPS * built)
                 or (not eventful and self._meets_new_things(walking))
-            ):
+            )
+            if not (vm.pace.agree(goes_on) if vm.pace else goes_on):
                 looked_back = eventful and vm.host.looked_back(steps)
-                skipped = self._plan(
-                    remaining, self._needed(eventful, looked_back, grew, built > 0)
-                )
+                needed = self._needed(eventful, looked_back, grew, built > 0)
+                skipped = self._plan(remaining, vm.pace.agree(needed) if vm.pace else needed)
                 if skipped is None and not self.endless:
                     self._leave_out(remaining)
                     return

@@ -19,7 +19,7 @@ from tapecheck.source.module import Module, Site
 if TYPE_CHECKING:
     from tapecheck.interpreter.branches import Branch
     from tapecheck.interpreter.functions import Function
-    from tapecheck.interpreter.loops import Loop, Round
+    from tapecheck.interpreter.loops import Loop, Pace, Round
     from tapecheck.interpreter.modules import Importer, Namespace
 
 STEPS_BETWEEN_POLLS = 500
@@ -132,7 +132,7 @@ class Machine:
         actor discarded rounds loop active called catching branches has_left_items_out
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked cut_short
         import_depth faults steps _next_poll _library fetches instances effects growth milestones
-        updates""".split()  # noqa: SIM905
+        updates pace""".split()  # noqa: SIM905
 
     frame: Frame
     host: Host
@@ -157,6 +157,7 @@ class Machine:
         self.discarded: ast.AST | None = None  # the latest expression that stood as a statement
         self.rounds: tuple[Round, ...] = ()
         self.loop: Loop | None = None
+        self.pace: Pace | None = None
         self.active: list[Function] = []  # those that are running
         self.called: set[Site] = set()
         self.catching: list[frozenset[str]] = []  # exception names, for each open `try`

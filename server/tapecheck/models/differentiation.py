@@ -64,6 +64,7 @@ def _start(call: Call, outputs: Value, given: Value, first_switch: int, kind: st
 def _backward(call: Call, given: Value, inputs: Value) -> None:
     state = runtime(call.vm)
     if (current := _start(call, call.get(0, "tensors"), given, 2, "backward")) is not None:
+        current.is_weighted = given is not None or inputs is not None
         targets = None if inputs is None else _listed(call.vm, inputs)[0]
         engine.backward(state.tape, current, targets)
         state.training.note_pass(current)

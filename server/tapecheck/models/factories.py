@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.graph import Layout, Shape, Tensor
+from tapecheck.autograd.graph import Cut, Layout, Shape, Tensor
 from tapecheck.interpreter.containers import List
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import UNSEEN_ARGUMENTS, Call, Model, Unknown, Value
 from tapecheck.models import shapes
 from tapecheck.models.conversions import LEGACY_TYPES, convert, dtype_of, place_of, target_of
-from tapecheck.models.runtime import as_tensor, cut_in, is_plain, known_tensor, parts, runtime
+from tapecheck.models.runtime import (
+    as_tensor,
+    cut_in,
+    is_plain,
+    known_tensor,
+    parts,
+    runtime,
+    tensors_in,
+)
 
 FROM_SIZES = ("zeros", "ones", "empty", "rand", "randn")
 LIKE = (*FROM_SIZES, "full", "randint")
@@ -75,10 +83,17 @@ def _from_data(call: Call, dtype: str | None = None) -> Tensor:
     if dtype is None:
         dtype = "default" if float in kinds <= {int, float} else "int64" if kinds == {int} else None
     tensor = _new(call, data.shape if isinstance(data, Tensor) else _data_shape(data), dtype)
-    tensor.cut = cut_in(call.vm, data, "torch.tensor")
-    if tensor.cut is not None and tensor.cut.reason == "torch.tensor":
-        tensor.cut = tensor.cut._replace(of_several=isinstance(data, (tuple, List)))
+    tensor.cut = _copied_numbers(call.vm, data)
     return tensor
+
+
+def _copied_numbers(vm: Machine, data: Value) -> Cut | None:
+    cut = cut_in(vm, data, "torch.tensor")
+    if cut is None or cut.reason != "torch.tensor" or not isinstance(data, (tuple, List)):
+        return cut
+    shapes_of_items = (item.shape for item in tensors_in(data))
+    ranks = frozenset(None if shape is None else len(shape) for shape in shapes_of_items)
+    return cut._replace(item_ranks=ranks)
 
 
 def _as_tensor(call: Call) -> Value:
@@ -125,7 +140,7 @@ def _new_like(call: Call, shape: Shape) -> Tensor:
 
 def _new_tensor(call: Call) -> Value:
     tensor = _new_like(call, None)
-    tensor.cut = cut_in(call.vm, call.get(1, "data"), "torch.tensor")
+    tensor.cut = _copied_numbers(call.vm, call.get(1, "data"))
     return tensor
 
 

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import takewhile
 
 from tapecheck.autograd.graph import ancestry
+from tapecheck.autograd.tape import Tape
 from tapecheck.interpreter import standard_library
 from tapecheck.interpreter.builtin_functions import is_instance
 from tapecheck.interpreter.classes import Class
@@ -161,10 +162,12 @@ class TorchHost:
         r"\w*backward|step|\w*grad|\w*[a-z]_|detach|inplace|\w+_graph|nn|train|eval|clear|forward"
     )
 
-    def __init__(self, vm: Machine, ancestors: Callable[[str], tuple[str, ...]]) -> None:
+    def __init__(
+        self, vm: Machine, ancestors: Callable[[str], tuple[str, ...]], tape_type: type[Tape]
+    ) -> None:
         """`ancestors` gives the bases of a class in an installed library."""
         self.vm = vm
-        self.runtime = Runtime(vm, tensors.TensorValue)
+        self.runtime = Runtime(vm, tensors.TensorValue, tape_type)
         self._ancestors = ancestors
         self._stubs: dict[Module, Namespace] = {}
 

@@ -138,7 +138,9 @@ def _register(kind: str | None) -> Model:
         call.vm.store(module.attributes, name, value)
         if kind is not None:
             getattr(module, kind).add(name)
-        if kind == "registered" and isinstance(value, Unknown):
+        if kind == "buffers":
+            runtime(call.vm).buffer_names.add(name)
+        elif kind == "registered" and isinstance(value, Unknown):
             weights_of(call.vm, value)
 
     return model

@@ -56,6 +56,9 @@ class ModuleValue(Instance):
         elif isinstance(members, List) and name.isdecimal():
             members.set_item(vm, int(name), value)
         else:
+            is_plain_tensor = isinstance(value, Tensor) and not value.is_parameter
+            if is_plain_tensor and getattr(self.attributes.get(name), "is_parameter", False):
+                vm.fail("TypeError")
             super().set_attribute(vm, name, value)
 
     def is_instance(self, class_name: str) -> bool | None:

@@ -131,7 +131,8 @@ def _write_out(vm: Machine, name: str, arguments: Mapping[str, Value], out: Valu
     described = {key: describe(vm, key, value) for key, value in arguments.items()}
     behaviour = operator.behaviour(described) if operator else None
     if needing and tape.recording and behaviour and behaviour.differentiable:
-        tape.report(GraphInTheWay(tape.now(), "out=", origin_of(needing)))
+        leaves = tape.leaves_behind(operands)
+        tape.report(GraphInTheWay(tape.now(), "out=", origin_of(needing), leaves))
         return out
     for target in tensors_in(out):
         tape.write(target, name, None)

@@ -28,10 +28,12 @@ def record(
     vm.steps += OPERATION_STEPS
     if recipe.passes_through is not None:
         return arguments.get(recipe.passes_through)
-    return _Operation(vm, recipe, arguments, positional).run()
+    operation = Operation(vm, recipe, arguments, positional)
+    around = operation.runtime.around_operations
+    return operation.run() if around is None else around(operation)
 
 
-class _Operation:
+class Operation:
     def __init__(
         self, vm: Machine, recipe: Recipe, arguments: Mapping[str, Value], positional: list[Value]
     ) -> None:

@@ -21,10 +21,11 @@ HOLDERS = (tuple, List, Dict, Instance)
 
 
 class Runtime:
-    def __init__(self, vm: Machine, tensor_type: type[Tensor]) -> None:
+    def __init__(self, vm: Machine, tensor_type: type[Tensor], tape_type: type[Tape]) -> None:
         self.vm = vm
-        self.tape = Tape(tensor_type, vm.now, self._on_failure, vm.tick)
+        self.tape = tape_type(tensor_type, vm.now, self._on_failure, vm.tick)
         self.training = Training(self.tape, lambda moment: moment.sites)
+        self.around_operations: Callable[[Any], Value] | None = None  # runs each measured one
         self.sees_whole_program = True  # the run began at the top of a script
         self.assumed_input = 0  # the leaf behind the input that we made up for a `forward`
         self.input_may_be_data = False  # that module has layers, so it may be a whole model
@@ -39,6 +40,7 @@ class Runtime:
         self.filled: dict[List, list[Moment]] = {}  # all lists that loops append to
         self.sums: list[Node] = []  # additions made in loops
         self.built_in_loops: set[tuple[int, str]] = set()  # layers, by depth and text
+        self.buffer_names: set[str] = set()  # all that any module has registered
         self.explicit_retains: list[Pass] = []
         self.unguessed: set[Failure] = set()  # met before the run guessed or skipped anything
 

@@ -182,7 +182,7 @@ def _numpy(call: Call) -> Value:
     tensor, tape = call.args[0], runtime(call.vm).tape
     tape.note_hazard()
     if tensor.needs_grad and tape.recording and call.keywords.get("force", False) is False:
-        fact = GraphInTheWay(tape.now(), "numpy", origin_of(tensor))
+        fact = GraphInTheWay(tape.now(), "numpy", origin_of(tensor), tape.leaves_behind([tensor]))
         fact.assumptions = assumptions_behind(tensor)
         if not any("passes" in assumption for assumption in fact.assumptions):
             tape.report(fact)

@@ -27,7 +27,7 @@ class Readers(NamedTuple):
                 yield proposal
             elif self.by_own_name:
                 title = proposal.title.replace(writes.SAME_GRADIENTS, "its aliases miss the write")
-                yield proposal._replace(title=title, safe=False)
+                yield proposal._replace(title=title, may_be_safe=False)
 
 
 def readers(write: Moment, events: list[Event]) -> Readers:

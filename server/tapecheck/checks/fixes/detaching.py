@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.checks.evidence import Proposal, in_scope, quote, scope_of
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import editing, layout
 from tapecheck.checks.fixes.ordering import MOST_STATEMENTS
 from tapecheck.interpreter.machine import Moment
 from tapecheck.models.trace import Event
@@ -92,9 +92,9 @@ def at_the_carry(carries: list[Event], backward: Moment) -> Iterator[Proposal]:
     call = in_scope(backward, scope_of(last.site))
     if call is not None and last.time < backward.time:
         anchor = editing.end_of_update(call.statement)
-        yield Proposal(title, editing.insert_after(anchor, statements), False)
+        yield Proposal(title, layout.insert_after(anchor, statements), False)
     elif is_shallow and not isinstance(last.site.statement.node, (ast.For, ast.With)):
-        yield Proposal(title, editing.insert_after(last.site.statement, statements), False)
+        yield Proposal(title, layout.insert_after(last.site.statement, statements), False)
 
 
 def before_the_read(reads: list[Event], depth: int) -> Iterator[Proposal]:
@@ -111,9 +111,9 @@ def before_the_read(reads: list[Event], depth: int) -> Iterator[Proposal]:
         return
     statements = list(dict.fromkeys(line for line in lines if line))
     title = f"Detach {_describe(reads)} before it is used again; {STOP_THERE}"
-    yield Proposal(title, editing.insert_before(statement, statements), False)
+    yield Proposal(title, layout.insert_before(statement, statements), False)
     guarded = [f"if {first.site.text} is not None:", *(f"    {line}" for line in statements)]
-    yield Proposal(title, editing.insert_before(statement, guarded), False)
+    yield Proposal(title, layout.insert_before(statement, guarded), False)
 
 
 def _calls_each_item(loop: Site, read: Event) -> bool:
@@ -167,6 +167,4 @@ def after_the_update(
 ) -> Proposal | None:
     if (call := in_scope(backward, scope)) is None or not lines:
         return None
-    return Proposal(
-        title, editing.insert_after(editing.end_of_update(call.statement), lines), False
-    )
+    return Proposal(title, layout.insert_after(editing.end_of_update(call.statement), lines), False)

@@ -1,10 +1,11 @@
-"""Small text edits that keep the file's indentation, line ends and comments."""
+"""Small edits within a statement, which keep its layout and its comments."""
 
 from __future__ import annotations
 
 import ast
 import re
 
+from tapecheck.checks.fixes.layout import block_of, indentation, insert_before
 from tapecheck.source.module import Module, Site
 from tapecheck.source.text import Edit
 
@@ -19,6 +20,12 @@ def replace(site: Site, text: str) -> Edit:
 
 def operand_text(site: Site) -> str:
     return site.text if isinstance(site.node, (*ATOMS, ast.Constant)) else f"({site.text})"
+
+
+def is_repeatable(target: Site) -> bool:
+    """Whether it can be assigned to, and names the same place when it is written twice."""
+    has_effects = any(isinstance(n, (ast.Call, ast.NamedExpr)) for n in ast.walk(target.node))
+    return isinstance(target.node, STORABLE) and not has_effects
 
 
 def suffixed(site: Site, suffix: str) -> list[Edit]:
@@ -38,95 +45,12 @@ def assigned_to(target: Site, expression: Site) -> Edit:
     return Edit(expression.module.path, start, start, f"{target.text} = ")
 
 
-def line_bounds(statement: Site) -> tuple[int, int]:
-    """From the start of its first line to the end of its last, without the line end."""
-    span, source = statement.span, statement.module.source
-    last = source.line_index(span.end)
-    start = source.line_starts[source.line_index(span.start)]
-    return start, source.line_starts[last] + len(source.line_text(last))
-
-
-def indentation(statement: Site) -> str:
-    return statement.module.source.text[line_bounds(statement)[0] : statement.span.start]
-
-
-def is_simple(statement: Site) -> bool:
-    return not hasattr(statement.node, "body")
-
-
-def stands_alone(statement: Site) -> bool:
-    """Whether no other statement shares its lines."""
-    rest = statement.module.source.text[statement.span.end : line_bounds(statement)[1]].strip()
-    return not indentation(statement).strip() and (not rest or rest.startswith("#"))
-
-
-def _block(statement: Site, lines: list[str]) -> str:
-    newline, indent = statement.module.source.newline, indentation(statement)
-    return newline.join(indent + line if line else line for line in lines)
-
-
-def insert_before(statement: Site, lines: list[str]) -> list[Edit]:
-    if not stands_alone(statement) or _is_elif(statement):
-        return []
-    start = line_bounds(statement)[0]
-    text = _block(statement, lines) + statement.module.source.newline
-    return [Edit(statement.module.path, start, start, text)]
-
-
-def _is_elif(statement: Site) -> bool:
-    return isinstance(statement.node, ast.If) and statement.text.startswith("elif")
-
-
-def insert_after(statement: Site, lines: list[str]) -> list[Edit]:
-    if not stands_alone(statement):
-        return []
-    end = line_bounds(statement)[1]
-    text = statement.module.source.newline + _block(statement, lines)
-    return [Edit(statement.module.path, end, end, text)]
-
-
-def lines_of(statement: Site) -> list[str]:
-    """Its lines with their comments, without its indentation."""
-    start, end = line_bounds(statement)
-    indent, text = indentation(statement), statement.module.source.text[start:end]
-    return [line.removeprefix(indent) for line in re.split(r"\r\n|\r|\n", text)]
-
-
-def block_of(statement: Site) -> list[Site]:
-    """The statements of its block, itself among them."""
-    for _, value in ast.iter_fields(statement.parent.node):
-        if isinstance(value, list) and statement.node in value:
-            return [statement.at(node) for node in value]
-    return [statement]
-
-
-def remove(statement: Site) -> list[Edit]:
-    if len(block_of(statement)) == 1 or not stands_alone(statement):
-        return [replace(statement, "pass")]
-    source, (start, end) = statement.module.source, line_bounds(statement)
-    cell, following = source.cell_at(start), source.line_index(end) + 1
-    end = source.line_starts[following] if following < len(source.line_starts) else end
-    return [Edit(source.path, start, min(end, cell.end) if cell else end, "")]
-
-
-def remove_decorator(decorator: Site) -> list[Edit]:
-    source, (start, end) = decorator.module.source, line_bounds(decorator)
-    return [Edit(source.path, start, source.line_starts[source.line_index(end) + 1], "")]
-
-
-def wrap(statement: Site, header: str) -> list[Edit]:
-    if not stands_alone(statement):
-        return []
-    unit = "\t" if re.search(r"^\t", statement.module.source.text, re.MULTILINE) else "    "
-    if (outer := statement.parent).node is not statement.module.tree and stands_alone(statement):
-        unit = indentation(statement).removeprefix(_leading_space(outer)) or unit
-    lines = [header, *(unit + line for line in lines_of(statement))]
-    return [Edit(statement.module.path, *line_bounds(statement), _block(statement, lines))]
-
-
-def _leading_space(site: Site) -> str:
-    text = indentation(site)
-    return text[: len(text) - len(text.lstrip())]
+def text_after(site: Site, edits: list[Edit]) -> str:
+    """Its text with these edits, which lie within it."""
+    text, start = site.text, site.span.start
+    for edit in sorted(edits, key=lambda edit: edit.start, reverse=True):
+        text = text[: edit.start - start] + edit.new_text + text[edit.end - start :]
+    return text
 
 
 def keyword(call: Site, name: str) -> Site | None:

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator
 
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.checks.evidence import Proposal, in_scope, quote, scope_of
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import editing, layout
 from tapecheck.interpreter.machine import Moment
 from tapecheck.source.module import Site
 
 MOST_STATEMENTS = 8
+ASSIGNMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign)
+CURRENT_VALUES = "gradients use current values"
+OWN_GRADIENTS = "each iteration uses the current weights, and trains them"
 
 
 def stale_part(current: Pass, is_spoiled: Iterable[Node], before: Moment) -> list[Node]:
@@ -23,20 +26,27 @@ def stale_part(current: Pass, is_spoiled: Iterable[Node], before: Moment) -> lis
     return sorted(stale, key=lambda node: node.serial)
 
 
-def _statements(nodes: list[Node], scope: Site) -> list[Site]:
-    """The assignments that made these nodes, if running them again makes the same ones."""
+def _assignments(nodes: list[Node], scope: Site) -> list[Site]:
+    """The statements that made these nodes, if all are assignments in that scope."""
     sites = [in_scope(node.moment, scope) for node in nodes]
     statements = list(dict.fromkeys(site.statement for site in sites if site))
     if None in sites or len(statements) > MOST_STATEMENTS:
         return []
+    return statements if all(isinstance(s.node, ASSIGNMENTS) for s in statements) else []
+
+
+def _reads(statement: Site) -> set[str]:
+    node = statement.node
+    own = {ast.unparse(node.target)} if isinstance(node, ast.AugAssign) else set()
+    return editing.names_read(statement) | own
+
+
+def _statements(nodes: list[Node], scope: Site) -> list[Site]:
+    """The assignments that made these nodes, if running them again makes the same ones."""
+    statements = _assignments(nodes, scope)
     bound_later = set().union(*map(editing.names_bound, statements))
     for statement in statements:
-        node = statement.node
-        reads = editing.names_read(statement)
-        if isinstance(node, ast.AugAssign):
-            reads |= {ast.unparse(node.target)}
-        is_assignment = isinstance(node, (ast.Assign, ast.AugAssign, ast.AnnAssign))
-        if not is_assignment or reads & bound_later or not editing.stands_alone(statement):
+        if _reads(statement) & bound_later:
             return []
         bound_later -= editing.names_bound(statement)
     return statements
@@ -63,16 +73,42 @@ def _plans(current: Pass, stale: list[Node]) -> Iterator[tuple[list[Site], Site]
             # A closure can repeat what its surroundings computed, unless that hides their names.
             statements = _statements(stale, scope_of(scope))
             names = set().union(*map(editing.names_bound, statements))
-            earlier = [s for s in editing.block_of(site.statement) if s.span.end <= site.span.start]
+            earlier = [s for s in layout.block_of(site.statement) if s.span.end <= site.span.start]
             if statements and not any(names & editing.names_read(s) for s in earlier):
                 yield statements, site.statement
 
 
 def recompute(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
+    yield from _postponed(current, stale)
     for statements, use in _plans(current, stale):
-        lines = [line for statement in statements for line in editing.lines_of(statement)]
-        title = f"Compute {_names(statements)} again before this use; gradients use current values"
-        yield Proposal(title, editing.insert_before(use, lines), False)
+        lines = [line for statement in statements for line in layout.lines_of(statement)]
+        title = f"Compute {_names(statements)} again before this use; {CURRENT_VALUES}"
+        yield Proposal(title, layout.insert_before(use, lines), False)
+
+
+def _postponed(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
+    """Move a forward down to its first use, if nothing on the way needs or changes its names."""
+    for site in reversed(_first_use(current, stale).sites):
+        if not (statements := _assignments(stale, scope_of(site))):
+            continue
+        block = layout.block_of(statements[0])
+        use = next((member for member in block if member.holds(site)), None)
+        way = block[block.index(statements[0]) : block.index(use)] if use else []
+        if use is None or not set(statements) <= set(way):
+            continue
+        passed = [statement for statement in way if statement not in statements]
+        if passed and not any(_must_follow(other, s) for other in passed for s in statements):
+            lines = [line for statement in statements for line in layout.lines_of(statement)]
+            edits = layout.insert_before(use, lines)
+            edits += [edit for s in statements for edit in layout.remove(s)] if edits else []
+            title = f"Move the forward of {_names(statements)} behind the update; {CURRENT_VALUES}"
+            yield Proposal(title, edits, False)
+
+
+def _must_follow(other: Site, moving: Site) -> bool:
+    bound, rebound = editing.names_bound(moving), editing.names_bound(other)
+    is_related = bound & (_reads(other) | rebound) or rebound & _reads(moving)
+    return other.span.start > moving.span.start and bool(is_related)
 
 
 def move_into_loop(current: Pass, stale: list[Node], loop: Site) -> Iterator[Proposal]:
@@ -81,11 +117,51 @@ def move_into_loop(current: Pass, stale: list[Node], loop: Site) -> Iterator[Pro
             s for s in (use, *use.ancestors()) if s.node is not s.module.tree and s.parent == loop
         ]
         yield from moved(statements, outer[0] if outer else use)
+    yield from _in_the_method(current, stale)
+
+
+def _in_the_method(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
+    """What a constructor derives from a weight, derived again by the method that uses it."""
+    for made in reversed(stale[-1].moment.sites):
+        constructor = scope_of(made) if hasattr(made.node, "lineno") else made
+        sites = [in_scope(node.moment, constructor) for node in stale]
+        if None in sites or not isinstance(constructor.node, ast.FunctionDef):
+            continue
+        statements = list(dict.fromkeys(site.statement for site in sites if site))
+        lines = [line for statement in statements for line in _as_assignment(statement)]
+        if not lines or not _need_only_the_object(statements, constructor):
+            continue
+        for use in reversed(_first_use(current, stale).sites):
+            method = scope_of(use)
+            if method != constructor and method.parent == constructor.parent:
+                first = next(s for s in (use, *use.ancestors()) if s.parent == method)
+                title = f"Compute it in `{getattr(method.node, 'name', '')}`; {OWN_GRADIENTS}"
+                yield Proposal(title, layout.insert_before(first, lines), False)
+
+
+def _as_assignment(statement: Site) -> list[str]:
+    match statement.node:
+        case ast.Expr(
+            ast.Call(ast.Attribute(owner, "register_buffer"), [ast.Constant(str(name)), value])
+        ):
+            return [f"{statement.at(owner).text}.{name} = {statement.at(value).text}"]
+    return layout.lines_of(statement)
+
+
+def _need_only_the_object(statements: list[Site], method: Site) -> bool:
+    """Whether they read none of its arguments and variables, but for `self` and their own."""
+    arguments = [node.arg for node in ast.walk(method.node) if isinstance(node, ast.arg)]
+    local = {*arguments[1:], *(n for n in editing.names_bound(method) if "." not in n)}
+    for statement in statements:
+        if _reads(statement) & (local | editing.names_bound(statement)):
+            return False
+        local -= editing.names_bound(statement)
+    return True
 
 
 def moved(statements: list[Site], use: Site) -> Iterator[Proposal]:
-    lines = [line for statement in statements for line in editing.lines_of(statement)]
-    edits = editing.insert_before(use, lines)
+    lines = [line for statement in statements for line in layout.lines_of(statement)]
+    edits = layout.insert_before(use, lines)
     names = set().union(*map(editing.names_bound, statements))
     scope, home = scope_of(statements[0]), use.parent
     has_other_readers = any(
@@ -97,22 +173,9 @@ def moved(statements: list[Site], use: Site) -> Iterator[Proposal]:
         for node in ast.walk(scope.node)
     )
     if edits and not has_other_readers:
-        edits += [edit for statement in statements for edit in editing.remove(statement)]
-    title = f"Compute {_names(statements)} in every iteration; each gets gradients of its own"
-    yield Proposal(title, edits, not _are_inputs_rebound(statements, use))
-
-
-def _are_inputs_rebound(statements: list[Site], use: Site) -> bool:
-    """Whether they would read other values at their new place."""
-    scope, read = scope_of(use), set().union(*map(editing.names_read, statements))
-    between = range(statements[-1].span.end, (use.parent if use.parent != scope else use).span.end)
-    return any(
-        isinstance(node, (ast.Name, ast.Attribute))
-        and isinstance(node.ctx, ast.Store)
-        and scope.at(node).span.start in between
-        and ast.unparse(node) in read
-        for node in ast.walk(scope.node)
-    )
+        edits += [edit for statement in statements for edit in layout.remove(statement)]
+    title = f"Compute {_names(statements)} in every iteration; {OWN_GRADIENTS}"
+    yield Proposal(title, edits, False)
 
 
 def delay_step(step: Moment, pending: Pass) -> Iterator[Proposal]:
@@ -121,7 +184,7 @@ def delay_step(step: Moment, pending: Pass) -> Iterator[Proposal]:
         statement, later = site.statement, in_scope(pending.moment, scope_of(site))
         if later is None or not isinstance(statement.node, ast.Expr):
             continue
-        block = editing.block_of(statement)
+        block = layout.block_of(statement)
         if later.statement not in block[block.index(statement) + 1 :]:
             continue
         between = block[block.index(statement) : block.index(later.statement)]
@@ -134,12 +197,12 @@ def delay_step(step: Moment, pending: Pass) -> Iterator[Proposal]:
             or s.text.startswith(f"{owner}.zero_grad(")
         ]
         following = block[block.index(later.statement) + 1 :][:1]
-        removals = [edit for s in moving for edit in editing.remove(s)]
+        removals = [edit for s in moving for edit in layout.remove(s)]
         if following and following[0].text == statement.text:
             title = "Step once, after both backward calls; their gradients add up"
             yield Proposal(title, removals, False, restructures=True)
-        elif edits := editing.insert_after(
-            later.statement, [x for s in moving for x in editing.lines_of(s)]
+        elif edits := layout.insert_after(
+            later.statement, [x for s in moving for x in layout.lines_of(s)]
         ):
             title = f"Move {quote(statement)} after {quote(later)}; gradients use the old weights"
             yield Proposal(title, removals + edits, False)

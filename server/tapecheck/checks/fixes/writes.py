@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.checks.evidence import Proposal, quote
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import editing, layout
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.modules import outline
 from tapecheck.models import table
@@ -67,10 +67,9 @@ def out_of_place(write: Moment) -> Proposal | None:
     if (switch := inplace_switch(write)) is not None:
         flag = switch.at(switch.node.value) if isinstance(switch.node, ast.keyword) else switch
         title = f"Use `inplace=False` in {quote(switch.parent)}; {SAME_GRADIENTS}"
-        is_safe = write.actor is None or not _is_also_a_statement(site)
-        return _keeping_result(write, Proposal(title, [editing.replace(flag, "False")], is_safe))
+        return _keeping_result(write, Proposal(title, [editing.replace(flag, "False")], True))
     match site.node:
-        case ast.AugAssign(target, _, value):
+        case ast.AugAssign(target, _, value) if editing.is_repeatable(site.at(target)):
             name, right = site.at(target), site.at(value)
             sign = site.module.source.text[name.span.end : right.span.start].strip(" \t\\\r\n()=")
             binds_tighter = isinstance(value, ast.BinOp) and (
@@ -94,7 +93,7 @@ def _keeping_result(write: Moment, proposal: Proposal) -> Proposal | None:
     target = written_by(write)
     if is_result_used(write):
         return proposal
-    if target is None or not isinstance(target.node, editing.STORABLE):
+    if target is None or not editing.is_repeatable(target):
         return None
     return proposal._replace(edits=[editing.assigned_to(target, write.site), *proposal.edits])
 
@@ -109,19 +108,9 @@ def is_result_used(write: Moment) -> bool:
     return isinstance(call.node, ast.Call) and not isinstance(call.parent.node, ast.Expr)
 
 
-def _is_also_a_statement(call: Site) -> bool:
-    """Whether this layer is called elsewhere for its write alone."""
-    callee = ast.unparse(getattr(call.node, "func", call.node))
-    return any(
-        isinstance(node, ast.Expr)
-        and isinstance(node.value, ast.Call)
-        and node.value is not call.node
-        and ast.unparse(node.value.func) == callee
-        for node in ast.walk(call.module.tree)
-    )
-
-
 def _has_twin(method: str) -> bool:
+    if method == "bernoulli_":
+        return False  # it ignores the values, which its twin takes for probabilities
     names = (f"{package}.{method[:-1]}" for package in ("torch.Tensor", "torch.nn.functional"))
     return method.endswith("_") and any(map(table.operator, names))
 
@@ -146,26 +135,28 @@ def clones_before(write: Moment, is_unrecorded: bool = False) -> Iterator[Propos
     if is_expression:
         title = f"Clone {quote(target)} before it is written; {SAME_GRADIENTS}"
         yield Proposal(title, editing.suffixed(target, ".clone()"), True)
-        return
+        if not isinstance(target.node, ast.Name):
+            return
     for outer in statement.ancestors() if is_unrecorded else ():
         if isinstance(outer.node, ast.With):  # a clone in there would have no graph
             statement = outer
             break
-    while isinstance(target.node, editing.STORABLE):
-        title = f"Clone {quote(target)} before it is written; {SAME_GRADIENTS}"
+    while editing.is_repeatable(target):
+        where = "this statement" if is_expression else "it is written"
+        title = f"Clone {quote(target)} before {where}; {SAME_GRADIENTS}"
         if not isinstance(target.node, ast.Subscript) or not isinstance(site.node, ast.AugAssign):
             line = f"{target.text} = {target.text}.clone()"
-            yield Proposal(title, editing.insert_before(statement, [line]), True)
+            yield Proposal(title, layout.insert_before(statement, [line]), True)
         if not isinstance(target.node, ast.Subscript):
             return
         target = target.at(target.node.value)
 
 
-def without_recording(statement: Site) -> Proposal:
+def without_recording(statement: Site, action: str, effect: str = SAME_GRADIENTS) -> Proposal:
     name, imports = editing.torch_member(statement.module, "no_grad")
-    edits = editing.wrap(statement, f"with {name}():")
-    title = f"Update under `{name}()`; gradients are unchanged"
-    return Proposal(title, edits and imports + edits, True)
+    edits = layout.wrap(statement, f"with {name}():")
+    title = f"{action} under `{name}()`; {effect}"
+    return Proposal(title, edits and imports + edits, effect == SAME_GRADIENTS)
 
 
 def rebind_instead(call: Site, method: str) -> Iterator[Proposal]:
@@ -190,7 +181,7 @@ def rebind_instead(call: Site, method: str) -> Iterator[Proposal]:
                 yield Proposal(
                     f"Write {quote(text)}; {effect}", [editing.replace(loop, text)], False
                 )
-    is_last = rebinds and editing.block_of(statement)[-1] == statement
+    is_last = rebinds and layout.block_of(statement)[-1] == statement
     if (
         isinstance(statement.node, ast.Expr)
         and isinstance(target.node, editing.STORABLE)

@@ -13,14 +13,13 @@ from tapecheck.checks.evidence import (
     scope_of,
     shared_rounds,
 )
-from tapecheck.checks.fixes import detaching, editing, ordering
+from tapecheck.checks.fixes import caches, detaching, editing, layout, ordering, writes
 from tapecheck.checks.reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
 from tapecheck.models.trace import Event
 from tapecheck.source.module import Site, last_name
 
 ADDITIONS = ("__add__", "__iadd__", "__radd__", "add", "add_", "__sub__", "__isub__")
-WRITES = ("setitem", "copy_", "__iadd__", "add_", "__imul__", "mul_", "index_copy_", "scatter_")
 
 
 class Carried(Story):
@@ -53,7 +52,7 @@ class Carried(Story):
                 seen.add(read.counter)
                 binding = (named or stored or bindings)[-1]
                 pairs.setdefault(binding.site, (binding, read))
-            elif node.operation in WRITES and read.container is None:
+            elif _is_write(node) and read.container is None:
                 # A buffer that is filled in place carries its graph without being assigned.
                 seen.add(read.counter)
                 written = read._replace(moment=node.moment._replace(site=read.site))
@@ -112,7 +111,7 @@ class Carried(Story):
         carries, reads = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         name, statement = quote(carries[0].site), carries[0].site.statement
         culprit = Mark(
-            statement if editing.is_simple(statement) else carries[0].site, "carried over here"
+            statement if layout.is_simple(statement) else carries[0].site, "carried over here"
         )
         unit = "iteration" if depth else "call"
         clause = f"{name} carries the previous {unit}'s graph"
@@ -128,7 +127,13 @@ class Carried(Story):
             )
             origin = Mark(carries[0].site, "one iteration builds the graph; the next extends it")
 
+        cached = self._cached()
+
         def propose() -> Iterator[Proposal | None]:
+            if cached:
+                yield from caches.without_cache(cached)
+            if all(_holder(carry.site) in state.buffer_names for carry in carries):
+                yield _statistics_without_graph(carries)
             if repeated is not None:
                 yield detaching.correct_repetition(*repeated, carries[0].site.text)
             if is_total:
@@ -140,7 +145,20 @@ class Carried(Story):
             yield from self._detach_from_outside()
 
         advice = f"reset {name} after each update" if is_total else f"detach {name} between {unit}s"
+        advice = f"compute {name} anew in each {unit}" if cached else advice
         return Reuse(clause, culprit, origin, advice, propose)
+
+    def _cached(self) -> list[Node]:
+        """The junctions that are computed once, though weights can train only through them."""
+        later = (n for n in ancestry(self.fact.during.roots) if n.leaf is None)
+        rerun = {n.moment.site for n in later if n.moment.time > self.earlier.moment.time}
+        owned = self.evidence.state.training.owned
+        return [
+            node
+            for node in self.junctions
+            if node.moment.site not in rerun and (node.leaves & owned or not owned)
+            if not self.is_trained_without(node)
+        ]
 
     def _detach_from_outside(self) -> Iterator[Proposal | None]:
         """State that a `forward` keeps for several calls can only be cut beside the backward."""
@@ -201,8 +219,9 @@ class Carried(Story):
         site = self.junction.moment.site
 
         def propose() -> Iterator[Proposal | None]:
+            yield from caches.without_cache([self.junction])
             if loop is not None and isinstance(loop.node, ast.stmt) and loop.holds(site):
-                earlier = editing.block_of(loop)[: editing.block_of(loop).index(loop)]
+                earlier = layout.block_of(loop)[: layout.block_of(loop).index(loop)]
                 for statement in reversed(earlier):
                     is_source = editing.names_bound(statement) & editing.names_read(site)
                     if is_source and isinstance(statement.node, ast.Assign):
@@ -211,6 +230,21 @@ class Carried(Story):
         clause = f"{quote(site)} reuses a part of the previous iteration's graph"
         advice = "build the object that keeps it anew in each iteration"
         return Reuse(clause, Mark(site, "kept from here"), origin, advice, propose)
+
+
+def _statistics_without_graph(carries: list[Event]) -> Proposal:
+    """A buffer holds statistics, which need no gradients."""
+    names = " and ".join(dict.fromkeys(quote(carry.site) for carry in carries))
+    each = [
+        writes.without_recording(statement, f"Compute {names}", "no gradients flow through it")
+        for statement in dict.fromkeys(carry.site.statement for carry in carries)
+    ]
+    return each[0]._replace(edits=[edit for proposal in each for edit in proposal.edits])
+
+
+def _is_write(node: Node) -> bool:
+    name = node.operation
+    return name == "setitem" or (name.startswith("__i") if name[:2] == "__" else name[-1] == "_")
 
 
 def _holder(site: Site) -> str:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tapecheck.autograd.graph import Node, Pass, ancestry
-from tapecheck.autograd.training import terms_of
 from tapecheck.checks.evidence import (
     Mark,
     Proposal,
     quote,
 )
-from tapecheck.checks.fixes import detaching, editing, ordering
+from tapecheck.checks.fixes import caches, detaching, layout, ordering, writes
 from tapecheck.checks.reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
 from tapecheck.models.trace import Event
@@ -28,22 +27,25 @@ class Shared(Story):
         once = [node for node in self.junctions if node.moment.time < min(started, first_round)]
         bindings = [self._outermost_binding(node, started) for node in once or [junction]]
         made = bindings[0].site if bindings[0] else junction.moment.site
-        statement = made.statement if editing.is_simple(made.statement) else made
+        statement = made.statement if layout.is_simple(made.statement) else made
         is_trained = (
             bool(junction.leaves & fact.during.stepped) or not self.evidence.state.training.owned
         )
 
+        value = bindings[0] and detaching.assigned_value(bindings[0].site)
+        is_a_weight = bool(value and caches.weight_inside(junction, value))
+
         def moves() -> Iterator[Proposal]:
             stale = [node for node in ancestry(once) if node.leaf is None and node.real]
             stale.sort(key=lambda node: node.serial)
-            for move in (
-                ordering.move_into_loop(fact.during, stale, loop) if is_trained and stale else ()
-            ):
-                # An object that holds the tensor, such as an iterator, may have state to lose.
-                yield move._replace(safe=move.safe and bindings[0] is not None)
+            if is_trained and stale:
+                yield from ordering.move_into_loop(fact.during, stale, loop)
 
         def propose() -> Iterator[Proposal | None]:
-            is_constant = self._is_trained_without_it()
+            if value and is_a_weight:
+                yield caches.as_a_weight(junction, value)
+                return
+            is_constant = self.is_trained_without(junction)
             if not is_constant:
                 yield from moves()
             values = [(b and detaching.assigned_value(b.site), b) for b in bindings]
@@ -60,37 +62,22 @@ class Shared(Story):
                 if is_constant or self.evidence.state.training.owned:
                     yield detached._replace(narrows=is_constant)
             if is_constant:
-                yield from (move._replace(safe=False) for move in moves())
+                yield from moves()
             yield detached
             yield self._detach_reads(fact.during, BECOMES_CONSTANT)
             if statement.node is made.statement.node and not is_trained:
                 yield _without_graph(statement)
 
         clause = f"{quote(made)} is computed once, and every iteration reuses its graph"
-        advice = (
-            "compute it inside the loop"
-            if is_trained
-            else "detach it, or compute it under `no_grad`"
-        )
+        advice = "detach it, or compute it under `no_grad`"
+        if is_a_weight:
+            advice = "finish computing the initial value, and only then make it a weight"
+        elif is_trained:
+            advice = "compute it inside the loop"
         culprit = Mark(statement, "computed once, before the loop")
         return Reuse(
             clause, culprit, Mark(junction.moment.site, "builds the graph"), advice, propose
         )
-
-    def _is_trained_without_it(self) -> bool:
-        """Whether the shared value looks like a snapshot, as old probabilities do: the terms that
-        take it in also use the same weights afresh. Or like an advantage: they train something
-        else, and its own weights have a term to themselves."""
-        junction, terms = self.junction, terms_of(self.fact.during.roots)
-        if not (old := set(ancestry(self.junctions))).isdisjoint(t for t in terms if not t.leaf):
-            return False  # it is a term itself
-        users = [term for term in terms if junction in ancestry([term])]
-        if any(term.leaves == junction.leaves and term not in users for term in terms):
-            if all(term.leaves & ~junction.leaves for term in users):
-                return True
-        fresh = (node for node in ancestry(users) if node not in old)
-        leaves = {p.leaves for node in fresh for p in node.parents if p.leaf is not None}
-        return not junction.leaves & ~sum(leaves)
 
     def _outermost_binding(self, node: Node, before: int) -> Event | None:
         bindings = [e for e in self.events(node) if e.is_binding and e.time <= before]
@@ -170,7 +157,4 @@ def _read_by(user: Moment, events: list[Event]) -> list[Event]:
 
 
 def _without_graph(statement: Site) -> Proposal:
-    name, imports = editing.torch_member(statement.module, "no_grad")
-    edits = editing.wrap(statement, f"with {name}():")
-    title = f"Compute it under `{name}()`; {BECOMES_CONSTANT}"
-    return Proposal(title, edits and imports + edits, False)
+    return writes.without_recording(statement, "Compute it", BECOMES_CONSTANT)

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tapecheck.autograd.facts import GraphFailure
-from tapecheck.autograd.graph import Node, Pass
+from tapecheck.autograd.graph import Node, Pass, ancestry
+from tapecheck.autograd.training import terms_of
 from tapecheck.checks.evidence import (
     Evidence,
     Mark,
@@ -43,3 +44,18 @@ class Story:
 
     def events(self, node: Node) -> list[Event]:
         return [event for event in self.tracer.events if event.node == node.serial]
+
+    def is_trained_without(self, junction: Node) -> bool:
+        """Whether the shared value looks like a snapshot, as old probabilities do: the terms that
+        take it in also use the same weights afresh. Or like an advantage: they train something
+        else, and its own weights have a term to themselves."""
+        terms = terms_of(self.fact.during.roots)
+        if not (old := set(ancestry(self.junctions))).isdisjoint(t for t in terms if not t.leaf):
+            return False  # it is a term itself
+        users = [term for term in terms if junction in ancestry([term])]
+        if any(term.leaves == junction.leaves and term not in users for term in terms):
+            if all(term.leaves & ~junction.leaves for term in users):
+                return True
+        fresh = (node for node in ancestry(users) if node not in old)
+        leaves = {p.leaves for node in fresh for p in node.parents if p.leaf is not None}
+        return not junction.leaves & ~sum(leaves)

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from tapecheck.analysis import runs
 from tapecheck.analysis.judging import cause
-from tapecheck.analysis.programs import Reader
 from tapecheck.analysis.runs import Run
+from tapecheck.analysis.verification import learning
+from tapecheck.analysis.verification.equivalence import Doubt
+from tapecheck.analysis.verification.safety import Original, Trial
 from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact
-from tapecheck.autograd.training import Learning
 from tapecheck.checks.evidence import Proposal
 from tapecheck.checks.findings import Fix
 from tapecheck.interpreter.functions import own_nodes
@@ -28,48 +29,61 @@ HARMLESS = (facts.NeedlessRetain, facts.Accumulation)
 
 
 def verified(
-    original: Run, target: Fact, proposals: Iterable[Proposal | None], cancelled: Callable[[], bool]
+    run: Run, target: Fact, proposals: Iterable[Proposal | None], cancelled: Callable[[], bool]
 ) -> Iterator[Fix]:
+    """In the rule's order, but among neighbours that mean to change nothing the safest is first."""
+    doubted: list[tuple[int, Fix]] = []
+    for proposal, trial in _working(Original(run, target, cancelled), proposals):
+        if not proposal.may_be_safe:
+            yield from _mildest_first(doubted)
+            yield Fix(proposal.title, trial.edits, False)
+        elif (doubt := trial.doubt()) is None:
+            yield Fix(proposal.title, trial.edits, True)
+        else:
+            title = f"{proposal.title.rpartition('; ')[0] or proposal.title}; {doubt}"
+            doubted.append((list(Doubt).index(doubt), Fix(title, trial.edits, False)))
+    yield from _mildest_first(doubted)
+
+
+def _mildest_first(doubted: list[tuple[int, Fix]]) -> Iterator[Fix]:
+    doubted.sort(key=lambda ranked: ranked[0])
+    while doubted:
+        yield doubted.pop(0)[1]
+
+
+def _working(
+    original: Original, proposals: Iterable[Proposal | None]
+) -> Iterator[tuple[Proposal, Trial]]:
     tried: set[tuple[Edit, ...]] = set()
-    titles: set[str] = set()
-    for proposal in proposals:
-        if (
-            proposal is None
-            or not (edits := tuple(dict.fromkeys(proposal.edits)))
-            or edits in tried
-        ):
+    actions: set[str] = set()
+    for proposal in filter(None, proposals):
+        edits = tuple(dict.fromkeys(proposal.edits))
+        action = proposal.title.partition(" and drop")[0].partition(";")[0]
+        if not edits or edits in tried or action in actions or _overlap(edits):
             continue
         tried.add(edits)
-        action = proposal.title.partition(" and drop")[0].partition(";")[0]
-        if action not in titles and _works(original, target, proposal, edits, cancelled):
-            titles.add(action)
-            yield Fix(proposal.title, edits, proposal.safe)
-        if len(titles) >= MOST_FIXES or len(tried) >= MOST_TRIALS:
+        if _works(trial := Trial(original, edits), proposal):
+            actions.add(action)
+            yield proposal, trial
+        if len(actions) >= MOST_FIXES or len(tried) >= MOST_TRIALS:
             return
 
 
-def _works(
-    original: Run,
-    target: Fact,
-    proposal: Proposal,
-    edits: tuple[Edit, ...],
-    cancelled: Callable[[], bool],
-) -> bool:
-    reader, ordered = original.reader, sorted(edits, key=lambda e: (e.path, e.start, e.end))
-    if any(a.path == b.path and a.end > b.start for a, b in pairwise(ordered)):
-        return False
-    paths = {edit.path for edit in edits}
-    trial = reader.programs.trying(reader.programs.source(path).edited(edits) for path in paths)
-    if any(len(trial.module(p).problems) > len(reader.programs.module(p).problems) for p in paths):
-        return False
-    if any(_makes_a_name_local(reader.programs.module(p), trial.module(p)) for p in paths):
-        return False
-    edited_reader = Reader(trial, reader.script, reader.search_paths)
-    for flip in dict.fromkeys([original.flip, None]):
-        before = (
-            original if flip == original.flip else runs.run(original.entry, None, reader, cancelled)
-        )
-        after = runs.run(original.entry, flip, edited_reader, cancelled)
+def _overlap(edits: tuple[Edit, ...]) -> bool:
+    ordered = sorted(edits, key=lambda edit: (edit.path, edit.start, edit.end))
+    return any(a.path == b.path and a.end > b.start for a, b in pairwise(ordered))
+
+
+def _works(trial: Trial, proposal: Proposal) -> bool:
+    original, edits = trial.original, trial.edits
+    run, target, cancelled = original.run, original.target, original.cancelled
+    for path in trial.paths:
+        old, new = run.reader.programs.module(path), trial.programs.module(path)
+        if len(new.problems) > len(old.problems) or _makes_a_name_local(old, new):
+            return False
+    for flip in dict.fromkeys([run.flip, None]):
+        before = run if flip == run.flip else runs.run(run.entry, None, run.reader, cancelled)
+        after = runs.run(run.entry, flip, original.reader(trial.programs, run.entry), cancelled)
         allowed = _causes(before, edits) - Counter([_key(target, edits)])
         for key in _causes(after, ()) - allowed:
             if key[0] not in HARMLESS or key[0] is type(target):
@@ -78,13 +92,28 @@ def _works(
             return False
         if after.state.built_in_loops - before.state.built_in_loops:
             return False  # each iteration would get fresh weights
-        learnt, learns = before.state.training.learning, after.state.training.learning
-        may_grow = not isinstance(target, (facts.GraphFailure, facts.UntrackedWrite))
-        if isinstance(target, facts.DiscardedResult) and not learnt.steps:
-            continue  # the program itself asks for whatever this cuts
-        if not _still_learns(learnt, learns, proposal, may_grow):
+        if not _still_learns(before, after, target, proposal):
             return False
+    # The run of the original lacks what PyTorch refused to do, so only a transcript shows these.
+    if isinstance(target, facts.LeafWrite):
+        return learning.updates_remain(
+            original.transcript(original.witness), trial.transcript(original.witness)
+        )
+    if isinstance(target, facts.GraphInTheWay):
+        return learning.lost_weights_train(
+            original.transcript(original.witness), trial.transcript(original.witness)
+        )
     return True
+
+
+def _still_learns(before: Run, after: Run, target: Fact, proposal: Proposal) -> bool:
+    learnt, learns = before.state.training.learning, after.state.training.learning
+    if isinstance(target, facts.DiscardedResult) and not learnt.steps:
+        return True  # the program itself asks for whatever this cuts
+    may_grow = not isinstance(target, (facts.GraphFailure, facts.UntrackedWrite))
+    if not learning.terms_still_train(learnt, learns, proposal, may_grow):
+        return False
+    return learning.weights_keep_training(before, after)
 
 
 def _makes_a_name_local(before: Module, after: Module) -> bool:
@@ -138,33 +167,3 @@ def _moved(site: Site, edits: tuple[Edit, ...]) -> tuple[Path, int]:
         if edit.path == source.path and edit.end <= span.start:
             line += edit.new_text.count("\n") - source.text.count("\n", edit.start, edit.end)
     return source.path, line
-
-
-def _still_learns(before: Learning, after: Learning, proposal: Proposal, may_grow: bool) -> bool:
-    """Each loss term must train what it trained, but for another optimizer's network."""
-    if not before.steps:
-        if proposal.narrows:
-            return any(after.reached.values())
-        if proposal.restructures or may_grow:
-            return max(after.reached.values(), default=0) >= max(before.reached.values(), default=0)
-        return all(after.reached.get(term, 0) >= count for term, count in before.reached.items())
-    if _trained(after) & _trained(before) != _trained(before):
-        return False
-    if proposal.restructures or may_grow:
-        return True
-    still_training = {term for term, _ in after.trained}
-    for (term, optimizer), positions in before.trained.items():
-        now = after.trained.get((term, optimizer))
-        if term not in still_training or (
-            now is not None and not now >= positions and not proposal.narrows
-        ):
-            return False
-    # Gradients of one loss must not start to leak into another optimizer's step.
-    known_terms = set(before.reached)
-    return all(key in before.trained or key[0] not in known_terms for key in after.trained)
-
-
-def _trained(learning: Learning) -> set[tuple[int, int]]:
-    return {
-        (optimizer, p) for (_, optimizer), positions in learning.trained.items() for p in positions
-    }

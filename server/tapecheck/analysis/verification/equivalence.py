@@ -1,0 +1,136 @@
+"""Compares a run of the edited program with that of the original, its errors forgiven."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import combinations
+
+from tapecheck.analysis.verification.numbering import Memory, Reading
+from tapecheck.analysis.verification.transcript import Holder, Transcript
+from tapecheck.autograd.graph import Node, Pass, ancestry
+from tapecheck.autograd.training import terms_of
+from tapecheck.checks.evidence import shared_rounds
+
+
+class Doubt(StrEnum):
+    """Why a fix is not safe, in the words that end its title. The milder come first."""
+
+    UNSEEN_CODE = "code that was not followed may see a difference"
+    DTYPE = "the result may get a wider dtype"
+    VALUES = "whatever else holds the tensor misses the write"
+    GRADIENTS = "the gradients may differ"
+    CUT = "no gradients flow back through it"
+    EARLIER_GRAPH = "an earlier iteration's graph is kept"
+    COUNTED_TWICE = "a loss is counted twice"
+
+
+@dataclass
+class Exposure:
+    """Where code that neither run came to could tell the two programs apart."""
+
+    # Each with whether it keeps the values, so that only its aliases or its gradients could tell.
+    holders: dict[Holder, bool] = field(default_factory=dict)
+    # Code after the edit could tell too: a graph is lost, or the edit meets its own result again.
+    is_lasting: bool = False
+    reaches_callers: bool = False  # whatever the holders are
+
+    def add(self, holders: set[Holder], keeps_values: bool) -> None:
+        for holder in holders:
+            self.holders[holder] = self.holders.get(holder, True) and keeps_values
+
+
+def difference(before: Transcript, after: Transcript) -> Doubt | None:
+    if len(before.events) != len(after.events):
+        return Doubt.VALUES
+    doubt = None
+    for old, new in zip(before.events, after.events, strict=True):
+        if old.operation != new.operation or _contents(old.readings) != _contents(new.readings):
+            return Doubt.VALUES
+        for was, now in zip(old.readings, new.readings, strict=True) if old.needs_flows else ():
+            if was.lost_leaves or (was.flow and not now.flow):
+                return Doubt.CUT
+            if was.flow != now.flow:
+                return Doubt.GRADIENTS
+        if old.is_in_place != new.is_in_place and old.keeps_dtype is False:
+            doubt = Doubt.DTYPE
+    return _reuse(before, after) or doubt
+
+
+def _contents(readings: tuple[Reading, ...]) -> list[int]:
+    return [reading.content for reading in readings]
+
+
+def _newly_retaining(before: Transcript, after: Transcript) -> list[Pass]:
+    passes = zip(before.tape.passes, after.tape.passes, strict=False)
+    return [new for old, new in passes if new.retains and not old.retains]
+
+
+def _reuse(before: Transcript, after: Transcript) -> Doubt | None:
+    """What comes of the graphs that only the edited program keeps."""
+    if not (retaining := _newly_retaining(before, after)):
+        return None
+    graphs = {p: {n for n in ancestry(p.roots) if n.leaf is None} for p in after.tape.passes}
+    formulas = _formulas(set().union(*graphs.values()))
+    for first, second in combinations(graphs, 2):
+        if first not in retaining or graphs[first].isdisjoint(graphs[second]):
+            continue
+        if first.accumulates and second.accumulates:
+            terms = ({formulas.get(n) for n in terms_of(p.roots)} - {None} for p in (first, second))
+            if set.intersection(*terms) or graphs[second].issuperset(first.roots):
+                return Doubt.COUNTED_TWICE
+            if graphs[first].issuperset(second.roots):
+                return Doubt.COUNTED_TWICE
+        if shared_rounds(first.moment, second.moment)[1] or first.moment.site == second.moment.site:
+            return Doubt.EARLIER_GRAPH
+    return None
+
+
+def _formulas(nodes: set[Node]) -> dict[Node, int]:
+    """The same for a loss that is written out twice, though each has nodes of its own."""
+    formulas: dict[Node, int] = {}
+    for node in sorted(nodes, key=lambda node: node.serial):
+        site = node.moment.site
+        text = site.text if hasattr(site.node, "lineno") else ""
+        formulas[node] = hash((text, *[formulas.get(p, id(p)) for p in node.parents]))
+    return formulas
+
+
+def exposure(before: Transcript, after: Transcript) -> Exposure:
+    """For runs without a `difference`."""
+    found = Exposure()
+    copies: dict[Memory, dict[Memory, set[Holder]]] = {}
+    for was, now in _pairs(before, after):
+        copies.setdefault(was.memories[0], {}).setdefault(now.memories[0], set())
+        if was.flow != now.flow:
+            found.add(after.holders.get(now.subject, set()), keeps_values=True)
+            found.reaches_callers |= now.subject in after.returned
+            found.is_lasting = True
+    split = [sides for sides in copies.values() if len(sides) > 1]
+    holders_of = {memory: holders for sides in split for memory, holders in sides.items()}
+    for subject, holders in after.holders.items():
+        for memory in after.numbers.read(subject).memories:
+            holders_of.get(memory, set()).update(holders)
+    for sides in split:
+        *left, (_, latest) = sorted(sides.items(), key=lambda side: side[0].born)
+        for _, holders in left if latest or len(left) > 1 else ():
+            found.add(holders & latest, keeps_values=True)
+            found.add(holders - latest, keeps_values=False)
+            found.is_lasting |= bool(holders) and len(left) > 1
+    for subject in before.holders.keys() | before.returned:
+        if before.numbers.read(subject).lost_leaves:
+            found.add(before.holders.get(subject, set()), keeps_values=True)
+            found.reaches_callers |= subject in before.returned
+            found.is_lasting = True
+    # Another caller may bring other dtypes. So may it other graphs, to an edit of any other kind.
+    found.reaches_callers |= not (split or before.tape.has_lost_a_graph) or any(
+        old.is_in_place != new.is_in_place and old.keeps_dtype is not None
+        for old, new in zip(before.events, after.events, strict=True)
+    )
+    return found
+
+
+def _pairs(before: Transcript, after: Transcript) -> Iterator[tuple[Reading, Reading]]:
+    for old, new in zip(before.events, after.events, strict=True):
+        yield from zip(old.readings, new.readings, strict=True)

@@ -1,0 +1,100 @@
+"""Edits that compute a cached or derived value where it is used, so that its weights train."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tapecheck.autograd.graph import Node, ancestry
+from tapecheck.checks.evidence import Proposal, quote, scope_of
+from tapecheck.checks.fixes import editing, layout
+from tapecheck.source.module import Site, last_name
+from tapecheck.source.text import Edit
+
+OWN_GRAPH = "each iteration gets a graph of its own"
+
+
+def without_cache(cached: list[Node]) -> Iterator[Proposal]:
+    """Remove whatever keeps the code that made these nodes from running again."""
+    ways = [list(_cache_removals(node)) for node in cached]
+    for title, edits in ways[0]:
+        others = [edit for way in ways[1:] for _, more in way[:1] for edit in more]
+        yield Proposal(f"{title}; {OWN_GRAPH}", edits + others, False)
+
+
+def _cache_removals(node: Node) -> Iterator[tuple[str, list[Edit]]]:
+    for site in reversed(node.moment.sites):
+        if not hasattr(site.node, "lineno"):
+            continue
+        function = scope_of(site)
+        for outer in site.ancestors():
+            if isinstance(outer.node, ast.If) and function.holds(outer):
+                if _guards_a_cache(outer, site):
+                    lines = [x for s in outer.node.body for x in layout.lines_of(outer.at(s))]
+                    title = f"Compute it each time, and not only if {_test_of(outer)}"
+                    yield title, layout.rewrite(outer, lines)
+        if isinstance(function.node, ast.FunctionDef):
+            yield from _early_returns(function, site)
+            yield from _caching_decorators(function)
+
+
+def _test_of(guard: Site) -> str:
+    return quote(guard.at(getattr(guard.node, "test", guard.node)))
+
+
+def _guards_a_cache(guard: Site, inner: Site) -> bool:
+    """Whether its only arm changes what its condition asks about."""
+    node = guard.node
+    if not isinstance(node, ast.If) or node.orelse or guard.at(node.test).holds(inner):
+        return False
+    asked = _last_names(node.test) | {
+        str(part.value) for part in ast.walk(node.test) if isinstance(part, ast.Constant)
+    }
+    return not asked.isdisjoint(_stored_names(guard)) and not guard.text.startswith("elif")
+
+
+def _last_names(node: ast.AST) -> set[str]:
+    return {last_name(part) for part in ast.walk(node)} - {""}
+
+
+def _stored_names(site: Site) -> set[str]:
+    stores = (n for n in ast.walk(site.node) if isinstance(getattr(n, "ctx", None), ast.Store))
+    return {last_name(n.value if isinstance(n, ast.Subscript) else n) for n in stores}
+
+
+def _early_returns(function: Site, inner: Site) -> Iterator[tuple[str, list[Edit]]]:
+    for statement in map(function.at, getattr(function.node, "body", ())):
+        match statement.node:
+            case ast.If(test, [ast.Return()], []) if statement.span.end < inner.span.start:
+                if not _last_names(test).isdisjoint(_stored_names(function)):
+                    title = f"Compute it each time, also if {_test_of(statement)}"
+                    yield title, layout.remove(statement)
+
+
+def _caching_decorators(function: Site) -> Iterator[tuple[str, list[Edit]]]:
+    for decorator in map(function.at, getattr(function.node, "decorator_list", ())):
+        name = last_name(getattr(decorator.node, "func", decorator.node))
+        if name == "cached_property":
+            yield "Use `@property`", [editing.replace(decorator, "property")]
+        elif name in ("cache", "lru_cache"):
+            yield f"Remove {quote('@' + decorator.text)}", layout.remove_decorator(decorator)
+
+
+def as_a_weight(derived: Node, value: Site) -> Proposal | None:
+    """`nn.Parameter(x) * 0.1` was meant as a weight, and is only computed from one."""
+    if (made := weight_inside(derived, value)) is None:
+        return None
+    match made.node:
+        case ast.Call(callee, [data], []) if last_name(callee) == "Parameter":
+            start, end = made.span.start - value.span.start, made.span.end - value.span.start
+            inner = value.text[:start] + editing.operand_text(made.at(data)) + value.text[end:]
+            edits = [editing.replace(value, f"{made.at(callee).text}({inner})")]
+        case _:
+            edits = editing.suffixed(value, ".detach().requires_grad_()")
+    return Proposal("Make the computed value the weight; gradients then arrive in it", edits, False)
+
+
+def weight_inside(derived: Node, value: Site) -> Site | None:
+    """Where this expression makes the one leaf that it is computed from."""
+    made = [node.moment.site for node in ancestry([derived]) if node.leaf and node.moment]
+    return made[0] if len(made) == 1 and value != made[0] and value.holds(made[0]) else None

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
-import shutil
+import codecs
 import stat
-import tempfile
 import tokenize
+from bisect import bisect_right
+from collections.abc import Sequence
 from pathlib import Path
 
 from tapecheck.source import notebook
-from tapecheck.source.text import SourceText
+from tapecheck.source.replacing import CHANGED, Replacement, Unwritable, cause_of, replace_together
+from tapecheck.source.text import Edit, SourceText
 
 MAX_CODE_SIZE = 1_000_000  # bytes of a script; characters of a notebook's code cells
 MAX_NOTEBOOK_SIZE = 200_000_000  # bytes, outputs included
@@ -27,10 +27,6 @@ class Unreadable(Exception):
     def __init__(self, cause: str) -> None:
         super().__init__(cause)
         self.cause = cause
-
-
-class Unwritable(Exception):
-    """The file is as it was. The message is one line, and does not repeat the path."""
 
 
 def is_notebook(path: Path) -> bool:
@@ -71,44 +67,62 @@ def decode(path: Path, data: bytes) -> SourceText:
 
 
 def encode(source: SourceText, original: bytes) -> bytes:
-    """`source` in the form of the bytes that it was decoded from before it was edited."""
+    """`original`, from which `source` was decoded, with the edits since. Raises `Unwritable`."""
     encoding = _encoding(source.path, original)
-    if source.cells is None:
-        return source.text.encode(encoding)
-    code = {cell.number: source.text[cell.start : cell.end] for cell in source.cells}
-    return notebook.with_code(original.decode(encoding), code).encode(encoding)
-
-
-def write(source: SourceText) -> None:
-    """Replace the file that `source` was read from, in one step. Raises `Unwritable`."""
-    target = Path(os.path.realpath(source.path))
     try:
-        data = encode(source, _read_bytes(source.path))
-        # Renaming needs only the folder's permission, so it would override a read-only file.
-        if not os.access(target, os.W_OK) or not target.stat().st_mode & 0o222:
-            raise Unwritable("the file is read-only")
-        _replace(target, data)
-    except OSError as error:
-        raise Unwritable(_cause(error)) from None
-    except (Unreadable, SyntaxError, ValueError) as error:
-        raise Unwritable(str(error)) from None
+        if source.cells is not None:
+            code = {cell.number: source.text[cell.start : cell.end] for cell in source.cells}
+            return notebook.with_code(original.decode(encoding), code).encode(encoding)
+        # Some encodings have two spellings for a character, so only the new text is encoded.
+        data = original
+        for edits in source.history:
+            data = _spliced(data, edits, encoding)
+        if data.decode(encoding) != source.text:  # an edit met an encoding's shift sequence
+            raise UnicodeError
+    except UnicodeError:
+        raise Unwritable(source.path, f"the fix cannot be encoded in {encoding}") from None
+    return data
 
 
-def _replace(target: Path, data: bytes) -> None:
-    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=".tapecheck-")
+def _spliced(data: bytes, edits: Sequence[Edit], encoding: str) -> bytes:
+    without_bom = encoding.removesuffix("-sig")
+    pieces, copied = [], 0
+    for edit in edits:
+        start = _byte_offset(data, edit.start, encoding)
+        pieces += [data[copied:start], edit.new_text.encode(without_bom)]
+        copied = _byte_offset(data, edit.end, encoding)
+    return b"".join(pieces) + data[copied:]
+
+
+def _byte_offset(data: bytes, offset: int, encoding: str) -> int:
+    """Where the character at `offset` starts."""
+    decoder = codecs.getincrementaldecoder(encoding)()
+
+    def characters_in(length: int) -> int:
+        decoder.reset()
+        return len(decoder.decode(data[:length]))
+
+    longest = bisect_right(range(len(data) + 1), offset, key=characters_in) - 1
+    characters_in(longest)
+    unfinished_character, _ = decoder.getstate()
+    return longest - len(unfinished_character)
+
+
+def replacement(source: SourceText) -> Replacement:
+    """For the file that an edited text was read from. Raises `Unwritable` if its code changed."""
     try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        if hasattr(os, "chown"):
-            with contextlib.suppress(PermissionError):
-                os.chown(temporary, target.stat().st_uid, target.stat().st_gid)
-        shutil.copymode(target, temporary)
-        os.replace(temporary, target)
-    except BaseException:
-        os.unlink(temporary)
-        raise
+        old = _read_bytes(source.path)
+        is_unchanged = decode(source.path, old).has_code_of(source.unedited or source)
+    except Unreadable as error:
+        raise Unwritable(source.path, f"{CHANGED} ({error.cause})") from None
+    if not is_unchanged:
+        raise Unwritable(source.path, CHANGED)
+    return Replacement(source.path, old, encode(source, old))
+
+
+def write(*sources: SourceText) -> None:
+    """Save edited texts over their files, all of them or none. Raises `Unwritable`."""
+    replace_together([replacement(source) for source in sources])
 
 
 def _encoding(path: Path, data: bytes) -> str:
@@ -134,7 +148,7 @@ def _read_bytes(path: Path) -> bytes:
         _refuse_large(path, status.st_size)
         return path.read_bytes()
     except OSError as error:
-        raise Unreadable(_cause(error)) from None
+        raise Unreadable(cause_of(error)) from None
     except ValueError:
         raise Unreadable("not a valid path") from None
 
@@ -142,8 +156,3 @@ def _read_bytes(path: Path) -> bytes:
 def _refuse_large(path: Path, size: int) -> None:
     if size > size_limit(path):
         raise Unreadable(NOTEBOOK_TOO_LARGE if is_notebook(path) else CODE_TOO_LARGE)
-
-
-def _cause(error: OSError) -> str:
-    text = error.strerror or str(error)
-    return text[:1].lower() + text[1:]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -49,6 +49,9 @@ class SourceText:
     path: Path
     text: str
     cells: tuple[Cell, ...] | None = None
+    # For a text that `edited` made: the one before any edit, and the edits of each call since.
+    unedited: SourceText | None = field(default=None, repr=False)
+    history: tuple[tuple[Edit, ...], ...] = field(default=(), repr=False)
 
     @classmethod
     def of_cells(cls, path: Path, numbered: Iterable[tuple[int, str]]) -> SourceText:
@@ -67,6 +70,9 @@ class SourceText:
     def newline(self) -> str:
         first = LINE_END.search(self.text)
         return first.group() if first else "\n"
+
+    def has_code_of(self, other: SourceText) -> bool:
+        return (self.text, self.cells) == (other.text, other.cells)
 
     def line_index(self, offset: int) -> int:
         """The line of the whole text that holds this offset, from 0."""
@@ -101,8 +107,10 @@ class SourceText:
             return "".join(pieces) + self.text[start:end]
 
         if self.cells is None:
-            return replace(self, text=part(0, len(self.text)))
-        return self.of_cells(self.path, [(c.number, part(c.start, c.end)) for c in self.cells])
+            new = SourceText(self.path, part(0, len(self.text)))
+        else:
+            new = self.of_cells(self.path, [(c.number, part(c.start, c.end)) for c in self.cells])
+        return replace(new, unedited=self.unedited or self, history=(*self.history, tuple(own)))
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.findings import Finding
+from tapecheck.cli.ending import signals_postponed
 from tapecheck.cli.formats import remark_line
 from tapecheck.cli.results import Remark
 from tapecheck.cli.terminal import write_lines
@@ -33,8 +34,10 @@ def graph(target: str, output: str | None) -> int:
         if report.notes and not report.findings:
             return 2
         return _fail(path, "has no finding to draw" + ("" if line is None else f" on line {line}"))
+    html = page(workspace.picture(findings[0]))
     try:
-        destination.write_text(page(workspace.picture(findings[0])), encoding="utf-8")
+        with signals_postponed():
+            destination.write_text(html, encoding="utf-8")
     except OSError as error:
         return _fail(destination, f"cannot be written: {error.strerror}")
     write_lines([[(str(destination), "")]], sys.stdout)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import gc
-import io
 import os
 import sys
 from collections.abc import Sequence
+
+from tapecheck.cli.ending import ending_at_signals
+from tapecheck.cli.streams import guard_stderr, guard_stdout
 
 OUTPUT_FORMATS = ("full", "concise", "json", "github", "sarif")
 _INTERRUPTED = 130
@@ -15,11 +17,11 @@ _BROKEN_PIPE = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    guard_stdout()
     parser = _parser()
     options = parser.parse_args(arguments)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    if options.command != "server":  # which can do without its log
+        guard_stderr()
     try:
         if options.version:
             from tapecheck.cli.version import version
@@ -111,16 +113,16 @@ def _check(options: argparse.Namespace) -> int:
     gc.enable()
 
     paths = [options.stdin_filename or "-"] if reads_stdin else options.paths or ["."]
-    return check(
-        Request(
-            paths=paths,
-            reads_stdin=reads_stdin,
-            output_format=options.output_format,
-            fix=options.fix and not options.diff,
-            diff=options.diff,
-            unsafe=options.unsafe_fixes,
-        )
+    request = Request(
+        paths=paths,
+        reads_stdin=reads_stdin,
+        output_format=options.output_format,
+        fix=options.fix and not options.diff,
+        diff=options.diff,
+        unsafe=options.unsafe_fixes,
     )
+    with ending_at_signals():
+        return check(request)
 
 
 def _explain(options: argparse.Namespace) -> int:

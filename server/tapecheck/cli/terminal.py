@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TextIO
 
+from tapecheck.cli.ending import before_ending
+
 Line = list[tuple[str, str]]  # pieces of text, each with a rich style
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "info": "bold cyan"}
@@ -79,15 +81,18 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     from rich.progress import BarColumn, MofNCompleteColumn, Progress
 
     # No refreshing thread: worker processes are forked while the bar is up.
-    with Progress(
-        description,
-        BarColumn(),
-        MofNCompleteColumn(),
-        console=Console(stderr=True),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    ) as bar:
+    with (
+        Progress(
+            description,
+            BarColumn(),
+            MofNCompleteColumn(),
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        ) as bar,
+        before_ending(bar.stop),
+    ):  # which gives the terminal its cursor back
         task = bar.add_task(description, total=total)
         yield lambda count: bar.update(task, advance=count, refresh=True)

@@ -41,6 +41,20 @@ SPLIT = {
     ),
 }
 
+# For `with_workers`: the fix for a.py also edits b.py.
+WIDE_FIX = """\
+from dataclasses import replace
+from tapecheck.source.text import Edit
+narrow_fix_all = running.Workspace.fix_all
+def wide_fix_all(self, path, unsafe, cancelled, accepts):
+    extra = [Edit(path.with_name("b.py"), 0, 0, "# too\\n")] * (path.name == "a.py")
+    def wide(fix):
+        return replace(fix, edits=(*fix.edits, *extra))
+    fixes = narrow_fix_all(self, path, unsafe, cancelled, lambda f, fix: accepts(f, wide(fix)))
+    return [(finding, wide(fix)) for finding, fix in fixes]
+running.Workspace.fix_all = wide_fix_all
+"""
+
 
 def tapecheck(folder, *arguments, command=(TAPECHECK,), text=True, input=None, **options):
     feed = {"stdin": subprocess.DEVNULL} if input is None else {"input": input}
@@ -61,6 +75,12 @@ def findings(folder, *arguments, **options):
     """The exit status, and where each finding is."""
     done = tapecheck(folder, "check", "--output-format", "json", *arguments, **options)
     return done.returncode, [(f["path"], f["cell"], f["line"]) for f in json.loads(done.stdout)]
+
+
+def contents(folder):
+    """Every file under it, hidden ones too."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_text() for path in files}
 
 
 def with_workers(cores, start_method="fork", prepare=""):

@@ -4,16 +4,24 @@ import subprocess
 import pytest
 
 import oracle
-from command import CARRIED, CLEAN, SPLIT, WRITTEN, findings, tapecheck
-from tapecheck.cli.fixing import Change, Plan, save
-from tapecheck.source.reading import read
-from tapecheck.source.text import SourceText
+from command import (
+    CARRIED,
+    CLEAN,
+    SPLIT,
+    WIDE_FIX,
+    WRITTEN,
+    contents,
+    findings,
+    tapecheck,
+    with_workers,
+)
 from trees import notebook_text, plant
 
 AS_SAVED = {
     "plain": WRITTEN.encode(),
     "windows": WRITTEN.replace("\n", "\r\n").encode("utf-8-sig"),
     "gbk": ("# coding: gbk\n" + WRITTEN.replace("y", "损失")).encode("gbk"),
+    "cp932": b"# coding: cp932\n# \xfb\xfc\n" + WRITTEN.encode().replace(b"1", b"1  # \xfb\xfc"),
     "no last line end": WRITTEN.rstrip().encode(),
 }
 
@@ -31,6 +39,7 @@ def test_fix_diff_and_stdin_agree_and_the_result_runs(tmp_path, original):
     assert oracle.run(file).rule is None
     assert fixed == piped.stdout
     assert fixed.splitlines(True)[:2] == original.splitlines(True)[:2]
+    assert fixed.count(b"\xfb\xfc") == original.count(b"\xfb\xfc")
     assert fixed.count(b"\r\n") in (0, fixed.count(b"\n"))
 
     assert findings(tmp_path, "--fix", "--unsafe-fixes") == (0, [])
@@ -84,10 +93,92 @@ def test_stdin_always_comes_back(tmp_path, data):
     assert tapecheck(tmp_path, "check", "--fix", "-", text=False, input=data).stdout == data
 
 
-def test_a_file_saved_meanwhile_is_left_alone(tmp_path):
-    file = plant(tmp_path, {"a.py": "before"}) / "a.py"
-    plan = Plan({file: Change(read(file), SourceText(file, "fixed"))})
-    file.write_text("the user's")
-    save(plan)
-    assert (file.read_text(), plan.changes) == ("the user's", {})
-    assert "changed while" in plan.remarks[0].message
+def test_stdin_comes_back_when_its_fix_cannot_be_encoded(tmp_path):
+    text = "# coding: ascii\n" + WRITTEN
+    accented = WIDE_FIX.replace('"b.py"), 0, 0, "# too', '"a.py"), 16, 16, "# é')
+    arguments = "check", "--fix", "--stdin-filename", "a.py"
+    done = tapecheck(tmp_path, *arguments, input=text, command=with_workers(1, prepare=accented))
+    assert (done.returncode, done.stdout) == (2, text)
+    assert "error: a.py: not fixed: the fix cannot be encoded in ascii" in done.stderr
+
+
+def meanwhile(action, after="fix_all", name="a.py"):
+    """The user does something to `path`, once the command has got this far with that file."""
+    return (
+        f"undisturbed = running.Workspace.{after}\n"
+        "def disturbed(self, path, *rest):\n"
+        "    result = undisturbed(self, path, *rest)\n"
+        f"    if path.name == {name!r}:\n"
+        f"        running.Workspace.{after} = undisturbed\n"
+        f"        {action}\n"
+        "    return result\n"
+        f"running.Workspace.{after} = disturbed\n"
+    )
+
+
+SAVE = "path.write_text(path.read_text() + 'new_work = 1')"
+
+
+@pytest.mark.parametrize("flag", ["--fix", "--diff"])
+@pytest.mark.parametrize(
+    ("user", "left"),
+    [
+        (meanwhile(SAVE), WRITTEN + "new_work = 1"),
+        (meanwhile("path.unlink()"), None),
+        (meanwhile("path.unlink()", after="check"), None),
+    ],
+    ids=["saved", "deleted", "deleted early"],
+)
+def test_a_file_that_changes_meanwhile_is_left_alone(tmp_path, flag, user, left):
+    plant(tmp_path, {"a.py": WRITTEN, "b.py": WRITTEN})
+    done = tapecheck(tmp_path, "check", flag, command=with_workers(1, prepare=user))
+    assert (done.returncode, contents(tmp_path).get("a.py")) == (2, left)
+    assert "error: a.py: not fixed: the file changed while it was being checked" in done.stderr
+    assert "1 fix to 1 file." in done.stderr
+    assert "can be fixed" not in done.stderr
+    headers = [line for line in done.stdout.splitlines() if line.startswith("--- ")]
+    assert headers == (["--- a/b.py"] if flag == "--diff" else [])
+
+
+def test_a_notebook_keeps_the_outputs_that_it_got_meanwhile(tmp_path):
+    file = plant(tmp_path, {"a.ipynb": notebook_text(WRITTEN)}) / "a.ipynb"
+    user = meanwhile("path.write_text(path.read_text().replace('[]', '[7]'))", name="a.ipynb")
+    assert findings(tmp_path, "--fix", command=with_workers(1, prepare=user)) == (0, [])
+    assert json.loads(file.read_text())["cells"][1]["outputs"] == [7]
+
+
+THREE = {"a.py": WRITTEN, "b.py": CLEAN, "c.py": WRITTEN}
+
+
+def test_a_fix_can_edit_several_files(tmp_path):
+    command = with_workers(1, prepare=WIDE_FIX)
+    done = tapecheck(plant(tmp_path, THREE), "check", "--fix", command=command)
+    assert done.stderr.startswith("Applied 2 fixes to 3 files.")
+    assert (done.returncode, contents(tmp_path)["b.py"]) == (0, "# too\n" + CLEAN)
+
+
+@pytest.mark.parametrize(
+    "obstacle",
+    [
+        meanwhile("path.with_name('b.py').chmod(0o444)", after="check"),
+        meanwhile("path.with_name('b.py').chmod(0o444)"),
+        meanwhile("path.with_name('b.py').write_text('')", name="c.py"),
+    ],
+    ids=["read-only", "read-only since", "changed since"],
+)
+def test_a_fix_is_not_applied_in_part(tmp_path, obstacle):
+    command = with_workers(1, prepare=WIDE_FIX + obstacle)
+    done = tapecheck(plant(tmp_path, THREE), "check", "--fix", command=command)
+    after = contents(tmp_path)
+    assert (done.returncode, after.keys()) == (2, THREE.keys())
+    assert after["a.py"] == WRITTEN != after["c.py"]
+    assert "error: b.py: not fixed: " in done.stderr
+    assert "Applied 1 fix to 1 file." in done.stderr
+
+
+def test_a_fix_that_is_left_out_does_not_hold_up_the_next(tmp_path):
+    plant(tmp_path, {"a.py": WRITTEN + "print(x.numpy())\n", "b.py": CLEAN})
+    only_first = WIDE_FIX.replace("*extra)", "*(extra if fix.edits[0].start < 80 else ()))")
+    command = with_workers(1, prepare=only_first)
+    assert findings(tmp_path, "--fix", "a.py", command=command) == (1, [("a.py", None, 4)])
+    assert contents(tmp_path) == {"a.py": WRITTEN + "print(x.detach().numpy())\n", "b.py": CLEAN}

@@ -150,15 +150,36 @@ def test_sarif_is_valid():
 
     (run,) = log["runs"]
     first, second = run["results"]
-    assert not run["invocations"][0]["executionSuccessful"]
     assert first["locations"][0]["physicalLocation"] == {
         "artifactLocation": {"uri": "lib/my%20model.py"},
         "region": {"startLine": 2, "startColumn": 5, "endLine": 2, "endColumn": 11},
     }
     assert first["relatedLocations"][1]["message"]["text"] == "cell 5, line 2: raises"
-    assert second["message"]["text"] == r"`layers\[0\](x)`"
+    assert first["relatedLocations"][1]["physicalLocation"]["region"] == {"startLine": 1}
     second["level"] = "info"
     assert not validator.is_valid(log)
+
+
+@pytest.mark.parametrize(
+    ("text", "plain", "in_link"),
+    [
+        ("`out[0]`", "`out[0]`", r"`out\[0\]`"),
+        ("`layers[0](x)`", r"`layers\[0\](x)`", r"`layers\[0\](x)`"),
+        ("`a[b[0]](1)`", r"`a\[b\[0\]\](1)`", r"`a\[b\[0\]\](1)`"),
+        ("`d[f'{0}']`", "`d[f'{{0}}']`", r"`d\[f'{{0}}'\]`"),
+        ("`a\\`", "`a\\`", "`a\\\\`"),
+    ],
+)
+def test_sarif_links_each_related_place_and_keeps_the_user_s_text_as_text(text, plain, in_link):
+    related = place(MODEL, "def", text), place(NOTEBOOK, "back(y)", "raises")
+    finding = result(place(MODEL, "x += 1", text), *related, message=text)
+    (run,) = json.loads(shown("sarif", finding, remarks=[Remark(None, None, text, False)]))["runs"]
+    (written,) = run["results"]
+    assert written["message"]["text"] == f"{plain}\n[{in_link}](1)\n[cell 5, line 2: raises](2)"
+    assert [each["id"] for each in written["relatedLocations"]] == [1, 2]
+    (notification,) = run["invocations"][0]["toolExecutionNotifications"]
+    for each in (written["locations"][0], written["relatedLocations"][0], notification):
+        assert each["message"] == {"text": plain}
 
 
 def test_one_cause_is_reported_once_at_its_most_severe():

@@ -5,17 +5,23 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapecheck.analysis.discovery import discover
+from tapecheck.cli import summary
+from tapecheck.cli.ending import signals_postponed
 from tapecheck.cli.faults import log_to_stderr
-from tapecheck.cli.fixing import Plan, plan_fixes, save
-from tapecheck.cli.formats import counted, remark_line, summary, write_results
-from tapecheck.cli.results import Outcome, Remark
+from tapecheck.cli.file_names import FileNames
+from tapecheck.cli.fixing import plan_fixes, refusals_to_save
+from tapecheck.cli.formats import remark_line, write_results
+from tapecheck.cli.no_files import no_file_remark
+from tapecheck.cli.plan import Plan
+from tapecheck.cli.results import Outcome, Remark, shown_path
 from tapecheck.cli.running import Job, check_files
 from tapecheck.cli.terminal import write_lines
-from tapecheck.source.reading import Unreadable, decode, encode, size_limit
+from tapecheck.source.reading import Unreadable, decode, encode, size_limit, write
 from tapecheck.source.text import SourceText
 
 
@@ -33,7 +39,7 @@ class Request:
 class _Input:
     files: list[Path]
     remarks: list[Remark] = field(default_factory=list)
-    excluded: int = 0
+    excluded: list[Path] = field(default_factory=list)
     stdin: bytes | None = None
     buffers: tuple[SourceText, ...] = ()
 
@@ -42,38 +48,48 @@ def check(request: Request) -> int:
     log_to_stderr()
     paths = [Path(os.path.abspath(path)) for path in request.paths]
     given = _from_stdin(paths[0]) if request.reads_stdin else _from_disk(paths)
-    shows_help = request.output_format == "full" and not request.diff
-    job = Job(_roots(paths), given.buffers, wants_fixes=shows_help)
+    if not given.files and not any(remark.is_failure for remark in given.remarks):
+        given.remarks.append(no_file_remark(paths, given.excluded))
+    names = FileNames(given.files)
+    # A diff shows no help, but its summary tells of the fixes that it leaves out.
+    wants_fixes = not request.unsafe if request.diff else request.output_format == "full"
+    job = Job(_roots(paths), given.buffers, wants_fixes)
     files = check_files(given.files, job)
 
     plan = Plan()
     if request.fix or request.diff:
         with_findings = sorted(file.path for file in files if file.results)
-        plan = plan_fixes(job.workspace(), with_findings, given.files, request.unsafe)
-    if request.fix:
-        job = _deliver(plan, given, job)
-        if plan.changes:
-            files = check_files(given.files, job)
+        saves = request.fix and not request.reads_stdin
+        plan = plan_fixes(job.workspace(), with_findings, names, unsafe=request.unsafe, saves=saves)
     if request.diff:
-        from tapecheck.cli.diffs import write_diff
+        from tapecheck.cli.diffs import write_diffs
 
-        for path, change in sorted(plan.changes.items()):
-            write_diff(change, path.read_bytes() if given.stdin is None else given.stdin)
+        write_diffs(plan, given.stdin)
+    elif request.fix:
+        if given.stdin is None:
+            plan.deliver(_save)
+        else:
+            _print_fixed(plan, given.stdin)
+            job = replace(job, buffers=tuple(plan.texts.values()))
+        if plan.texts:
+            files = check_files(given.files, job)
 
-    outcome = Outcome.merged(files, given.remarks + plan.remarks)
+    remarks = given.remarks + plan.remarks
+    outcome = Outcome.merged(files, remarks, lambda path: shown_path(names.chosen(path)))
     if not request.diff:
         stream = sys.stderr if request.fix and request.reads_stdin else sys.stdout
         write_results(outcome, request.output_format, stream)
         stream.flush()
     write_lines(map(remark_line, outcome.remarks), sys.stderr)
     if request.output_format in ("full", "concise"):
-        write_lines(([(s, "")] for s in _closing(request, given, plan, outcome)), sys.stderr)
+        closing = _closing(request, given, names, plan, outcome)
+        write_lines(([(line, "")] for line in closing), sys.stderr)
     return outcome.exit_status
 
 
 def _from_disk(paths: list[Path]) -> _Input:
     found = discover(paths)
-    return _Input(found.files, list(map(Remark.of, found.notes)), len(found.excluded))
+    return _Input(found.files, list(map(Remark.of, found.notes)), found.excluded)
 
 
 def _from_stdin(path: Path) -> _Input:
@@ -81,7 +97,7 @@ def _from_stdin(path: Path) -> _Input:
     if os.path.isdir(path):
         return _Input([], [Remark.failure(path, "is a folder, not a file's name")], stdin=data)
     if discover([path]).excluded:
-        return _Input([], excluded=1, stdin=data)
+        return _Input([], excluded=[path], stdin=data)
     try:
         return _Input([path], stdin=data, buffers=(decode(path, data),))
     except Unreadable as error:
@@ -93,29 +109,47 @@ def _roots(paths: list[Path]) -> tuple[Path, ...]:
     return here, *(path for path in paths if not path.is_relative_to(here) and os.path.isdir(path))
 
 
-def _deliver(plan: Plan, given: _Input, job: Job) -> Job:
-    """Hand over the fixed code, and return the job that checks it."""
-    if given.stdin is None:
-        save(plan)
-        return job
+def _save(texts: list[SourceText]) -> None:
+    with signals_postponed():
+        write(*texts)
+
+
+def _print_fixed(plan: Plan, stdin: bytes) -> None:
     # An editor replaces its buffer with our output, so what was not fixed must still come back.
-    fixed = tuple(change.after for change in plan.changes.values())
-    sys.stdout.buffer.write(encode(fixed[0], given.stdin) if fixed else given.stdin)
+    plan.deliver(lambda texts: sys.stdout.buffer.write(encode(texts[0], stdin)))
+    if not plan.texts:
+        sys.stdout.buffer.write(stdin)
     shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)
-    return replace(job, buffers=fixed)
+    sys.stdout.buffer.flush()
 
 
-def _closing(request: Request, given: _Input, plan: Plan, outcome: Outcome) -> list[str]:
-    lines = []
-    if plan.changes:
-        fixes = counted(sum(change.fixes for change in plan.changes.values()), "fix", "fixes")
-        verb = "Applied" if request.fix else "Would apply"
-        lines.append(f"{verb} {fixes} to {counted(len(plan.changes), 'file')}.")
+def _closing(
+    request: Request, given: _Input, names: FileNames, plan: Plan, outcome: Outcome
+) -> Iterator[str]:
+    if not outcome.has_checked_a_file:
+        if outcome.exit_status:  # or else a note has said so
+            yield "No file could be checked."
+        return
+    if plan.texts:
+        yield summary.fixed_line(plan, "Applied" if request.fix else "Would apply")
     elif request.diff:
-        lines.append("No fixes to show.")
-    lines += summary(outcome, len(given.files))
-    if request.diff and not request.unsafe and outcome.results:
-        lines.append("`--unsafe-fixes` adds the fixes that choose for you, such as detaching.")
+        yield "No fixes to show."
+    is_complete = all(remark in plan.remarks for remark in outcome.remarks if remark.is_failure)
+    yield summary.found_line(outcome, len(names.checked), is_complete)
+
+    def can_edit(path: Path) -> bool:
+        file = names.chosen(path)
+        if file not in names.checked or file in plan.refused:
+            return False
+        return request.reads_stdin or request.diff or not refusals_to_save([file])
+
+    safe, unsafe = summary.fixable(outcome.results, can_edit)
+    if safe and not request.diff:
+        yield f"{safe} can be fixed with `--fix`."
+    if unsafe and not request.diff:
+        yield f"{unsafe} can be fixed with `--fix --unsafe-fixes`; add `--diff` to look first."
+    if unsafe and request.diff:
+        fixes = summary.counted(unsafe, "fix that chooses", "fixes that choose")
+        yield f"`--unsafe-fixes` adds {fixes} for you."
     if given.excluded:
-        lines.append(f"The settings exclude {counted(given.excluded, 'named path')}.")
-    return lines
+        yield f"The settings exclude {summary.counted(len(given.excluded), 'named path')}."

@@ -1,85 +1,113 @@
-"""Work out the fixed texts, one file after another, and save them."""
+"""Work out the fixed texts, one file after another."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from tapecheck.analysis.workspace import Workspace
-from tapecheck.checks.findings import Fix
+from tapecheck.analysis.workspace import Workspace, never
+from tapecheck.checks.findings import Finding, Fix
 from tapecheck.cli.faults import internal_error
-from tapecheck.cli.results import Remark, shown_path
+from tapecheck.cli.file_names import FileNames
+from tapecheck.cli.plan import Plan
+from tapecheck.cli.results import Remark
 from tapecheck.cli.terminal import progress
-from tapecheck.source.reading import Unreadable, Unwritable, read, write
-from tapecheck.source.text import SourceText
-
-
-@dataclass
-class Change:
-    before: SourceText
-    after: SourceText
-    fixes: int = 0  # one that edits several files is counted in the first
-
-
-@dataclass
-class Plan:
-    changes: dict[Path, Change] = field(default_factory=dict)
-    remarks: list[Remark] = field(default_factory=list)
+from tapecheck.source.reading import Unreadable
+from tapecheck.source.replacing import CHANGED, Unwritable, require_replaceable
 
 
 def plan_fixes(
-    workspace: Workspace, files: Sequence[Path], writable: Iterable[Path], unsafe: bool
+    workspace: Workspace, files: Sequence[Path], names: FileNames, *, unsafe: bool, saves: bool
 ) -> Plan:
-    """Fixes for what `files` report, as far as they edit only `writable` files."""
-    plan, allowed = Plan(), set(map(os.path.realpath, writable))
+    """Fixes for what `files` report. If they are to be saved, only those that can be."""
+    planner = _Planner(workspace, names, unsafe, saves)
     with progress("Fixing", len(files)) as advance:
         for file in files:
             try:
-                fixes = workspace.fix_all(file, unsafe)
+                planner.fix(file)
+            except Unreadable as error:
+                planner.plan.refuse(Unwritable(file, f"{CHANGED} ({error.cause})"))
             except Exception as error:
-                fixes = []
-                plan.remarks.append(internal_error("fixing", file, error))
-            # Each fix builds on those before it, so once one is left out its files are out of step.
-            out_of_step: set[Path] = set()
-            for finding, fix in fixes:
-                paths = sorted({edit.path for edit in fix.edits})
-                outside = [path for path in paths if os.path.realpath(path) not in allowed]
-                if outside or not out_of_step.isdisjoint(paths):
-                    out_of_step.update(paths)
-                else:
-                    _apply(fix, paths, plan, workspace)
-                for path in outside:
-                    message = f"not among the checked files, so its {finding.rule} fix is left out"
-                    plan.remarks.append(Remark(shown_path(path), None, message, is_failure=False))
+                planner.plan.refused.add(names.chosen(file))
+                planner.plan.remarks.append(internal_error("fixing", file, error))
             advance(1)
-    return plan
+    return planner.plan
 
 
-def _apply(fix: Fix, paths: list[Path], plan: Plan, workspace: Workspace) -> None:
+def refusals_to_save(paths: Iterable[Path]) -> list[Unwritable]:
+    refusals = []
     for path in paths:
-        source = workspace.source(path)
-        change = plan.changes.setdefault(path, Change(source, source))
-        change.after = change.after.edited(fix.edits)
-        change.fixes += path == paths[0]
-        workspace.open(change.after)
-
-
-def save(plan: Plan) -> None:
-    """A file that cannot be saved moves from the plan's changes to its remarks."""
-    for path, cause in list(_failed_writes(plan.changes.values())):
-        del plan.changes[path]
-        plan.remarks.append(Remark.failure(path, f"not fixed: {cause}"))
-
-
-def _failed_writes(changes: Iterable[Change]) -> Iterator[tuple[Path, str]]:
-    for change in changes:
-        path = change.after.path
         try:
-            current = read(path)
-            if (current.text, current.cells) != (change.before.text, change.before.cells):
-                raise Unwritable("the file changed while it was being checked")
-            write(change.after)
-        except (Unreadable, Unwritable) as error:
-            yield path, str(error)
+            require_replaceable(path)
+        except Unwritable as refusal:
+            refusals.append(refusal)
+    return refusals
+
+
+class _Planner:
+    """The workspace takes each name of a linked file for a file of its own, with its own text.
+
+    So a fix waits for another pass if it rests on a name whose text is behind.
+    """
+
+    def __init__(self, workspace: Workspace, names: FileNames, unsafe: bool, saves: bool) -> None:
+        self.plan = Plan()
+        self._workspace = workspace
+        self._names = names
+        self._unsafe = unsafe
+        self._saves = saves
+        self._edited_as: dict[Path, Path] = {}  # in this pass, each file's one name
+        self._behind: set[Path] = set()  # the names that a fix waits for
+
+    def fix(self, file: Path) -> None:
+        self._workspace.source(file)  # raises if it has gone since it was checked
+        waited_for: set[Path] = set()
+        while True:
+            self._edited_as, self._behind = {}, set()
+            for _, fix in self._workspace.fix_all(file, self._unsafe, never, self._accepts):
+                self._apply(fix)
+            if self._behind <= waited_for:
+                return
+            waited_for |= self._behind
+            self._catch_up(self._behind)
+
+    def _accepts(self, finding: Finding, fix: Fix) -> bool:
+        edited = {edit.path for edit in fix.edits}
+        if not self._may_edit(sorted(set(map(self._names.chosen, edited))), finding.rule):
+            return False
+        read = {place.span.path for place in (finding.culprit, *finding.related)}
+        edited_as = {self._names.chosen(name): name for name in edited} | self._edited_as
+        behind = {name for name in edited if edited_as[self._names.chosen(name)] != name}
+        behind |= set(filter(self._is_behind, edited | read))
+        self._behind |= behind
+        if not behind:
+            self._edited_as = edited_as
+        return not behind
+
+    def _may_edit(self, files: Sequence[Path], rule: str) -> bool:
+        outside = [file for file in files if file not in self._names.checked]
+        for file in outside:
+            message = f"not among the checked files, so its {rule} fix is left out"
+            self.plan.remarks.append(Remark.note(file, message))
+        refusals = refusals_to_save(files) if self._saves and not outside else []
+        for refusal in refusals:
+            self.plan.refuse(refusal)
+        return not (outside or refusals)
+
+    def _is_behind(self, name: Path) -> bool:
+        file, source = self._names.chosen(name), self._workspace.source
+        return self._edited_as.get(file, name) != name or not source(name).has_code_of(source(file))
+
+    def _apply(self, fix: Fix) -> None:
+        edits = [replace(edit, path=self._names.chosen(edit.path)) for edit in fix.edits]
+        fixed = [self._workspace.source(path).edited(edits) for path in {e.path for e in edits}]
+        self.plan.add_fix(fixed)
+        for source in fixed:
+            self._workspace.open(source)
+        self._catch_up({edit.path for edit in fix.edits})
+
+    def _catch_up(self, names: Iterable[Path]) -> None:
+        for name in names:
+            source = self._workspace.source(self._names.chosen(name))
+            self._workspace.open(replace(source, path=name))

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
 from tapecheck.checks.findings import Severity
+from tapecheck.cli.repository import path_in_repository
 from tapecheck.cli.results import Location, Outcome, Remark, Result
 from tapecheck.cli.snippets import snippet
 from tapecheck.cli.terminal import SEVERITY_STYLES, Line, printable, write_lines
@@ -26,36 +26,17 @@ def write_results(outcome: Outcome, output_format: str, stream: TextIO) -> None:
         case "json":
             print(json.dumps(list(map(_json, outcome.results)), indent=2), file=stream)
         case "github":
-            stream.writelines(f"{annotation}\n" for annotation in _annotations(outcome))
+            annotations = _annotations(outcome.renamed(path_in_repository))
+            stream.writelines(f"{annotation}\n" for annotation in annotations)
         case "sarif":
             from tapecheck.cli.sarif import sarif_log
 
-            print(json.dumps(sarif_log(outcome), indent=2), file=stream)
+            print(json.dumps(sarif_log(outcome.renamed(path_in_repository)), indent=2), file=stream)
 
 
 def remark_line(remark: Remark) -> Line:
     word, look = ("error", "error") if remark.is_failure else ("note", "info")
     return [(word, SEVERITY_STYLES[look]), (f": {remark}", "")]
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count} {noun if count == 1 else plural or noun + 's'}"
-
-
-def summary(outcome: Outcome, files: int) -> Iterator[str]:
-    counts = Counter(result.severity for result in outcome.results)
-    found = ", ".join(counted(counts[level], level) for level in Severity if counts[level])
-    failed = any(remark.is_failure for remark in outcome.remarks)
-    yield (
-        f"Found {found or 'nothing'} in {counted(files, 'file')}"
-        + (", but not everything could be checked." if failed else ".")
-    )
-    safe = sum(result.has_safe_fix for result in outcome.results)
-    unsafe = sum(result.has_fix for result in outcome.results) - safe
-    if safe:
-        yield f"{safe} can be fixed with `--fix`."
-    if unsafe:
-        yield f"{unsafe} can be fixed with `--fix --unsafe-fixes`; add `--diff` to look first."
 
 
 def _concise(result: Result) -> Line:

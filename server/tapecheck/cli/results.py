@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapecheck.analysis.report import Note, NoteKind
@@ -13,6 +13,8 @@ from tapecheck.source.text import Position
 
 MAX_QUOTED_LINES = 3
 _MOST_SEVERE_FIRST = (Severity.ERROR, Severity.WARNING, Severity.INFO)
+
+Naming = Callable[[Path], str]  # how a file is shown
 
 
 def shown_path(path: Path) -> str:
@@ -46,6 +48,9 @@ class Location:
             shown_path(span.path), span.position, source.position(span.end), place.label, lines
         )
 
+    def renamed(self, naming: Naming) -> Location:
+        return replace(self, path=naming(Path(os.path.abspath(self.path))))
+
     def __str__(self) -> str:
         return shown_place(self.path, self.start)
 
@@ -58,7 +63,7 @@ class Result:
     culprit: Location
     related: tuple[Location, ...]
     help: str
-    has_fix: bool  # as far as fixes were asked for
+    files_to_fix: frozenset[Path]  # those that its best fix edits, if fixes were asked for
     has_safe_fix: bool
 
     @classmethod
@@ -70,9 +75,13 @@ class Result:
             Location.of(finding.culprit),
             tuple(map(Location.of, finding.related)),
             help=fixes[0].title if fixes else finding.advice,
-            has_fix=bool(fixes),
+            files_to_fix=frozenset(edit.path for fix in fixes[:1] for edit in fix.edits),
             has_safe_fix=bool(fixes) and fixes[0].safe,
         )
+
+    def renamed(self, naming: Naming) -> Result:
+        related = tuple(place.renamed(naming) for place in self.related)
+        return replace(self, culprit=self.culprit.renamed(naming), related=related)
 
     @property
     def cause(self) -> tuple[str, int, int, int, str]:
@@ -103,6 +112,13 @@ class Remark:
     def failure(cls, path: Path, message: str) -> Remark:
         return cls(shown_path(path), None, message, is_failure=True)
 
+    @classmethod
+    def note(cls, path: Path, message: str) -> Remark:
+        return cls(shown_path(path), None, message, is_failure=False)
+
+    def renamed(self, naming: Naming) -> Remark:
+        return replace(self, path=self.path and naming(Path(os.path.abspath(self.path))))
+
     def __str__(self) -> str:
         if self.path is None:
             return self.message
@@ -114,24 +130,42 @@ class FileOutcome:
     path: Path
     results: tuple[Result, ...] = ()
     remarks: tuple[Remark, ...] = ()
+    was_checked: bool = False  # at least in part
 
 
 @dataclass
 class Outcome:
     results: list[Result] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
+    has_checked_a_file: bool = True
 
     @classmethod
-    def merged(cls, files: Iterable[FileOutcome], remarks: Iterable[Remark] = ()) -> Outcome:
-        """The same whichever worker finished first."""
+    def merged(
+        cls,
+        files: Iterable[FileOutcome],
+        remarks: Iterable[Remark] = (),
+        naming: Naming = shown_path,
+    ) -> Outcome:
+        """The same whichever worker finished first. What `naming` calls alike is one file."""
         ordered = sorted(files, key=lambda file: file.path)
-        results = [result for file in ordered for result in file.results]
+        results = [result.renamed(naming) for file in ordered for result in file.results]
         results.sort(key=lambda result: (result.cause, _MOST_SEVERE_FIRST.index(result.severity)))
         by_cause: dict[object, Result] = {}
         for result in results:
             by_cause.setdefault(result.cause, result)
         all_remarks = [*remarks, *(remark for file in ordered for remark in file.remarks)]
-        return cls(list(by_cause.values()), list(dict.fromkeys(all_remarks)))
+        return cls(
+            list(by_cause.values()),
+            list(dict.fromkeys(remark.renamed(naming) for remark in all_remarks)),
+            has_checked_a_file=any(file.was_checked for file in ordered),
+        )
+
+    def renamed(self, naming: Naming) -> Outcome:
+        return replace(
+            self,
+            results=[result.renamed(naming) for result in self.results],
+            remarks=[remark.renamed(naming) for remark in self.remarks],
+        )
 
     @property
     def exit_status(self) -> int:

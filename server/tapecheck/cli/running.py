@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,12 +11,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tapecheck.analysis.report import Note, NoteKind
 from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.collecting import Collector
+from tapecheck.cli.ending import before_ending, die_at_signals
 from tapecheck.cli.faults import internal_error, log_to_stderr
 from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
+from tapecheck.source.reading import is_notebook
 from tapecheck.source.text import SourceText
 
 if TYPE_CHECKING:
@@ -55,13 +57,15 @@ class _Checker:
 
     def check(self, path: Path) -> FileOutcome:
         results: list[Result] = []
+        was_checked = False
         self._remarks = []
         self._collector.between_files()
         with self._surviving("checking", path):
             report = self._workspace.check(path)
+            was_checked = not any(map(_costs_the_file, report.notes))
             self._remarks += map(Remark.of, report.notes)
             results += (self._result(finding, path) for finding in report.findings)
-        return FileOutcome(path, tuple(results), tuple(self._remarks))
+        return FileOutcome(path, tuple(results), tuple(self._remarks), was_checked)
 
     def _result(self, finding: Finding, path: Path) -> Result:
         plain = Result.of(finding)
@@ -80,6 +84,12 @@ class _Checker:
             self._remarks.append(internal_error(activity, path, error))
 
 
+def _costs_the_file(note: Note) -> bool:
+    if note.kind is NoteKind.SYNTAX:
+        return not is_notebook(note.path)
+    return note.kind in (NoteKind.UNREADABLE, NoteKind.SETTINGS)
+
+
 def check_files(files: Sequence[Path], job: Job) -> list[FileOutcome]:
     workers = min(cores(), MAX_WORKERS, len(files) // FEWEST_FILES_PER_WORKER)
     batches: Iterable[list[FileOutcome]]
@@ -89,7 +99,7 @@ def check_files(files: Sequence[Path], job: Job) -> list[FileOutcome]:
         checker = _Checker(job)
         batches = ([checker.check(file)] for file in files)
     outcomes = []
-    with progress("Checking", len(files)) as advance:
+    with progress("Checking", len(files)) as advance, before_ending(_kill_workers):
         for batch in batches:
             outcomes += batch
             advance(len(batch))
@@ -157,8 +167,18 @@ def _pool(job: Job, workers: int) -> ProcessPoolExecutor:
 
     # A spawned worker starts as `python -c`, which would import from the user's folder first.
     os.environ["PYTHONSAFEPATH"] = "1"
+    # After a signal, the tracker of spawned workers frees their semaphores, and need not say so.
+    os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
     context = multiprocessing.get_context(START_METHOD)
     return ProcessPoolExecutor(workers, context, _start_worker, (job,))
+
+
+def _kill_workers() -> None:
+    import multiprocessing
+
+    for worker in multiprocessing.active_children():
+        worker.kill()
+        worker.join()
 
 
 _worker_checker: _Checker
@@ -166,7 +186,7 @@ _worker_checker: _Checker
 
 def _start_worker(job: Job) -> None:
     global _worker_checker
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # end at once, and without a traceback
+    die_at_signals()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     log_to_stderr()
     _worker_checker = _Checker(job)

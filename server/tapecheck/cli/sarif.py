@@ -23,9 +23,10 @@ Json = dict[str, object]
 def sarif_log(outcome: Outcome) -> Json:
     rules = sorted({result.rule for result in outcome.results})
     driver = {"name": "tapecheck", "version": version(), "rules": list(map(_rule, rules))}
+    succeeded = _has_succeeded(outcome)
     invocation = {
-        "executionSuccessful": not any(remark.is_failure for remark in outcome.remarks),
-        "toolExecutionNotifications": list(map(_notification, outcome.remarks)),
+        "executionSuccessful": succeeded,
+        "toolExecutionNotifications": [_notification(r, succeeded) for r in outcome.remarks],
     }
     run = {
         "tool": {"driver": driver},
@@ -36,8 +37,17 @@ def sarif_log(outcome: Outcome) -> Json:
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
 
 
+def _has_succeeded(outcome: Outcome) -> bool:
+    """GitHub rejects a failed run whole, and closes the alerts that a successful one lacks.
+
+    A syntax error, which is the failure with a position, is a fault in the code and not in the run.
+    """
+    stopped = any(remark.is_failure and remark.position is None for remark in outcome.remarks)
+    return outcome.has_checked_a_file or not stopped
+
+
 def _rule(rule: str) -> Json:
-    text = page(rule)
+    text = _with_literal_braces(page(rule))
     paragraphs = (p for p in re.split(r"\n\s*\n|^#.*\n", text, flags=re.MULTILINE) if p.strip())
     return {
         "id": rule,
@@ -49,27 +59,33 @@ def _rule(rule: str) -> Json:
 
 def _result(result: Result, rule_index: int) -> Json:
     related = [{"id": i, **_location(place)} for i, place in enumerate(result.related, 1)]
+    # GitHub shows only the related places that the message links to.
+    links = [_link(place, i) for i, place in enumerate(result.related, 1)]
+    message = _literal(_with_cell(result.culprit, result.message))
     return {
         "ruleId": result.rule,
         "ruleIndex": rule_index,
         "level": _LEVELS[result.severity],
-        "message": _message(result.culprit, result.message),
+        "message": {"text": "\n".join([message, *links])},
         "locations": [_location(result.culprit)],
         "relatedLocations": related,
     }
 
 
 def _location(location: Location) -> Json:
-    physical = _file(location.path)
-    # A cell's lines are not the file's, so its message says where it is.
-    if location.start.cell is None:
-        physical["region"] = {
-            "startLine": location.start.line,
-            "startColumn": location.start.column,
-            "endLine": location.end.line,
-            "endColumn": location.end.column,
-        }
-    return {"physicalLocation": physical, "message": _message(location, location.label)}
+    region = {
+        "startLine": location.start.line,
+        "startColumn": location.start.column,
+        "endLine": location.end.line,
+        "endColumn": location.end.column,
+    }
+    # A cell's lines are not the file's, so its message says where it is. GitHub requires a line.
+    if location.start.cell is not None:
+        region = {"startLine": 1}
+    return {
+        "physicalLocation": {**_file(location.path), "region": region},
+        "message": {"text": _literal(_with_cell(location, location.label))},
+    }
 
 
 def _file(path: str) -> Json:
@@ -77,19 +93,34 @@ def _file(path: str) -> Json:
     return {"artifactLocation": {"uri": uri}}
 
 
-def _message(location: Location, text: str) -> Json:
+def _with_cell(location: Location, text: str) -> str:
     cell, line = location.start.cell, location.start.line
-    return _text(text if cell is None else f"cell {cell}, line {line}: {text}")
+    return text if cell is None else f"cell {cell}, line {line}: {text}"
 
 
-def _text(text: str) -> Json:
+def _link(location: Location, identifier: int) -> str:
+    text = _with_literal_brackets(_with_cell(location, location.label) or str(location))
+    return f"[{_with_literal_braces(text)}]({identifier})"
+
+
+def _literal(text: str) -> str:
     """SARIF reads `[a](b)` as a link, and the user's `layers[0](x)` is none."""
-    return {"text": re.sub(r"\[([^\[\]]*)\](?=\()", r"\\[\1\\]", text)}
+    return _with_literal_braces(_with_literal_brackets(text) if "](" in text else text)
 
 
-def _notification(remark: Remark) -> Json:
+def _with_literal_brackets(text: str) -> str:
+    return re.sub(r"[\\\[\]]", r"\\\g<0>", text)
+
+
+def _with_literal_braces(text: str) -> str:
+    """SARIF reads `{0}` as a placeholder."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _notification(remark: Remark, succeeded: bool) -> Json:
+    failure_level = "warning" if succeeded else "error"  # to SARIF, an error fails the whole run
     return {
-        "level": "error" if remark.is_failure else "note",
-        "message": _text(str(remark)),
+        "level": failure_level if remark.is_failure else "note",
+        "message": {"text": _literal(str(remark))},
         "locations": [{"physicalLocation": _file(remark.path)}] if remark.path else [],
     }

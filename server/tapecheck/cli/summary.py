@@ -1,0 +1,41 @@
+"""The closing lines, for people: what was fixed, what was found, and what could be fixed."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from tapecheck.checks.findings import Severity
+from tapecheck.cli.plan import Plan
+from tapecheck.cli.results import Outcome, Result
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count} {noun if count == 1 else plural or noun + 's'}"
+
+
+def fixed_line(plan: Plan, verb: str) -> str:
+    fixes = counted(len(plan.fixes), "fix", "fixes")
+    return f"{verb} {fixes} to {counted(len(plan.texts), 'file')}."
+
+
+def found_line(outcome: Outcome, files: int, is_complete: bool) -> str:
+    counts = Counter(result.severity for result in outcome.results)
+    found = ", ".join(counted(counts[level], level) for level in Severity if counts[level])
+    ending = "." if is_complete else ", but not everything could be checked."
+    return f"Found {found or 'nothing'} in {counted(files, 'file')}{ending}"
+
+
+def fixable(results: Iterable[Result], can_edit: Callable[[Path], bool]) -> tuple[int, int]:
+    """How many `--fix` would mend, and how many more with `--unsafe-fixes`.
+
+    An info may be no fault at all, so nobody is invited to fix it.
+    """
+    counts = Counter(
+        result.has_safe_fix
+        for result in results
+        if result.severity is not Severity.INFO
+        if result.files_to_fix and all(map(can_edit, result.files_to_fix))
+    )
+    return counts[True], counts[False]

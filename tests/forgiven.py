@@ -60,7 +60,7 @@ def _leaves(roots):
     return [node.variable for node in seen if hasattr(node, "variable")]
 
 
-def run(script):
+def run(script, arguments=()):
     record, backward, grad = Record(), torch.autograd.backward, torch.autograd.grad
 
     def retaining_backward(tensors, grad_tensors=None, retain_graph=None, *args, **kwargs):
@@ -85,7 +85,7 @@ def run(script):
             stack.enter_context(patch.object(owner, name, stand_in))
         stack.enter_context(allow_mutation_on_saved_tensors())
         stack.enter_context(_Forgiving())
-        record.outcome = oracle.run(script)
+        record.outcome = oracle.run(script, arguments)
     for name, value in sorted(record.outcome.names.items()):
         if isinstance(value, torch.nn.Module):
             record.note(name, value.state_dict())

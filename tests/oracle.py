@@ -41,7 +41,7 @@ class Outcome:
     gradients: list = field(default_factory=list)  # what each optimizer step found
 
 
-def run(script):
+def run(script, arguments=()):
     script = Path(script)
     outcome = Outcome()
 
@@ -49,7 +49,7 @@ def run(script):
         parameters = [p for group in optimizer.param_groups for p in group["params"]]
         outcome.gradients.append([None if p.grad is None else p.grad.clone() for p in parameters])
 
-    with _isolated(script), register_optimizer_step_pre_hook(record):
+    with _isolated(script, arguments), register_optimizer_step_pre_hook(record):
         try:
             outcome.names = runpy.run_path(str(script), run_name="__main__")
         except Exception as error:
@@ -63,12 +63,12 @@ def run(script):
 
 
 @contextlib.contextmanager
-def _isolated(script):
+def _isolated(script, arguments):
     torch.set_num_threads(1)
     for seed in (random.seed, numpy.random.seed, torch.manual_seed):
         seed(0)
     saved, before = (sys.argv, sys.path[:], sys.dont_write_bytecode), set(sys.modules)
-    sys.argv, sys.dont_write_bytecode = [str(script)], True
+    sys.argv, sys.dont_write_bytecode = [str(script), *arguments], True
     sys.path.insert(0, str(script.parent))
     try:
         with (

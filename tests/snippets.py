@@ -104,21 +104,50 @@ def check_fix(snippet, *, safe):
                 assert fixed == style(ANNOTATION.sub("", text)), f"{fixes[0].title}\n{fixed}"
             assert fixes[0].safe == safe, f"safe={fixes[0].safe}: {fixes[0].title}"
     if safe:
-        assert_computes_alike(before, after)
+        assert _difference(before, after) is None
     if any(".step(" in text for text in after.values()):
         assert checked.corrected.gradients
         assert all(map(has_gradients, checked.corrected.gradients))
     return checked
 
 
-def assert_computes_alike(before, after):
-    """Under PyTorch, the second must compute what the first does with its errors forgiven."""
+def check_harm(snippet, *, script="main.py", arguments=()):
+    """The diff must change what this command computes under PyTorch, and no safe fix may."""
+    before, tempting = map(_files, _versions(snippet))
+    _check_program(before, None, "")
+    assert _difference(before, tempting, script, arguments)
+    for fix, fixed in _fixed_versions(before):
+        assert not (fix.safe and _difference(before, fixed, script, arguments)), fix.title
+
+
+def check_unsafe(snippet):
+    """The program must fail under PyTorch and get fixes, none of them safe."""
+    files = _files(next(_versions(snippet)))
+    with _project(files) as root:
+        assert oracle.run(root / "main.py").rule in EXCEPTION_RULES
+    fixes = [fix for fix, _ in _fixed_versions(files)]
+    assert fixes
+    assert [fix.title for fix in fixes if fix.safe] == []
+
+
+def _fixed_versions(files):
+    with _project(files) as root:
+        workspace = Workspace([root])
+        return [
+            (fix, {name: workspace.source(root / name).edited(fix.edits).text for name in files})
+            for finding in _findings(workspace, root, files)
+            for fix in workspace.fixes(finding)
+        ]
+
+
+def _difference(before, after, script="main.py", arguments=()):
+    """In what the two compute under PyTorch, with autograd's errors forgiven."""
     records = []
     for files in (before, after):
         with _project(files) as root:
-            records.append(forgiven.run(root / "main.py"))
+            records.append(forgiven.run(root / script, arguments))
     assert records[0].outcome.message == ""
-    assert forgiven.first_difference(*records) is None
+    return forgiven.first_difference(*records)
 
 
 def offered(snippet):

@@ -7,7 +7,13 @@ from pathlib import Path
 import pytest
 
 from tapecheck.checks.catalogue import EXCEPTION_RULES
-from tests.differential.comparison import AGREEMENTS, Kind, compare_findings, compare_fix
+from tests.differential.comparison import (
+    AGREEMENTS,
+    Kind,
+    compare_findings,
+    compare_fix,
+    compare_safe_fixes,
+)
 from tests.differential.sampling import distinct_programs
 from tests.differential.shrinking import shrink
 
@@ -38,6 +44,12 @@ def test_preferred_fixes_remove_the_exception(tmp_path):
     counts = Counter(verdict.kind for verdict in found.values())
     assert not stories(found, set(Kind) - AGREEMENTS)
     assert counts[Kind.FIXED] > counts[Kind.NO_FIX]
+
+
+def test_safe_fixes_change_no_value_and_no_gradient(tmp_path):
+    found = verdicts(compare_safe_fixes, "safe fixes", 120, tmp_path)
+    assert not stories(found, set(Kind) - AGREEMENTS)
+    assert sum(verdict.kind is Kind.UNCHANGED for verdict in found.values()) >= 5
 
 
 @pytest.mark.parametrize("program", REGRESSIONS, ids=lambda path: path.stem)

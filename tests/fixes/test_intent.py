@@ -48,7 +48,7 @@ def test_a_term_added_to_a_weight_still_trains():
         #- use leaves
         Adapted(4, 4)(constant, a).sum().backward()
     """,
-        safe=True,
+        safe=False,
     )
 
 
@@ -146,7 +146,7 @@ def test_each_row_of_a_matrix_is_stacked():
       + rows = torch.stack([torch.stack([t.cos(), -t]), torch.stack([t, t.cos()])])
         rows.sum().backward()
     """,
-        safe=True,
+        safe=False,
     )
 
 
@@ -160,7 +160,7 @@ def test_a_reentrant_checkpoint_after_frozen_layers():
       + y = checkpoint(lambda h: frozen(h) + adapter(h), x, use_reentrant=False)
         y.sum().backward()
     """,
-        safe=True,
+        safe=False,
     )
 
 
@@ -222,6 +222,7 @@ def test_a_global_is_not_rebound_in_a_function():
         #- use training
         gradients = torch.autograd.grad(model(x).square().sum(), model[0].bias, create_graph=True)
         model[0].bias -= 0.1 * gradients[0]  # error: leaf-modified
+        model(x).sum().backward()
         """,
         """
         #- use leaves

@@ -19,17 +19,17 @@ def test_a_one_time_computation_moves_into_the_loop():
             (batch * shifted).sum().backward()
             optimizer.step()
     """,
-        safe=True,
+        safe=False,
     )
 
 
-def test_a_stale_forward_is_run_again():
+def test_a_stale_forward_moves_behind_the_step():
     check_fix(
         """
         #- use gan
         for real in batches:
             fake = generator(torch.randn(2, 4))
-            verdict = critic(fake)
+      -     verdict = critic(fake)
             critic_optimizer.zero_grad()
             (critic(fake.detach()) - critic(real)).mean().backward()
             critic_optimizer.step()  # error: saved-tensor-modified
@@ -37,6 +37,58 @@ def test_a_stale_forward_is_run_again():
       +     verdict = critic(fake)
             (-verdict).mean().backward()
             generator_optimizer.step()
+    """,
+        safe=False,
+    )
+
+
+def test_a_stale_forward_that_is_also_needed_earlier_is_run_again():
+    check_fix(
+        """
+        #- use gan
+        for real in batches:
+            fake = generator(torch.randn(2, 4))
+            verdict = critic(fake)
+            print(verdict)
+            critic_optimizer.zero_grad()
+            (critic(fake.detach()) - critic(real)).mean().backward()
+            critic_optimizer.step()  # error: saved-tensor-modified
+            generator_optimizer.zero_grad()
+      +     verdict = critic(fake)
+            (-verdict).mean().backward()
+            generator_optimizer.step()
+    """,
+        safe=False,
+    )
+
+
+def test_a_backward_that_a_wrapper_makes_twice_is_made_once():
+    check_fix(
+        """
+        #- use training
+        def run_backward(loss):
+            loss.backward()
+        def criterion(y):
+            loss = y.square().mean()
+            run_backward(loss)  # error: backward-twice
+            return loss
+        loss = criterion(model(x))
+      - run_backward(loss)
+        optimizer.step()
+    """,
+        safe=False,
+    )
+
+
+def test_a_term_is_not_differentiated_before_its_total():
+    check_fix(
+        """
+        #- use training
+        y = model(x)
+        fit, penalty = y.square().mean(), y.abs().mean()
+      - fit.backward()  # error: backward-twice
+        (fit + penalty).backward()
+        optimizer.step()
     """,
         safe=False,
     )
@@ -61,9 +113,9 @@ def test_retaining_keeps_the_other_arguments():
         """
         #- use training
         y = model(x)
-      - y.backward(x, retain_graph=False)  # error: backward-twice
-      + y.backward(x, retain_graph=True)
-        y.sum().backward()
+      - y.sum().backward(None, retain_graph=False)  # error: backward-twice
+      + y.sum().backward(None, retain_graph=True)
+        y.square().sum().backward()
     """,
         safe=True,
     )
@@ -77,7 +129,7 @@ def test_a_needless_retain_is_removed():
       + model(x).backward(x)
         optimizer.step()
     """,
-        safe=True,
+        safe=False,
     )
 
 
@@ -109,7 +161,7 @@ def test_a_moved_step_must_not_take_in_the_other_networks_loss():
         critic_optimizer = torch.optim.SGD(critic.parameters(), lr=0.1)
         states = torch.rand(2, 4)
         critic_loss = critic(states).sum()
-        actor_loss = -critic(actor(states)).sum()
+      - actor_loss = -critic(actor(states)).sum()
         critic_optimizer.zero_grad()
         critic_loss.backward()
         critic_optimizer.step()  # error: saved-tensor-modified

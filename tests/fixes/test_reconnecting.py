@@ -1,5 +1,8 @@
 """Fixes that let gradients flow where they were stopped."""
 
+import pytest
+import torch
+
 from snippets import check_fix
 
 
@@ -13,7 +16,7 @@ def test_stack_for_tensor():
         loss.backward()
         optimizer.step()
     """,
-        safe=True,
+        safe=False,
     )
 
 
@@ -27,7 +30,65 @@ def test_stack_for_a_tensor_that_was_made_to_need_gradients():
         loss.backward()
         optimizer.step()
     """,
-        safe=True,
+        safe=False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("rebuilt", "joined"),
+    [
+        ("torch.tensor([head(row) for row in x])", "torch.cat([head(row) for row in x])"),
+        ("torch.tensor(mixed)", "torch.stack([item.reshape(()) for item in mixed])"),
+        ("torch.tensor(sums, dtype=torch.float64)", "torch.stack(sums).to(dtype=torch.float64)"),
+        ("torch.DoubleTensor(sums)", "torch.stack(sums).double()"),
+        (
+            "torch.tensor([[head(row) for row in x] for _ in x])",
+            "torch.stack([torch.cat([head(row) for row in x]) for _ in x])",
+        ),
+    ],
+)
+def test_a_rebuilt_tensor_keeps_its_shape_and_dtype(rebuilt, joined):
+    checked = check_fix(
+        f"""
+        head, x = nn.Linear(4, 1), torch.rand(3, 4)
+        sums = [head(row).sum() for row in x]
+        mixed = [head(x[0]), head(x[1]).sum()]
+        with torch.no_grad():
+            as_written = {rebuilt}
+      - result = {rebuilt}  # error: no-graph
+      + result = {joined}
+        result.square().sum().backward()
+    """,
+        safe=False,
+    )
+    names = checked.corrected.names
+    torch.testing.assert_close(names["result"], names["as_written"])
+
+
+def test_a_detour_through_numpy_stays_in_torch():
+    check_fix(
+        """
+        import numpy as np
+        #- use training
+      - y = torch.from_numpy(np.tanh(model(x).cpu().numpy()) * 2)  # error: needs-detach
+      + y = (torch.tanh(model(x)) * 2)
+        y.sum().backward()
+        optimizer.step()
+    """,
+        safe=False,
+    )
+
+
+def test_a_flag_that_is_set_already_does_not_detach():
+    check_fix(
+        """
+        #- use training
+        y = model(x)
+      - y.requires_grad = True  # error: not-a-leaf
+        y.sum().backward()
+        optimizer.step()
+    """,
+        safe=False,
     )
 
 
@@ -68,7 +129,7 @@ def test_a_penalty_on_gradients():
         slope.square().sum().backward()
         optimizer.step()
     """,
-        safe=True,
+        safe=False,
     )
 
 
@@ -79,7 +140,7 @@ def test_an_indexed_input():
       - slope = torch.autograd.grad(a.sin().sum(), a[:, 0])[0]  # error: unused-grad-input
       + slope = torch.autograd.grad(a.sin().sum(), a)[0][:, 0]
     """,
-        safe=True,
+        safe=False,
     )
 
 

@@ -97,11 +97,78 @@ def test_a_keyword_added_after_a_trailing_comma():
         """
         #- use training
         y = model(x)
-        y.backward(  # error: backward-twice
+        y.square().backward(  # error: backward-twice
             x,  # the weights
       +     retain_graph=True,
         )
         y.sum().backward()
+    """,
+        safe=True,
+    )
+
+
+def test_a_one_line_loop_is_unfolded():
+    check_fix(
+        """
+        #- use training
+        model(x).sum().backward()
+      - for p in model.parameters(): p -= 0.1 * p.grad  # error: leaf-modified
+      + for p in model.parameters():
+      +     with torch.no_grad():
+      +         p -= 0.1 * p.grad
+    """,
+        safe=True,
+    )
+
+
+def test_statements_that_share_a_line_are_unfolded_around_a_block():
+    check_fix(
+        """
+        #- use leaves
+        for _ in range(2):
+      -     a.sum().backward(); a -= a.grad; a.grad.zero_()  # descend  # error: leaf-modified
+      +     a.sum().backward()
+      +     with torch.no_grad():
+      +         a -= a.grad
+      +     a.grad.zero_()  # descend
+    """,
+        safe=True,
+    )
+
+
+def test_a_statement_is_added_to_a_one_line_loop():
+    check_fix(
+        """
+        #- use recurrence
+      - for b in batches: state = cell(b, state); update(state.sum())  # error: backward-twice
+      + for b in batches: state = cell(b, state); update(state.sum()); state = state.detach()
+    """,
+        safe=False,
+    )
+
+
+def test_a_statement_is_removed_from_its_line():
+    check_fix(
+        """
+        #- use training
+        loss = model(x).square().sum()
+      - loss.backward(); loss.backward(); optimizer.step()  # error: backward-twice
+      + loss.backward(); optimizer.step()
+    """,
+        safe=False,
+    )
+
+
+def test_a_string_of_several_lines_is_not_indented():
+    check_fix(
+        """
+        #- use leaves
+        a.sum().backward()
+      - a -= a.grad * len('''one  # error: leaf-modified
+      - two''')
+      + with torch.no_grad():
+      +     a -= a.grad * len('''one
+      + two''')
     """,
         safe=True,
     )
@@ -129,7 +196,7 @@ def test_a_name_imported_from_torch():
       - tensor([weight.sum(), weight.mean()]).sum().backward()  # error: no-graph
       + stack([weight.sum(), weight.mean()]).sum().backward()
     """,
-        safe=True,
+        safe=False,
     )
 
 

@@ -166,7 +166,7 @@ def test_a_leaf_written_as_part_of_the_forward():
       + y = y + b
         y.sum().backward()
     """,
-        safe=True,
+        safe=False,
     )
     assert checked.corrected.names["b"].grad.any()
 

@@ -30,11 +30,10 @@ def test_backward_twice_on_one_result():
         """
         #- use leaves
         loss = (a * b).sum()
-      - loss.backward()  # error: backward-twice
-      + loss.backward(retain_graph=True)
-        loss.backward()
+        loss.backward()  # error: backward-twice
+      - loss.backward()
     """,
-        safe=True,
+        safe=False,
     )
 
 
@@ -80,13 +79,15 @@ def test_a_write_through_an_alias_and_a_view():
     check_fix(
         """
         generator = nn.Sequential(nn.Linear(8, 30), nn.Tanh())
-        sample = generator(torch.randn(2, 8))
-        whole_error = (sample - 1).pow(2).mean()
-        masked = sample
-        masked = masked.view(2, 6, 5)
-      + masked = masked.clone()
-        masked.index_fill_(1, torch.tensor([0, 2]), 0)  # error: saved-tensor-modified
-        (whole_error + (masked - 1).pow(2).mean()).backward()
+        def error():
+            sample = generator(torch.randn(2, 8))
+            whole_error = (sample - 1).pow(2).mean()
+            masked = sample
+            masked = masked.view(2, 6, 5)
+      +     masked = masked.clone()
+            masked.index_fill_(1, torch.tensor([0, 2]), 0)  # error: saved-tensor-modified
+            return whole_error + (masked - 1).pow(2).mean()
+        error().backward()
     """,
         safe=True,
     )

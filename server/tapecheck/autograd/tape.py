@@ -49,7 +49,8 @@ class Tape:
         self.is_blind = False  # a backward went through code that we cannot see
         self.has_recorded_write = False
         self.serial = 0
-        self.leaves: list[Tensor] = []  # in the order of their bits
+        self.leaves: dict[Tensor, None] = {}  # in the order of their making
+        self._leaf_count = 0
 
     @property
     def recording(self) -> bool:
@@ -86,11 +87,16 @@ class Tape:
         tensor.node, tensor.requires_grad = node, node.real
         tensor.node_version = len(tensor.counter.writes)
 
+    def note_leaf(self, leaf: Tensor) -> None:
+        """It comes to need gradients here."""
+        leaf.created = self.now()
+        self.leaves[leaf] = None
+
     def accumulator(self, leaf: Tensor) -> Node:
         if leaf.accumulator is None:
             node = leaf.accumulator = Node(0, "leaf", [], leaf.created, real=True)
-            node.leaf, node.leaves = leaf, 1 << len(self.leaves)
-            self.leaves.append(leaf)
+            node.leaf, node.leaves = leaf, 1 << self._leaf_count
+            self._leaf_count += 1
         return leaf.accumulator
 
     def edge(self, tensor: Tensor) -> Node | None:
@@ -220,7 +226,7 @@ class Tape:
             self.report(InferenceUse(self.now(), "given gradients", *tensor.inference_at))
             tensor.inference_at = None
         if wanted and (not tensor.requires_grad or tensor.created is None):
-            tensor.created = self.now()
+            self.note_leaf(tensor)
         elif tensor.requires_grad and not wanted:
             tensor.cut = Cut("frozen", self.now())
         # Without the assignment's check, an unseen tensor may have been no leaf at all.

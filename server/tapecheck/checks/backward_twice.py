@@ -31,7 +31,8 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
             return _in_checkpoint(fact, checkpoint.site, evidence)
     first, second = fact.freed_by.moment, fact.moment
     freed_on = evidence.line(first)
-    if (reuse := find_reuse(fact, fact.freed_by, evidence)) is not None:
+    is_same_loss = fact.freed_by.roots == fact.during.roots and first.rounds == second.rounds
+    if not is_same_loss and (reuse := find_reuse(fact, fact.freed_by, evidence)) is not None:
 
         def propose() -> Iterator[Proposal | None]:
             yield from reuse.propose()
@@ -49,13 +50,10 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
     if _is_outdated(fact) and (use := later_use(fact, fact.freed_by, evidence)) is not None:
         message = f"{quote(use)} is used again, but {freed_on} has freed its graph"
         culprit, advice = Mark(use, "reused here"), "run the forward again for the second loss"
-    elif (repeated := next(_repetitions(fact), None)) is not None:
-        other = _own_call(fact.freed_by if repeated is fact.during else fact.during, fact)
-        message = (
-            f"this computes gradients that {evidence.line(other)} computes too, "
-            "and the first of the two frees the graph"
-        )
-        culprit = Mark(_own_call(repeated, fact), "one backward too many")
+    elif any(_repetitions(fact)):
+        again = evidence.line(_own_call(fact.during, fact))
+        message = f"this frees the graph of {quote(loss_of(first))}, which {again} needs again"
+        culprit = Mark(_own_call(fact.freed_by, fact), "frees the graph")
         advice = "call backward only once for this loss"
     else:
         message = (

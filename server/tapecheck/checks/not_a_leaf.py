@@ -55,15 +55,17 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
     message = (
         f"{quote(tensor)} was computed on {evidence.line(made)}, so its `requires_grad` is fixed"
     )
-    if getattr(getattr(site.statement.node, "value", None), "value", None) is True:
-        title = f"Remove {quote(site.statement)}; {quote(tensor)} needs gradients already"
-        fix = Proposal(title, layout.remove(site.statement), False)
-        return Diagnosis(RULE, message, raises, [computed], "remove this line", lambda: [fix])
     is_storable = isinstance(tensor.node, editing.STORABLE)
     line = f"{tensor.text} = {tensor.text}.detach()"
     edits = layout.insert_before(site.statement, [line]) if is_storable else []
-    fix = Proposal(f"Detach {quote(tensor)} first; gradients stop there", edits, False)
-    return Diagnosis(RULE, message, raises, [computed], "detach it first", lambda: [fix])
+    fixes = [Proposal(f"Detach {quote(tensor)} first; gradients stop there", edits, False)]
+    advice = "detach it first, if no gradients are to flow through it"
+    match site.statement.node:
+        case ast.Assign(value=ast.Constant(True)):
+            title = f"Remove {quote(site.statement)}; {quote(tensor)} needs gradients already"
+            fixes.append(Proposal(title, layout.remove(site.statement), False))
+            advice = f"remove this line, or {advice}"
+    return Diagnosis(RULE, message, raises, [computed], advice, lambda: fixes)
 
 
 def _stored(fact: NotALeaf, evidence: Evidence) -> Event | None:

@@ -31,7 +31,8 @@ def run_forward(vm: Machine, module: Instance, forward: Value) -> None:
         return
     tape = state.tape
     source = tape.tensor()
-    source.requires_grad, source.created = True, tape.now()
+    source.requires_grad = True
+    tape.note_leaf(source)
     state.assumed_input = state.training.mask([source])
     state.input_may_be_data = any(parameters_of(vm, child) for _, child in module.children())
     given = shadow(first).tensor = tape.tensor()

@@ -67,7 +67,8 @@ def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
     result.describe_like(tensor)
     result.is_parameter, result.cut = tensor.is_parameter, tensor.cut
     if node is None and tensor.requires_grad:
-        result.requires_grad, result.created = True, tape.now()
+        result.requires_grad = True
+        tape.note_leaf(result)
     return result
 
 

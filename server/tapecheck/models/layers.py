@@ -75,7 +75,8 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
     for name in weights:
         weight = module.attributes[name] = state.tape.tensor()
         weight.requires_grad = given.get("_freeze", False) is False
-        weight.is_parameter, weight.created = True, vm.now()
+        weight.is_parameter = True
+        state.tape.note_leaf(weight)
         weight.dtype, weight.device = state.default_dtype, state.default_device
         weight.layout = Layout.CONTIGUOUS
         vm.effects += 1

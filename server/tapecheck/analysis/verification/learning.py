@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
 
 from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification.transcript import Transcript
@@ -13,7 +11,7 @@ from tapecheck.autograd.training import Learning
 from tapecheck.checks.evidence import Proposal
 from tapecheck.source.module import last_name
 
-Weights = Counter[tuple[Path, str]]  # by the file and the call that make each, which edits keep
+Weight = tuple[str, int]  # such as the third leaf that a `Linear` made: the same after an edit
 
 
 def terms_still_train(
@@ -50,57 +48,20 @@ def _trained(learning: Learning) -> set[tuple[int, int]]:
 
 def weights_keep_training(before: Run, after: Run) -> bool:
     """Each must get gradients as before, and not only in the first iteration."""
-    passes, repeats = before.state.tape.passes, _repeats(after)
-    if _weights(_reached(before, passes)) - _weights(_reached(after, after.state.tape.passes)):
+    meant = _weights(before, _meant_to_train(before))
+    trained = _reached(before, before.state.tape.passes) & meant
+    if not trained <= _reached(after, after.state.tape.passes):
         return False
-    return not repeats or not (
-        _weights(_reached(before, _repeats(before))) - _weights(_reached(after, repeats))
-    )
-
-
-def _repeats(run: Run) -> list[Pass]:
-    """The backward calls that the run comes to again."""
-    first = {backward.moment.site: backward for backward in reversed(run.state.tape.passes)}
-    return [p for p in run.state.tape.passes if p is not first[p.moment.site]]
-
-
-def _reached(run: Run, passes: list[Pass]) -> set[Tensor]:
-    return meant_to_train(run, {leaf for backward in passes for leaf in backward.reached})
-
-
-def meant_to_train(run: Run, leaves: Iterable[Tensor]) -> set[Tensor]:
-    """What an optimizer holds or the program updates. Where we see neither, every parameter."""
-    state = run.state
-    began = state.tape.passes[0].moment.time if state.tape.passes else 0
-    sees_optimizers = bool(state.training.owned) and not state.unplaced_optimizers
-
-    def is_meant(leaf: Tensor) -> bool:
-        if leaf.accumulator is not None and leaf.accumulator.leaves & state.training.owned:
-            return True
-        writes = leaf.counter.writes + leaf.counter.untracked_writes
-        if any(write.moment.time > began for write in writes) and not sees_optimizers:
-            return True
-        return leaf.is_parameter and not sees_optimizers
-
-    return set(filter(is_meant, leaves))
-
-
-def _weights(leaves: Iterable[Tensor]) -> Weights:
-    """Without those that a later iteration makes, of which two runs need not see equally many."""
-    made = (leaf.created for leaf in leaves if leaf.created is not None)
-    return Counter(
-        (moment.site.module.path, last_name(getattr(moment.site.node, "func", None)))
-        for moment in made
-        if not any(each.number > 1 for each in moment.rounds)
-    )
+    repeats = _repeats(after)
+    return not repeats or _reached(before, _repeats(before)) & meant <= _reached(after, repeats)
 
 
 def updates_remain(before: Transcript, after: Transcript) -> bool:
     """Whether each weight that the program updates from a gradient still is, or is stepped."""
-    owned = after.run.state.training.owned
-    reached = {leaf for backward in after.tape.passes for leaf in backward.reached}
-    stepped = {leaf for leaf in reached if after.tape.accumulator(leaf).leaves & owned}
-    return not _weights(before.tape.updated) - _weights(after.tape.updated | stepped)
+    passes = after.tape.passes
+    stepped = {leaf for p in passes for leaf in p.reached if _is_among(leaf, p.stepped)}
+    updated = _weights(before.run, before.tape.updated)
+    return updated <= _weights(after.run, after.tape.updated | stepped)
 
 
 def lost_weights_train(before: Transcript, after: Transcript) -> bool:
@@ -109,6 +70,54 @@ def lost_weights_train(before: Transcript, after: Transcript) -> bool:
     for event in before.events:
         for reading in event.readings if event.needs_flows else ():
             lost |= reading.lost_leaves
-    behind = [leaf for bit, leaf in enumerate(before.tape.leaves) if lost >> bit & 1]
-    reached = _reached(after.run, after.tape.passes)
-    return not _weights(meant_to_train(before.run, behind)) - _weights(reached)
+    behind = {leaf for leaf in _meant_to_train(before.run) if _is_among(leaf, lost)}
+    return _weights(before.run, behind) <= _reached(after.run, after.tape.passes)
+
+
+def _is_among(leaf: Tensor, bits: int) -> bool:
+    return leaf.accumulator is not None and bool(leaf.accumulator.leaves & bits)
+
+
+def _repeats(run: Run) -> list[Pass]:
+    """The backward calls that the run comes to again."""
+    first = {backward.moment.site: backward for backward in reversed(run.state.tape.passes)}
+    return [p for p in run.state.tape.passes if p is not first[p.moment.site]]
+
+
+def _reached(run: Run, passes: list[Pass]) -> set[Weight]:
+    return _weights(run, {leaf for backward in passes for leaf in backward.reached})
+
+
+def _training_begins(run: Run) -> int:
+    passes = run.state.tape.passes
+    return int(passes[0].moment.time) if passes else run.vm.steps
+
+
+def _meant_to_train(run: Run) -> set[Tensor]:
+    """What an optimizer holds. Where we see none, the parameters and what the program updates."""
+    state, began = run.state, _training_begins(run)
+    sees_optimizers = bool(state.training.owned) and not state.unplaced_optimizers
+
+    def is_updated(leaf: Tensor) -> bool:
+        writes = leaf.counter.writes + leaf.counter.untracked_writes
+        return any(write.moment.time > began for write in writes)
+
+    return {
+        leaf
+        for leaf in state.tape.leaves
+        if _is_among(leaf, state.training.owned)
+        or (not sees_optimizers and (leaf.is_parameter or is_updated(leaf)))
+    }
+
+
+def _weights(run: Run, leaves: set[Tensor]) -> set[Weight]:
+    """Without those that a later iteration makes, of which two runs need not see equally many."""
+    found: set[Weight] = set()
+    began, made = _training_begins(run), Counter[str]()
+    for leaf in run.state.tape.leaves:
+        moment = leaf.created
+        if moment.time < began or all(each.number == 1 for each in moment.rounds):
+            made[maker := last_name(getattr(moment.site.node, "func", None))] += 1
+            if leaf in leaves:
+                found.add((maker, made[maker]))
+    return found

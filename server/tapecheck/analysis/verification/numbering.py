@@ -63,6 +63,7 @@ class Numbers:
         """`clock` grows with each event, and so tells apart values that nothing else does."""
         self._clock = clock
         self._numbers: dict[Value, _Number] = {}
+        self._marked: set[Value] = set()
         self._tick = self._count = 0
 
     def _fresh(self) -> int:
@@ -127,7 +128,8 @@ class Numbers:
         flow = None
         if isinstance(subject, Tensor) and subject.may_need_grad:
             flow = number.leaf_flow if subject.is_leaf and subject.base is None else number.flow
-        return Reading(subject, number.content, flow, number.taint, tuple(number.seen_writes))
+        content = hash((number.content, "marked")) if subject in self._marked else number.content
+        return Reading(subject, content, flow, number.taint, tuple(number.seen_writes))
 
     def assign(
         self, subject: Value, like: Reading, memories: Iterable[Memory], piece: Piece | None = None
@@ -162,9 +164,9 @@ class Numbers:
         for memory in number.seen_writes:
             memory.writes.append(MemoryWrite(*written[1:4], number.piece))
 
-    def mark(self, subject: Value, label: str) -> None:
+    def mark(self, subject: Value) -> None:
         """Something now hangs on this very tensor, as a hook does, and no copy has it."""
-        self._number(subject).content = hash((self.read(subject).content, label))
+        self._marked.add(subject)
 
     def taint(self, subject: Value, taint: int) -> None:
         self._number(subject).taint |= taint

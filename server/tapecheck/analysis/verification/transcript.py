@@ -162,7 +162,7 @@ class Transcript:
         self._readings[frame, node] = self._use((name,), values, instances=is_unseen)
         if name in BOUND_TO_THE_TENSOR:
             for subject in self.numbers.subjects(first):
-                self.numbers.mark(subject, name)
+                self.numbers.mark(subject)
         if type(first) is Unknown and not first.name:
             stores = isinstance(getattr(node, "ctx", None), ast.Store)
             if (stores or isinstance(node, ast.AugAssign)) and not _is_seen_as_tensor(first):

@@ -127,13 +127,15 @@ def _in_the_method(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
         sites = [in_scope(node.moment, constructor) for node in stale]
         if None in sites or not isinstance(constructor.node, ast.FunctionDef):
             continue
+        if not isinstance(constructor.parent.node, ast.ClassDef):
+            continue
         statements = list(dict.fromkeys(site.statement for site in sites if site))
         lines = [line for statement in statements for line in _as_assignment(statement)]
         if not lines or not _need_only_the_object(statements, constructor):
             continue
         for use in reversed(_first_use(current, stale).sites):
             method = scope_of(use)
-            if method != constructor and method.parent == constructor.parent:
+            if method != constructor and constructor.parent.holds(method):
                 first = next(s for s in (use, *use.ancestors()) if s.parent == method)
                 title = f"Compute it in `{getattr(method.node, 'name', '')}`; {OWN_GRADIENTS}"
                 yield Proposal(title, layout.insert_before(first, lines), False)

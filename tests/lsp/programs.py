@@ -59,3 +59,11 @@ energy.backward()
 if args.again:
     energy.backward()
 """
+
+# To follow USES_SQUASH: a write that the script itself must mend.
+OWN_WRITE = """\
+y = weights.exp()
+y += 1
+y.sum().backward()
+"""
+OWN_WRITE_MENDED = OWN_WRITE.replace("y += 1", "y = y + 1")

@@ -2,7 +2,15 @@ import pytest
 from lsprotocol import types
 
 from tests.lsp.editor import HINT, loud, rules
-from tests.lsp.programs import CARRIED, SQUASH, TWICE, USES_SQUASH
+from tests.lsp.programs import (
+    CARRIED,
+    OWN_WRITE,
+    OWN_WRITE_MENDED,
+    SQUASH,
+    SQUASH_MENDED,
+    TWICE,
+    USES_SQUASH,
+)
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -80,6 +88,37 @@ async def test_fix_all_applies_every_safe_fix_at_once(editor, torch_says, kind, 
     assert f"  # kept{newline}" in editor.texts[uri]
     assert editor.texts[uri].count("\n") == editor.texts[uri].count(newline)
     assert await editor.actions(uri, top, [kind]) == []
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+async def test_fix_all_edits_only_its_own_document(editor, tmp_path, is_open):
+    (tmp_path / "layers.py").write_text(SQUASH)
+    if is_open:
+        editor.open(SQUASH, "layers.py")
+    main = editor.open(USES_SQUASH + OWN_WRITE)
+    top = editor.range_of(main, "import torch")
+    [action] = await editor.actions(main, top, [FIX_ALL])
+    assert [change.text_document.uri for change in action.edit.document_changes] == [main]
+    editor.apply(action)
+    assert editor.texts[main] == USES_SQUASH + OWN_WRITE_MENDED
+    assert await editor.actions(main, top, [FIX_ALL]) == []
+
+
+async def test_fix_all_mends_a_file_whose_backward_is_in_another(editor, tmp_path):
+    (tmp_path / "main.py").write_text(USES_SQUASH + OWN_WRITE)
+    (tmp_path / "layers.py").write_text(SQUASH)
+    layers = editor.open(SQUASH, "layers.py")
+    [action] = await editor.actions(layers, editor.range_of(layers, SQUASH), [FIX_ALL])
+    assert [change.text_document.uri for change in action.edit.document_changes] == [layers]
+    editor.apply(action)
+    assert editor.texts[layers] == SQUASH_MENDED
+
+
+async def test_fix_all_is_not_listed_with_a_finding_that_it_would_leave(editor, tmp_path):
+    (tmp_path / "layers.py").write_text(SQUASH)
+    main = editor.open(USES_SQUASH + OWN_WRITE)
+    listed = await editor.actions(main, editor.range_of(main, "squash(weights)"))
+    assert {action.kind for action in listed} == {"quickfix"}
 
 
 async def test_fix_all_leaves_a_choice_to_the_user(editor):

@@ -4,7 +4,7 @@ import pytest
 from lsprotocol import types
 
 from tests.lsp.editor import HINT, loud, until
-from tests.lsp.programs import CARRIED
+from tests.lsp.programs import CARRIED, OWN_WRITE, OWN_WRITE_MENDED, SQUASH, USES_SQUASH
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -106,6 +106,15 @@ async def test_fix_all_edits_cells(editor, torch_says):
     [action] = await editor.actions(first, editor.range_of(first, SET_UP), ["source.fixAll"])
     editor.apply(action)
     assert torch_says(program(editor, notebook)) is None
+
+
+async def test_fix_all_edits_no_file_that_the_notebook_imports(editor, tmp_path):
+    (tmp_path / "layers.py").write_text(SQUASH)
+    first, second = editor.notebooks[editor.open_notebook(USES_SQUASH, OWN_WRITE)]
+    [action] = await editor.actions(first, editor.range_of(first, USES_SQUASH), ["source.fixAll"])
+    assert [change.text_document.uri for change in action.edit.document_changes] == [second]
+    editor.apply(action)
+    assert editor.texts[second] == OWN_WRITE_MENDED
 
 
 async def test_a_deleted_cell_and_a_closed_notebook_are_cleared(start):

@@ -17,6 +17,12 @@ from tests.lsp import programs
         ),
         (programs.USES_SQUASH, programs.SQUASH, "saved-tensor-modified"),
         (programs.USES_SQUASH, programs.SQUASH_MENDED, None),
+        (
+            programs.USES_SQUASH + programs.OWN_WRITE,
+            programs.SQUASH_MENDED,
+            "saved-tensor-modified",
+        ),
+        (programs.USES_SQUASH + programs.OWN_WRITE_MENDED, programs.SQUASH_MENDED, None),
     ],
 )
 def test_pytorch_agrees(torch_says, text, layers, rule):

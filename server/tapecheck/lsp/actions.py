@@ -9,7 +9,7 @@ from lsprotocol import types
 
 from tapecheck.analysis.suppression import suppressing_edit
 from tapecheck.analysis.workspace import Depth
-from tapecheck.checks.findings import Finding
+from tapecheck.checks.findings import Finding, Fix
 from tapecheck.lsp import diagnostics
 from tapecheck.lsp.abilities import FIX_ALL, GRAPH_COMMAND
 from tapecheck.lsp.diagnostics import Mark
@@ -40,7 +40,7 @@ def code_actions(
             offer = fixes.setdefault(fix.edits, action(fix.title, QUICK_FIX, fix.edits))
             offer.diagnostics = [*(offer.diagnostics or ()), *shown]
             offer.is_preferred = offer.is_preferred or rank == 0
-            has_safe_fix |= fix.safe
+            has_safe_fix |= fix.safe and _stays_in(path, fix)
         if context.snapshot.options.shows_graphs:
             others.append(_graph_action(params.text_document.uri, shown))
         ignore = action(f"Ignore {finding.rule} here", QUICK_FIX, [suppressing_edit(finding)])
@@ -50,10 +50,17 @@ def code_actions(
     # Editors ask for all kinds whenever the cursor moves, and fix-all is too slow for that.
     is_invoked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
     if _names(only, FIX_ALL) if only else has_safe_fix and is_invoked:
-        steps = workspace.fix_all(path, False, context.cancelled)
-        if edits := combined(context, (fix for _, fix in steps)):
+        # It runs unseen, on save, and would leave any other file changed and unsaved.
+        steps = workspace.fix_all(
+            path, False, context.cancelled, accepts=lambda _, fix: _stays_in(path, fix)
+        )
+        if edits := combined(workspace.source(path), (fix for _, fix in steps)):
             others.append(action("Apply all safe tapecheck fixes", FIX_ALL, edits))
     return [*fixes.values(), *others]
+
+
+def _stays_in(path: Path, fix: Fix) -> bool:
+    return all(edit.path == path for edit in fix.edits)
 
 
 def _names(only: Sequence[str], kind: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import pairwise
-from pathlib import Path
 
 from lsprotocol import types
 
@@ -19,7 +18,7 @@ def workspace_edit(context: Context, edits: Iterable[Edit], versioned: bool) -> 
     buffers: dict[str, Buffer] = {}
     changes: dict[str, list[types.TextEdit]] = {}
     for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
-        span = Span(_source(context, edit.path), edit.start, edit.end)
+        span = Span(context.workspace_of(edit.path).source(edit.path), edit.start, edit.end)
         buffer, where = context.snapshot.locate(span)
         buffers[buffer.uri] = buffer
         changes.setdefault(buffer.uri, []).append(types.TextEdit(where, edit.new_text))
@@ -35,17 +34,12 @@ def workspace_edit(context: Context, edits: Iterable[Edit], versioned: bool) -> 
     )
 
 
-def combined(context: Context, fixes: Iterable[Fix]) -> list[Edit]:
-    """Edits to the present texts that do what these fixes do one after another."""
-    results: dict[Path, SourceText] = {}
+def combined(source: SourceText, fixes: Iterable[Fix]) -> list[Edit]:
+    """Edits to this text that do what its fixes do one after another."""
+    result = source
     for fix in fixes:
-        for path in {edit.path for edit in fix.edits}:
-            results[path] = (results.get(path) or _source(context, path)).edited(fix.edits)
-    return [e for path, new in results.items() for e in _differences(_source(context, path), new)]
-
-
-def _source(context: Context, path: Path) -> SourceText:
-    return context.workspace_of(path).source(path)
+        result = result.edited(fix.edits)
+    return [] if result is source else list(_differences(source, result))
 
 
 def _differences(old: SourceText, new: SourceText) -> Iterator[Edit]:

@@ -251,8 +251,8 @@ class Editor:
 
         return list((await until(latest))[0].diagnostics)
 
-    async def actions(self, uri, where, only=None):
-        context = types.CodeActionContext([], only)
+    async def actions(self, uri, where, only=None, trigger=None):
+        context = types.CodeActionContext([], only, trigger)
         params = types.CodeActionParams(types.TextDocumentIdentifier(uri), where, context)
         return list(await self._ask(self.client.text_document_code_action_async, params))
 

@@ -15,6 +15,7 @@ from tests.lsp.programs import (
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 FIX_ALL = "source.fixAll.tapecheck"
+AUTOMATIC = types.CodeActionTriggerKind.Automatic
 TWO_WRITES = """\
 import torch
 
@@ -134,3 +135,24 @@ async def test_only_the_kinds_asked_for_are_offered(editor):
         "quickfix"
     }
     assert await editor.actions(uri, where, ["refactor", "source.fix"]) == []
+
+
+@pytest.mark.parametrize("only", [None, ["quickfix", FIX_ALL], ["quickfix", "source"], [""]])
+async def test_the_menu_at_the_cursor_has_fix_all_only_beside_a_safe_fix(editor, only):
+    uri = editor.open(CARRIED + TWO_WRITES)
+
+    async def kinds(part, trigger=None):
+        listed = await editor.actions(uri, editor.range_of(uri, part), only, trigger)
+        return {action.kind for action in listed}
+
+    assert await kinds("import") == set()
+    assert await kinds("state = following") == {"quickfix"}
+    assert await kinds("first += 1") == {"quickfix", FIX_ALL}
+    assert await kinds("first += 1", AUTOMATIC) == {"quickfix"}
+
+
+@pytest.mark.parametrize("only", [[FIX_ALL], ["source"], ["source.organizeImports", FIX_ALL]])
+async def test_a_save_gets_fix_all_wherever_the_cursor_is(editor, only):
+    uri = editor.open(TWO_WRITES)
+    [action] = await editor.actions(uri, editor.range_of(uri, "import"), only, AUTOMATIC)
+    assert action.kind == FIX_ALL

@@ -34,7 +34,8 @@ def code_actions(
     def action(title: str, kind: str, edits: Iterable[Edit]) -> types.CodeAction:
         return types.CodeAction(title, kind, edit=workspace_edit(context, edits, versioned))
 
-    selected = _selected(checked.marks, params) if not only or _names(only, QUICK_FIX) else {}
+    is_for_menu = _takes(only, QUICK_FIX)
+    selected = _selected(checked.marks, params) if is_for_menu else {}
     for finding, shown in selected.items():
         for rank, fix in enumerate(workspace.fixes(finding, context.cancelled)):
             offer = fixes.setdefault(fix.edits, action(fix.title, QUICK_FIX, fix.edits))
@@ -47,9 +48,10 @@ def code_actions(
         ignore.diagnostics = shown
         others.append(ignore)
 
-    # Editors ask for all kinds whenever the cursor moves, and fix-all is too slow for that.
+    # A request that takes quick fixes too is for the menu at the cursor. Editors make it whenever
+    # the cursor moves, some with each kind spelled out, and fix-all is too slow for that.
     is_invoked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
-    if _names(only, FIX_ALL) if only else has_safe_fix and is_invoked:
+    if _takes(only, FIX_ALL) and (not is_for_menu or (has_safe_fix and is_invoked)):
         # It runs unseen, on save, and would leave any other file changed and unsaved.
         steps = workspace.fix_all(
             path, False, context.cancelled, accepts=lambda _, fix: _stays_in(path, fix)
@@ -63,8 +65,9 @@ def _stays_in(path: Path, fix: Fix) -> bool:
     return all(edit.path == path for edit in fix.edits)
 
 
-def _names(only: Sequence[str], kind: str) -> bool:
-    return any(kind == wanted or kind.startswith(wanted + ".") for wanted in only)
+def _takes(only: Sequence[str] | None, kind: str) -> bool:
+    """Kinds form a tree, whose root is the empty kind."""
+    return not only or any(each in ("", kind) or kind.startswith(each + ".") for each in only)
 
 
 def _selected(

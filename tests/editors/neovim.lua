@@ -59,4 +59,8 @@ vim.api.nvim_buf_set_lines(0, -1, -1, true, {
 })
 wait_for("the finding that follows a pause", function() return #findings() == 1 end)
 
+-- A change on disk comes with no edit that would make Neovim ask.
+vim.fn.writefile({ 'ignore = ["backward-twice"]' }, folder .. "/tapecheck.toml")
+wait_for("the change on disk", function() return #findings() == 0 end)
+
 io.write(("Neovim %s: passed\n"):format(tostring(vim.version())))

@@ -29,11 +29,13 @@ async def until(condition):
     return result
 
 
-def capabilities(pulls, encoding, versioned_edits):
+def capabilities(pulls, refreshes, encoding, versioned_edits):
     abilities = client_capabilities("neovim@v0.11.0")
     abilities.general.position_encodings = [encoding]
     abilities.text_document.diagnostic = types.DiagnosticClientCapabilities() if pulls else None
-    abilities.workspace.diagnostics = types.DiagnosticWorkspaceClientCapabilities(pulls)
+    abilities.workspace.diagnostics = (
+        None if refreshes is None else types.DiagnosticWorkspaceClientCapabilities(refreshes)
+    )
     abilities.workspace.workspace_edit.document_changes = versioned_edits
     abilities.notebook_document = types.NotebookDocumentClientCapabilities(
         types.NotebookDocumentSyncClientCapabilities()
@@ -44,7 +46,13 @@ def capabilities(pulls, encoding, versioned_edits):
 class Editor:
     @classmethod
     async def start(
-        cls, pulls=True, encoding="utf-16", versioned_edits=True, command=SERVER, **process
+        cls,
+        pulls=True,
+        refreshes=True,
+        encoding="utf-16",
+        versioned_edits=True,
+        command=SERVER,
+        **process,
     ):
         self = cls()
         self.encoding, self.pulls = encoding, pulls
@@ -65,7 +73,7 @@ class Editor:
         self.offer = (
             await self.client.initialize_session(
                 types.InitializeParams(
-                    capabilities(pulls, encoding, versioned_edits),
+                    capabilities(pulls, refreshes, encoding, versioned_edits),
                     initialization_options={"showsGraphs": True},
                 )
             )

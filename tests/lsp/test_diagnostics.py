@@ -36,8 +36,13 @@ async def test_a_client_that_pulls_is_told_to_pull_again_and_is_never_pushed_to(
     assert editor.published == []
 
 
-async def test_a_client_that_cannot_pull_is_pushed_to(start):
-    editor = await start(pulls=False)
+@pytest.mark.parametrize(
+    "abilities",
+    [{"pulls": False}, {"refreshes": None}, {"refreshes": False}],
+    ids=["no pull", "no word of refresh", "no refresh"],
+)
+async def test_a_client_that_cannot_be_told_to_pull_is_pushed_to(start, abilities):
+    editor = await start(**abilities)
     assert editor.offer.diagnostic_provider is None
     uri = editor.open(TWICE)
     await editor.pushed(uri, ["backward-twice"])
@@ -47,6 +52,17 @@ async def test_a_client_that_cannot_pull_is_pushed_to(start):
     await editor.pushed(uri, ["backward-twice"])
     editor.close(uri)
     await until(lambda: not editor.published[-1].diagnostics)
+    assert editor.client.diagnostic_refresh_count == 0
+
+
+async def test_a_pull_that_was_not_offered_withholds_no_push(start, tmp_path):
+    editor = await start(refreshes=None)
+    (tmp_path / "layers.py").write_text(SQUASH_MENDED)
+    uri = editor.open(USES_SQUASH)
+    await editor.pushed(uri, [])
+    (tmp_path / "layers.py").write_text(SQUASH)
+    assert rules(await editor.pull(uri)) == ["saved-tensor-modified"]
+    await editor.pushed(uri, ["saved-tensor-modified"])
 
 
 async def test_an_open_and_a_save_get_the_full_analysis(editor):
@@ -114,8 +130,9 @@ async def test_an_edit_in_one_file_updates_another(start):
     await until(lambda: not any(shown_in_main()))
 
 
-async def test_changes_on_disk_are_noticed_without_a_watcher(start, tmp_path):
-    editor = await start(pulls=False)
+@pytest.mark.parametrize("abilities", [{"pulls": False}, {"refreshes": None}], ids=str)
+async def test_changes_on_disk_are_noticed_without_a_watcher(start, tmp_path, abilities):
+    editor = await start(**abilities)
     (tmp_path / "layers.py").write_text(SQUASH_MENDED)
     uri = editor.open(USES_SQUASH)
     await editor.pushed(uri, [])

@@ -9,6 +9,7 @@ import threading
 import pytest
 
 from tests.lsp.editor import PATIENCE_SECONDS, SERVER
+from tests.lsp.programs import TWICE
 
 UNKNOWN = {"textDocument": {"uri": "file:///nothing.py"}}
 
@@ -36,9 +37,9 @@ class Wire:
         assert reply["id"] == method
         return reply["error"]["code"] if "error" in reply else reply["result"]
 
-    def initialize(self, process_id=None):
+    def initialize(self, process_id=None, **capabilities):
         return self.ask(
-            "initialize", {"processId": process_id, "rootUri": None, "capabilities": {}}
+            "initialize", {"processId": process_id, "rootUri": None, "capabilities": capabilities}
         )
 
 
@@ -72,6 +73,18 @@ def test_every_request_gets_a_reply(wire):
     assert wire.ask("textDocument/diagnostic", UNKNOWN) == -32600
     wire.send("exit")
     assert wire.process.wait() == 0
+
+
+def test_a_refresh_that_is_spelled_as_in_helix_is_not_relied_on(wire):
+    offer = wire.initialize(
+        textDocument={"diagnostic": {}}, workspace={"diagnostic": {"refreshSupport": True}}
+    )
+    assert "diagnosticProvider" not in offer["capabilities"]
+    item = {"uri": "untitled:1", "languageId": "python", "version": 1, "text": TWICE}
+    wire.send("textDocument/didOpen", {"textDocument": item})
+    push = wire.read()
+    assert push["method"] == "textDocument/publishDiagnostics"
+    assert {each["code"] for each in push["params"]["diagnostics"]} == {"backward-twice"}
 
 
 def test_the_server_ends_with_its_input(wire):

@@ -17,8 +17,7 @@ GRAPH_COMMAND = "tapecheck.graph"
 @dataclass(frozen=True)
 class Abilities:
     encoding: Encoding = Encoding.UTF16
-    pulls: bool = False
-    refreshes_diagnostics: bool = False
+    pulls: bool = False  # and can be told to pull again
     refreshes_hints: bool = False
     shows_progress: bool = False
     takes_versioned_edits: bool = False
@@ -29,11 +28,13 @@ class Abilities:
         def read(path: str) -> Any:
             return reduce(lambda part, name: part and getattr(part, name), path.split("."), client)
 
+        # Without a refresh, a client that pulls would miss what is found after a pause, or through
+        # another file. It is not offered pulling, so it waits for what is pushed.
+        can_pull = read("text_document.diagnostic") is not None
         hover_formats = read("text_document.hover.content_format") or ()
         return cls(
             encoding=Encoding.choose(read("general.position_encodings") or ()),
-            pulls=read("text_document.diagnostic") is not None,
-            refreshes_diagnostics=bool(read("workspace.diagnostics.refresh_support")),
+            pulls=can_pull and bool(read("workspace.diagnostics.refresh_support")),
             refreshes_hints=bool(read("workspace.inlay_hint.refresh_support")),
             shows_progress=bool(read("window.work_done_progress")),
             takes_versioned_edits=bool(read("workspace.workspace_edit.document_changes")),

@@ -1,6 +1,7 @@
 """Decides when each document is checked and how deeply, and gets the result to the client.
 
-Invariant: a client that pulls is never pushed to, and a result for replaced text is dropped.
+Invariant: a client is either offered pulling or pushed to, never both, and a result for replaced
+text is dropped.
 """
 
 from __future__ import annotations
@@ -109,8 +110,11 @@ class Checker:
             with suppress(Stale):
                 found = await asyncio.shield(state.pulling)
                 if snapshot is self._session.snapshot:
-                    state.told[uri] = found.get(uri, [])
-                    return state.told[uri]
+                    items = found.get(uri, [])
+                    # Any other client keeps what is pushed apart, and must still be sent this.
+                    if self._session.abilities.pulls:
+                        state.told[uri] = items
+                    return items
         return []
 
     def _touch(self, path: Path) -> _State:
@@ -120,15 +124,14 @@ class Checker:
 
     async def _follow_changes(self) -> None:
         """Runs until the next change cancels it."""
-        abilities = self._session.abilities
-        if not abilities.pulls:
+        if not self._session.abilities.pulls:
             for path, state in reversed(self._states.items()):
                 if state.is_owed_push:
                     await self._update(path, state.depth, in_background=False)
         await asyncio.sleep(IDLE_SECONDS)
         await self._update_all()
         rest = DISK_SECONDS
-        while abilities.refreshes_diagnostics or not abilities.pulls:
+        while True:
             await asyncio.sleep(rest)
             started = time.process_time()
             await self._update_all()
@@ -171,12 +174,12 @@ class Checker:
         return diagnostics.by_uri(document, checked.marks)
 
     def _tell(self, document: Document, found: Diagnostics) -> None:
-        state, abilities = self._states[document.source.path], self._session.abilities
-        if abilities.pulls:
+        state = self._states[document.source.path]
+        if self._session.abilities.pulls:
             pulled = {uri: found[uri] for uri in state.told if uri in found}
             is_news = any(items != state.told[uri] for uri, items in pulled.items())
             state.told = pulled
-            if is_news and abilities.refreshes_diagnostics:
+            if is_news:
                 self._session.connection.workspace_diagnostic_refresh(None)
             return
         for deleted_cell in state.told.keys() - found.keys():

@@ -52,6 +52,7 @@ class Editor:
         encoding="utf-16",
         versioned_edits=True,
         command=SERVER,
+        root=None,
         **process,
     ):
         self = cls()
@@ -74,6 +75,7 @@ class Editor:
             await self.client.initialize_session(
                 types.InitializeParams(
                     capabilities(pulls, refreshes, encoding, versioned_edits),
+                    root_uri=root and root.as_uri(),
                     initialization_options={"showsGraphs": True},
                 )
             )

@@ -7,18 +7,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
-from pygls.uris import to_fs_path
+from tapecheck.lsp.uris import path_of
 
 
 class InlayHints(StrEnum):
     OFF = "off"
     QUIET = "quiet"
     ALL = "all"
-
-
-def path_of(uri: str) -> Path | None:
-    path = to_fs_path(uri)
-    return Path(path).absolute() if path else None
 
 
 @dataclass(frozen=True)

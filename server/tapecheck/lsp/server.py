@@ -17,11 +17,12 @@ from pygls.exceptions import JsonRpcInvalidParams
 from tapecheck.lsp import actions, insight
 from tapecheck.lsp.abilities import GRAPH_COMMAND, Abilities
 from tapecheck.lsp.checking import Checker
-from tapecheck.lsp.options import InlayHints, path_of
+from tapecheck.lsp.options import InlayHints
 from tapecheck.lsp.protocol import Connection, log_to_stderr
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.synchronization import Synchronizer
+from tapecheck.lsp.uris import root_of
 
 # How long the analysis may keep a message waiting, at each of its steps. Python's default is 5 ms.
 THREAD_SWITCH_SECONDS = 0.0005
@@ -84,7 +85,7 @@ class Server:
         session = self._session
         session.abilities = Abilities.of(params.capabilities)
         uris = [folder.uri for folder in params.workspace_folders or ()] or [params.root_uri or ""]
-        roots = tuple(root for uri in uris if (root := path_of(uri)))
+        roots = tuple(root for uri in uris if (root := root_of(uri)))
         session.snapshot = Snapshot(session.abilities.encoding, roots)
         self._synchronizer.configure(params.initialization_options)
         # A client in another container has a process id that means nothing here.

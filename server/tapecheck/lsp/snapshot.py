@@ -16,8 +16,9 @@ from lsprotocol import types
 from pygls.uris import urlparse
 
 from tapecheck.lsp.documents import Buffer, Document, Script
-from tapecheck.lsp.options import Options, path_of
+from tapecheck.lsp.options import Options
 from tapecheck.lsp.positions import Encoding
+from tapecheck.lsp.uris import document_path_of
 from tapecheck.source.text import Span
 
 
@@ -44,12 +45,18 @@ class Snapshot:
         return replace(self, documents={p: d for p, d in self.documents.items() if p != path})
 
     def path_for(self, uri: str, suffix: str) -> Path:
-        """A document that is not a file gets a path in the project that no import can name."""
+        """The file's path, or else one in the project that no import can name.
+
+        That is for a document that is not a file, or whose file is open under another URI.
+        """
         if document := self.document(uri):
             return document.source.path
-        if path := path_of(uri):
-            return path
-        folder = self.roots[0] if self.roots else Path.cwd()
+        if (file := document_path_of(uri)) is None:
+            folder = self.roots[0] if self.roots else Path.cwd()
+        elif file in self.documents:
+            folder = file.parent
+        else:
+            return file
         name = re.sub(r"[^\w-]", "_", Path(urlparse(uri)[2]).stem)[:80]
         paths = (folder / f"{name} ({number}){suffix}" for number in count(1))
         return next(path for path in paths if path not in self.documents)

@@ -8,8 +8,8 @@ from lsprotocol import types
 
 from tapecheck.lsp.checking import Checker
 from tapecheck.lsp.documents import Buffer, Document, Notebook, Script
-from tapecheck.lsp.options import path_of
 from tapecheck.lsp.session import Session
+from tapecheck.lsp.uris import root_of
 
 
 class Synchronizer:
@@ -63,9 +63,9 @@ class Synchronizer:
 
     def change_folders(self, params: types.DidChangeWorkspaceFoldersParams) -> None:
         snapshot = self._session.snapshot
-        removed = {path_of(folder.uri) for folder in params.event.removed}
+        removed = {root_of(folder.uri) for folder in params.event.removed}
         roots = [root for root in snapshot.roots if root not in removed]
-        roots += [root for folder in params.event.added if (root := path_of(folder.uri))]
+        roots += [root for folder in params.event.added if (root := root_of(folder.uri))]
         self._session.snapshot = replace(snapshot, roots=tuple(dict.fromkeys(roots)))
         self._checker.restart()
 

@@ -42,6 +42,12 @@ local finding = findings()[1]
 assert(finding.code == "backward-twice" and finding.source == "tapecheck", vim.inspect(finding))
 assert(finding.lnum == #lines - 1 and finding.col == #before, vim.inspect(finding))
 
+vim.lsp.buf.hover()
+wait_for("the hover's window", function() return vim.b.lsp_floating_preview end)
+local shown = vim.fn.getbufline(vim.fn.winbufnr(vim.b.lsp_floating_preview), 1, "$")
+shown = table.concat(shown, "\n")
+assert(shown:find("freed on line 13.", 1, true) and not shown:find("\\", 1, true), shown)
+
 vim.lsp.buf.code_action({ apply = true, filter = function(action) return action.isPreferred end })
 wait_for("the fix", function() return #findings() == 0 end)
 lines[#lines] = before .. "state = following.detach()"

@@ -166,7 +166,7 @@ class _Describer(_Names):
     def _line(self, site: Site) -> str:
         position, path = site.span.position, site.module.path
         cell = "" if position.cell is None else f" of cell {position.cell}"
-        return f"line {position.line}{cell}" + ("" if path == self._path else f" of {path.name}")
+        return f"line {position.line}{cell}" + ("" if path == self._path else f" of `{path.name}`")
 
     def _operation(self, node: Node) -> str:
         return f"{operation_of(node)} on {self._line(node.moment.site)}"

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 
 from lsprotocol import types
 
 from tapecheck.analysis.workspace import Depth
 from tapecheck.lsp import diagnostics
+from tapecheck.lsp.markdown import as_markdown
 from tapecheck.lsp.options import InlayHints
 from tapecheck.lsp.worker import Context
 from tapecheck.source.text import Span
-
-CODE_OR_PUNCTUATION = re.compile(r"(?<!`)(`[^`]+`)(?!`)|([!-/:-@\[-`{-~])")
 
 
 def hover(
@@ -36,12 +34,6 @@ def hover(
     kind = types.MarkupKind.Markdown if markdown else types.MarkupKind.PlainText
     contents = types.MarkupContent(kind, text)
     return types.Hover(contents, context.snapshot.location(description.span).range)
-
-
-def as_markdown(text: str) -> str:
-    """One line in which code spans stay code, and nothing else means anything."""
-    line = " ".join(text.split())
-    return CODE_OR_PUNCTUATION.sub(lambda match: match[1] or "\\" + match[2], line)
 
 
 def inlay_hints(

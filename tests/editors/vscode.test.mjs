@@ -57,6 +57,38 @@ test("a script: squiggle, hover, picture and fix", async (t) => {
   assert.equal(saved(), MENDED);
 });
 
+test("fix-all on save edits the saved file and no other", async (t) => {
+  const mended = (text) => text.replace("y += 1", "y = y + 1");
+  const layers = "def shift(x):\n    y = x.exp()\n    y += 1\n    return y\n";
+  const start = "import torch\nfrom layers import shift\nx = torch.ones(3, requires_grad=True)\n";
+  const own = "y = x.exp()\ny += 1\ny.sum().backward()\n";
+  const main = `${start}${own}shift(x).sum().backward()\n`;
+  const inline = (text, library) => text.replace("from layers import shift\n", library);
+  assert.match(underTorch(inline(main, mended(layers))).stderr, /inplace operation/);
+  assert.match(underTorch(inline(mended(main), layers)).stderr, /inplace operation/);
+  assert.equal(underTorch(inline(mended(main), mended(layers))).status, 0);
+
+  const code = await openWorkbench(t, {
+    file: "main.py",
+    settings: { "editor.codeActionsOnSave": { "source.fixAll.tapecheck": "explicit" } },
+    prepare(project) {
+      write(join(project, "main.py"), main);
+      write(join(project, "layers.py"), layers);
+    },
+  });
+  const saved = (name) => readFileSync(join(code.project, name), "utf8");
+  await code.errors.nth(1).waitFor();
+  await code.persist(async () => {
+    await code.page.locator(".view-line", { hasText: "import" }).first().click();
+    await code.page.keyboard.press("Control+s");
+    await code.page.locator(".view-line", { hasText: /y.=.y.\+.1/ }).waitFor();
+  });
+  await until("the save", () => saved("main.py") === mended(main));
+  await expectOneProblem(code);
+  assert.equal(await code.page.locator(".tab", { hasText: "layers.py" }).count(), 0);
+  assert.equal(saved("layers.py"), layers);
+});
+
 test("a notebook: squiggle and fix", async (t) => {
   const cell = (cell_type, source) => ({ cell_type, source, metadata: {}, outputs: [] });
   const [before, loop] = BROKEN.trimEnd().split(/\n\n(?=state)/);

@@ -7,8 +7,9 @@ import {
   State,
 } from "vscode-languageclient/node";
 import { showGraph } from "./graph";
-import { findInterpreter, ISOLATED } from "./interpreter";
-import { type PythonEnvironments, pythonEnvironments, serverSettings } from "./settings";
+import { findInterpreter, type Interpreter, ISOLATED } from "./interpreter";
+import { PythonExtension } from "./python";
+import { serverSettings } from "./settings";
 import { Status } from "./status";
 
 let server: Server | undefined;
@@ -37,60 +38,119 @@ export async function activate(context: vscode.ExtensionContext): Promise<void> 
 }
 
 export function deactivate(): Promise<void> | undefined {
-  return server?.stop();
+  return server?.end();
+}
+
+function chosenInterpreter(): string {
+  return vscode.workspace.getConfiguration("tapecheck").get("serverPython", "");
 }
 
 class Server {
   private client: LanguageClient | undefined;
-  private python: PythonEnvironments | undefined;
-  private lastRestart = Promise.resolve();
+  private interpreter: Interpreter | undefined;
+  private readonly python: PythonExtension;
+  /** What the Python extension knew when an interpreter was last looked for. */
+  private knownAtLastSearch = "";
+  private lastTurn = Promise.resolve();
+  private hasEnded = false;
 
   constructor(
     private readonly context: vscode.ExtensionContext,
     private readonly log: vscode.LogOutputChannel,
     private readonly status: Status,
-  ) {}
-
-  /** One at a time, or two quick restarts would leave two servers. */
-  restart(): Promise<void> {
-    this.lastRestart = this.lastRestart
-      .then(() => this.stop())
-      .then(() => this.start())
-      .catch((error: Error) => void this.report(error));
-    return this.lastRestart;
+  ) {
+    this.python = new PythonExtension(log, () => {
+      void this.sendSettings();
+      void this.inTurn(() => this.moveToBetterInterpreter());
+    });
   }
 
-  async stop(): Promise<void> {
-    const client = this.client;
-    this.client = undefined;
-    await client?.dispose().catch((error) => this.log.warn(`The server did not stop: ${error}`));
+  restart(): Promise<void> {
+    return this.inTurn(async () => {
+      await this.stop();
+      await this.start();
+    });
+  }
+
+  end(): Promise<void> {
+    this.hasEnded = true;
+    this.python.dispose();
+    return this.stop();
   }
 
   async sendSettings(): Promise<void> {
     if (this.client?.needsStop()) {
-      const settings = { tapecheck: serverSettings(this.python) };
+      const settings = { tapecheck: serverSettings(this.python.environments) };
       await this.client.sendNotification(DidChangeConfigurationNotification.type, { settings });
     }
   }
 
+  /** One at a time, or two quick restarts would leave two servers. */
+  private inTurn(work: () => Promise<void>): Promise<void> {
+    this.lastTurn = this.lastTurn
+      .then(() => (this.hasEnded ? undefined : work()))
+      .catch((error: Error) => void this.report(error));
+    return this.lastTurn;
+  }
+
+  private async stop(): Promise<void> {
+    const client = this.client;
+    this.client = undefined;
+    this.interpreter = undefined;
+    await client?.dispose().catch((error) => this.log.warn(`The server did not stop: ${error}`));
+  }
+
   private async start(): Promise<void> {
     this.status.show("starting");
-    if (!this.python) {
-      this.python = await pythonEnvironments(this.log);
-      const changes = this.python?.onDidChangeActiveEnvironmentPath;
-      changes?.(() => this.sendSettings(), undefined, this.context.subscriptions);
+    await this.python.connect();
+    const interpreter = await this.bestInterpreter().catch((error) => {
+      if (chosenInterpreter() || !this.python.environments) {
+        throw error;
+      }
+    });
+    if (interpreter) {
+      await this.launch(interpreter);
+    } else {
+      // It is too early to say that there is none. The wait takes no turn, so it blocks no restart.
+      void this.python.discover().then(() => this.inTurn(() => this.launchUnlessLaunched()));
     }
-    const cwd = this.context.extensionPath;
-    const { executable, version } = await findInterpreter({
-      chosen: vscode.workspace.getConfiguration("tapecheck").get("serverPython", ""),
-      known: this.python?.known.flatMap((each) => each.executable.uri?.fsPath ?? []) ?? [],
+  }
+
+  private async launchUnlessLaunched(): Promise<void> {
+    if (!this.interpreter) {
+      await this.launch(await this.bestInterpreter());
+    }
+  }
+
+  private async moveToBetterInterpreter(): Promise<void> {
+    if (chosenInterpreter() || this.python.interpreters.join() === this.knownAtLastSearch) {
+      return;
+    }
+    // That there is none is reported once, when the Python extension has finished looking.
+    const best = await this.bestInterpreter().catch(() => undefined);
+    if (best && best.executable !== this.interpreter?.executable) {
+      await this.stop();
+      await this.launch(best);
+    }
+  }
+
+  private bestInterpreter(): Promise<Interpreter> {
+    const known = this.python.interpreters;
+    this.knownAtLastSearch = known.join();
+    return findInterpreter({
+      chosen: chosenInterpreter(),
+      known,
       workspaceFolders: vscode.workspace.workspaceFolders?.map((each) => each.uri.fsPath) ?? [],
       trusted: vscode.workspace.isTrusted,
-      cwd,
+      cwd: this.context.extensionPath,
     });
+  }
+
+  private async launch(interpreter: Interpreter): Promise<void> {
+    const { executable, version } = interpreter;
     this.log.info(`Running the server on Python ${version}: ${executable}`);
     const args = [...ISOLATED, this.context.asAbsolutePath("launch.py")];
-    const launch = { command: executable, args, options: { cwd } };
+    const launch = { command: executable, args, options: { cwd: this.context.extensionPath } };
     const client = new LanguageClient("tapecheck", "tapecheck", launch, this.clientOptions());
     client.onDidChangeState(({ newState }) => {
       if (newState === State.Running) {
@@ -100,6 +160,7 @@ class Server {
       }
     });
     this.client = client;
+    this.interpreter = interpreter;
     await client.start();
   }
 
@@ -111,7 +172,7 @@ class Server {
         { language: "python", scheme: "vscode-notebook-cell" },
       ],
       outputChannel: this.log,
-      initializationOptions: () => serverSettings(this.python),
+      initializationOptions: () => serverSettings(this.python.environments),
       diagnosticPullOptions: { onChange: true, onSave: true },
       middleware: {
         // The server's only command answers with a picture.

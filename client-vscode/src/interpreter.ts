@@ -64,8 +64,11 @@ function namedOnPath(): string[] {
   return folders.flatMap((folder) => names.map((name) => path.join(folder, name)));
 }
 
+function real(file: string): string {
+  return existsSync(file) ? realpathSync(file) : file;
+}
+
 function holds(folder: string, file: string): boolean {
-  const real = (each: string) => (existsSync(each) ? realpathSync(each) : each);
   const within = (outer: string, inner: string) => {
     const relative = path.relative(outer, inner);
     return relative.split(path.sep)[0] !== ".." && !path.isAbsolute(relative);
@@ -77,8 +80,10 @@ function holds(folder: string, file: string): boolean {
 
 /** The newest, because a Python cannot parse syntax from a later one. */
 async function newest(candidates: string[], cwd: string): Promise<Interpreter | undefined> {
-  const distinct = new Map(candidates.map((f) => [existsSync(f) ? realpathSync(f) : f, f]));
-  const answers = await Promise.all([...distinct.values()].map((file) => probe(file, cwd)));
+  // The first name of each, so that learning of another name does not change the choice.
+  const targets = candidates.map(real);
+  const distinct = candidates.filter((file, index) => targets.indexOf(real(file)) === index);
+  const answers = await Promise.all(distinct.map((file) => probe(file, cwd)));
   const [best] = answers
     .flatMap((answer) => (answer && answer.minor >= OLDEST_MINOR ? [answer] : []))
     .sort((a, b) => b.minor - a.minor);

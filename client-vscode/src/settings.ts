@@ -2,26 +2,7 @@
 import { homedir } from "node:os";
 import * as path from "node:path";
 import * as vscode from "vscode";
-
-/** The part of the Python extension's API that is used here. */
-export interface PythonEnvironments {
-  readonly known: readonly { path: string; executable: { uri?: vscode.Uri } }[];
-  readonly onDidChangeActiveEnvironmentPath: vscode.Event<unknown>;
-  getActiveEnvironmentPath(resource?: vscode.Uri): { path: string };
-}
-
-export async function pythonEnvironments(
-  log: vscode.LogOutputChannel,
-): Promise<PythonEnvironments | undefined> {
-  type Api = { environments?: PythonEnvironments };
-  try {
-    return (await vscode.extensions.getExtension<Api>("ms-python.python")?.activate())
-      ?.environments;
-  } catch (error) {
-    log.warn(`The Python extension did not start: ${error}`);
-    return undefined;
-  }
-}
+import type { PythonEnvironments } from "./python";
 
 export function serverSettings(python: PythonEnvironments | undefined) {
   const folders = vscode.workspace.workspaceFolders ?? [];

@@ -1,21 +1,15 @@
 // How the extension chooses the server's Python, among stand-ins that report a version.
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, symlinkSync } from "node:fs";
+import { existsSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { fromClient, repository, scratch, write } from "./workbench.mjs";
+import { python } from "./stand-ins.mjs";
+import { fromClient, repository, scratch } from "./workbench.mjs";
 
 const outfile = join(scratch, "interpreter.cjs");
 const entryPoints = [join(repository, "client-vscode", "src", "interpreter.ts")];
 await fromClient("esbuild").build({ entryPoints, outfile, platform: "node", format: "cjs" });
 const { findInterpreter } = fromClient(outfile);
-
-function python(name, minor) {
-  const path = join(scratch, name);
-  write(path, `#!/bin/sh\n: > '${path}.ran'\necho '["${path}", 3, ${minor}]'\n`);
-  chmodSync(path, 0o755);
-  return path;
-}
 
 async function find(folders, search = {}) {
   process.env.PATH = folders.map((folder) => join(scratch, folder)).join(":");
@@ -34,6 +28,12 @@ test("the newest Python outside the workspace is taken", async () => {
   assert.equal(await find(["project/.venv/bin", "old", "recent", "newest"]), newest);
   assert.equal(await find(["old"], { known: [recent] }), recent);
   assert.equal(existsSync(`${own}.ran`), false);
+});
+
+test("another name for the same Python does not change the choice", async () => {
+  const link = join(scratch, "other-name");
+  symlinkSync(recent, link);
+  assert.equal(await find(["recent"], { known: [link] }), recent);
 });
 
 test("the workspace's Python is a last resort, and only when trusted", async () => {

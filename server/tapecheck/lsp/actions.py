@@ -9,7 +9,7 @@ from lsprotocol import types
 
 from tapecheck.analysis.suppression import suppressing_edit
 from tapecheck.analysis.workspace import Depth
-from tapecheck.checks.findings import Finding
+from tapecheck.checks.findings import Finding, Fix
 from tapecheck.lsp import diagnostics
 from tapecheck.lsp.abilities import FIX_ALL, GRAPH_COMMAND
 from tapecheck.lsp.diagnostics import Mark
@@ -34,30 +34,40 @@ def code_actions(
     def action(title: str, kind: str, edits: Iterable[Edit]) -> types.CodeAction:
         return types.CodeAction(title, kind, edit=workspace_edit(context, edits, versioned))
 
-    selected = _selected(checked.marks, params) if not only or _names(only, QUICK_FIX) else {}
+    is_for_menu = _takes(only, QUICK_FIX)
+    selected = _selected(checked.marks, params) if is_for_menu else {}
     for finding, shown in selected.items():
         for rank, fix in enumerate(workspace.fixes(finding, context.cancelled)):
             offer = fixes.setdefault(fix.edits, action(fix.title, QUICK_FIX, fix.edits))
             offer.diagnostics = [*(offer.diagnostics or ()), *shown]
             offer.is_preferred = offer.is_preferred or rank == 0
-            has_safe_fix |= fix.safe
+            has_safe_fix |= fix.safe and _stays_in(path, fix)
         if context.snapshot.options.shows_graphs:
             others.append(_graph_action(params.text_document.uri, shown))
         ignore = action(f"Ignore {finding.rule} here", QUICK_FIX, [suppressing_edit(finding)])
         ignore.diagnostics = shown
         others.append(ignore)
 
-    # Editors ask for all kinds whenever the cursor moves, and fix-all is too slow for that.
+    # A request that takes quick fixes too is for the menu at the cursor. Editors make it whenever
+    # the cursor moves, some with each kind spelled out, and fix-all is too slow for that.
     is_invoked = params.context.trigger_kind != types.CodeActionTriggerKind.Automatic
-    if _names(only, FIX_ALL) if only else has_safe_fix and is_invoked:
-        steps = workspace.fix_all(path, False, context.cancelled)
-        if edits := combined(context, (fix for _, fix in steps)):
+    if _takes(only, FIX_ALL) and (not is_for_menu or (has_safe_fix and is_invoked)):
+        # It runs unseen, on save, and would leave any other file changed and unsaved.
+        steps = workspace.fix_all(
+            path, False, context.cancelled, accepts=lambda _, fix: _stays_in(path, fix)
+        )
+        if edits := combined(workspace.source(path), (fix for _, fix in steps)):
             others.append(action("Apply all safe tapecheck fixes", FIX_ALL, edits))
     return [*fixes.values(), *others]
 
 
-def _names(only: Sequence[str], kind: str) -> bool:
-    return any(kind == wanted or kind.startswith(wanted + ".") for wanted in only)
+def _stays_in(path: Path, fix: Fix) -> bool:
+    return all(edit.path == path for edit in fix.edits)
+
+
+def _takes(only: Sequence[str] | None, kind: str) -> bool:
+    """Kinds form a tree, whose root is the empty kind."""
+    return not only or any(each in ("", kind) or kind.startswith(each + ".") for each in only)
 
 
 def _selected(

@@ -12,7 +12,7 @@ from unittest.mock import patch
 
 import numpy
 import torch
-from torch.autograd.graph import allow_mutation_on_saved_tensors
+from torch.autograd.graph import saved_tensors_hooks
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
@@ -83,7 +83,9 @@ def run(script, arguments=()):
             (builtins, "print", lambda *values, **_: record.note("print", values)),
         ]:
             stack.enter_context(patch.object(owner, name, stand_in))
-        stack.enter_context(allow_mutation_on_saved_tensors())
+        # `allow_mutation_on_saved_tensors` overlooks a write to a view that starts elsewhere in the
+        # same memory, and then gives wrong gradients. So each tensor is copied when it is saved.
+        stack.enter_context(saved_tensors_hooks(lambda saved: saved.detach().clone(), lambda t: t))
         stack.enter_context(_Forgiving())
         record.outcome = oracle.run(script, arguments)
     for name, value in sorted(record.outcome.names.items()):

@@ -114,7 +114,8 @@ async def running(command: Command, workspace: Path) -> AsyncIterator[Server]:
                     "textDocument": {
                         "diagnostic": {},
                         "publishDiagnostics": {"relatedInformation": True},
-                    }
+                    },
+                    "workspace": {"diagnostics": {"refreshSupport": True}},
                 },
             },
         )

@@ -37,11 +37,13 @@ class _Forgiving(TorchFunctionMode):
         name, kwargs = getattr(function, "__name__", ""), kwargs or {}
         if name in ("numpy", "__array__"):
             args = (args[0].detach(), *args[1:])
+        randomness = torch.get_rng_state()
         try:
             result = function(*args, **kwargs)
         except RuntimeError as error:
             if "leaf Variable" not in str(error) and "created in no_grad mode" not in str(error):
                 raise
+            torch.set_rng_state(randomness)
             with torch.no_grad():
                 return function(*args, **kwargs)
         if name in SPLITTING:  # one view at a time, since PyTorch lets those be written

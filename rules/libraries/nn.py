@@ -1,6 +1,7 @@
 """The containers and wrappers of `torch.nn`."""
 
-from torch.nn import Module
+from torch import Tensor
+from torch.nn import Module, Parameter
 
 from tapecheck import forward_in_sequence, is_seen, registered, unknown
 
@@ -84,12 +85,38 @@ class ModuleDict(_Listing):
         return self._members.items()
 
 
+def _as_parameter(value):
+    is_plain = is_seen(value) and isinstance(value, Tensor) and not isinstance(value, Parameter)
+    return Parameter(value) if is_plain else value
+
+
 class ParameterList(ModuleList):
-    pass
+    def __init__(self, values=None):
+        super().__init__()
+        if values is not None:
+            self.extend(values)
+
+    def __setitem__(self, key, value):
+        self._members[key] = _as_parameter(value)
+
+    def append(self, value):
+        return super().append(_as_parameter(value))
+
+    def extend(self, values):
+        return super().extend([_as_parameter(value) for value in values])
 
 
 class ParameterDict(ModuleDict):
-    pass
+    def __init__(self, parameters=None):
+        super().__init__()
+        if parameters is not None:
+            self.update(parameters)
+
+    def __setitem__(self, key, value):
+        self._members[key] = _as_parameter(value)
+
+    def update(self, parameters):
+        self._members.update({key: _as_parameter(v) for key, v in dict(parameters).items()})
 
 
 class Sequential(Module):

@@ -183,3 +183,81 @@ def test_an_optimised_input_is_normalised_out_of_place():
     """,
         safe=False,
     )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "np.save('h.npy', encoder(x).numpy())  # error: needs-detach\n"
+        "h = torch.tensor(np.load('h.npy'))",
+        "with torch.inference_mode():\n    h = encoder(x)  # error: inference-tensor",
+        "head.bias.copy_(encoder(x).sum())  # error: leaf-modified\nh = x",
+    ],
+    ids=["a file", "inference mode", "a generated weight"],
+)
+def test_an_error_is_not_silenced_while_the_cut_remains(body):
+    assert not offered(f"""
+import numpy as np
+encoder, head, x = nn.Linear(4, 4), nn.Linear(4, 1), torch.rand(2, 4)
+optimizer = torch.optim.SGD([*encoder.parameters(), head.weight], lr=0.1)
+{body}
+head(h).sum().backward()
+optimizer.step()
+""")
+
+
+def test_a_learned_rate_in_a_parameter_list():
+    assert not offered("""
+        w, rates = torch.rand(4, requires_grad=True), nn.ParameterList([torch.tensor(0.1)])
+        optimizer = torch.optim.SGD(rates.parameters(), lr=0.01)
+        for _ in range(3):
+            w.sub_(rates[0] * torch.ones(4))  # error: leaf-modified
+            w.square().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    """)
+
+
+def test_a_copy_that_a_loss_needs_is_a_clone():
+    check_fix(
+        """
+        import copy
+        encoder, head, x = nn.Linear(4, 4), nn.Linear(4, 1), torch.rand(2, 4)
+        optimizer = torch.optim.SGD([*encoder.parameters(), *head.parameters()], lr=0.1)
+        h = encoder(x)
+      - masked = copy.deepcopy(h)  # error: not-a-leaf
+      + masked = h.clone()
+        head(masked).sum().backward()
+        optimizer.step()
+    """,
+        safe=False,
+    )
+
+
+def test_a_weight_is_not_replaced_by_a_result():
+    check_fix(
+        """
+        #- use leaves
+        optimizer = torch.optim.SGD([a], lr=0.1)
+        a.sum().backward()
+        optimizer.step()
+      - a.clamp(-1, 1)  # warning: discarded-result
+      + with torch.no_grad():
+      +     a.clamp_(-1, 1)
+    """,
+        safe=False,
+    )
+
+
+def test_a_state_that_alone_trains_its_writer_is_not_detached():
+    program = """
+        read, write, memory = nn.Linear(4, 1), nn.Linear(4, 4), torch.zeros(4)
+        optimizer = torch.optim.SGD([*read.parameters(), *write.parameters()], lr=0.1)
+        for x in torch.rand(4, 4):
+            optimizer.zero_grad()
+            read(memory + x).square().sum().backward()
+            optimizer.step()
+            memory = write(memory + x).tanh()  # error: backward-twice
+    """
+    assert not offered(program)
+    assert "detach" not in check(program).findings[0].advice

@@ -242,3 +242,130 @@ def test_the_cost_of_a_round_does_not_decide(rounds):
     """,
         safe=True,
     )
+
+
+def test_an_array_that_shares_its_memory_with_the_tensor():
+    check_harm("""
+        import numpy as np
+        layer, state, loss = nn.Linear(4, 1), np.ones(4, dtype=np.float32), 0
+        seen = torch.from_numpy(state)
+        for _ in range(3):
+            loss = loss + layer(seen).sum()
+      -     seen *= 0.9  # error: saved-tensor-modified
+      +     seen = seen * 0.9
+        loss.backward()
+        print(state)
+    """)
+
+
+@pytest.mark.parametrize("write", ["array *= 255", "np.fill_diagonal(array, 0)", "array.fill(0)"])
+def test_an_array_that_is_written_after_the_conversion(write):
+    check_unsafe(f"""
+        import numpy as np
+        #- use leaves
+        y = a.sigmoid()
+        array = y.numpy()
+        {write}
+        y.sum().backward()
+    """)
+
+
+def test_a_layer_that_a_method_uses_for_its_write():
+    check_harm("""
+        class Net(nn.Linear):
+            def __init__(self):
+                super().__init__(4, 4)
+      -         self.act = nn.ReLU(inplace=True)  # error: saved-tensor-modified
+      +         self.act = nn.ReLU(inplace=False)
+            def forward(self, x):
+                return self.act(super().forward(x).tanh())
+            def embed(self, x):
+                self.act(x)
+                return x
+        net = Net()
+        net(torch.randn(3, 4)).sum().backward()
+        print(eval("net.embed")(torch.randn(3, 4)))
+    """)
+
+
+def test_a_helper_that_is_handed_to_unseen_code():
+    check_harm("""
+        from concurrent.futures import ThreadPoolExecutor
+        #- use leaves
+        def centred(t):
+      -     t -= 0.5  # error: saved-tensor-modified
+      +     t = t - 0.5
+            return t
+        with ThreadPoolExecutor(1) as pool:
+            pool.map(centred, [constant])
+        centred(a.sigmoid()).sum().backward()
+    """)
+
+
+def test_an_override_that_keeps_the_tensor():
+    check_harm("""
+        class Base(nn.Linear):
+            def note(self, h):
+                pass
+            def forward(self, x):
+                h = super().forward(x).tanh()
+                self.note(h)
+      -         h += 1  # error: saved-tensor-modified
+      +         h = h + 1
+                return h
+        class Probe(Base):
+            def note(self, h):
+                self.seen = h
+        Base(4, 4)(torch.rand(4)).sum().backward()
+        probe = eval("Probe")(4, 4)
+        probe(torch.rand(4))
+        print(probe.seen)
+    """)
+
+
+def test_dropout_that_returns_its_input_in_eval_mode():
+    check_harm("""
+        #- use leaves
+        drop = nn.Dropout(0.5)
+        eval("drop.eval()")
+        y = drop(constant)
+        loss = (a * y).sum()
+      - y += 1  # error: saved-tensor-modified
+      + y = y + 1
+        loss.backward()
+    """)
+
+
+def test_a_copy_is_not_made_under_a_mode_that_the_program_computes():
+    check_fix(
+        """
+        import sys
+        #- use leaves
+      - y = a.sigmoid()
+      + y = a.sigmoid().clone()
+        with torch.set_grad_enabled("--hard" not in sys.argv):
+            y.clamp_(0.3, 0.7)  # error: saved-tensor-modified
+        y.sum().backward()
+    """,
+        safe=True,
+    )
+
+
+def test_a_piece_of_a_leaf():
+    check_unsafe("""
+        def train():
+            first, second = torch.rand(4, requires_grad=True).chunk(2)
+            first[0] = 0
+            (first * second).sum().backward()
+        train()
+    """)
+
+
+def test_a_hook_that_would_run_between_two_passes():
+    check_unsafe("""
+        #- use training
+        model[0].weight.register_post_accumulate_grad_hook(lambda p: print(p.data.sub_(p.grad)))
+        y = model(x)
+        y.square().sum().backward()
+        y.abs().sum().backward()
+    """)

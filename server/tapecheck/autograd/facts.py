@@ -129,6 +129,7 @@ class StepWithoutGradients(Fact):
 @dataclass(eq=False, repr=False)
 class DiscardedResult(Fact):
     operation: str
+    is_of_a_weight: bool  # a leaf that needs gradients
 
 
 @dataclass(eq=False, repr=False)

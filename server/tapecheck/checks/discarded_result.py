@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tapecheck.autograd.facts import DiscardedResult
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, quote, subject_of
 from tapecheck.checks.findings import Severity
@@ -14,12 +16,10 @@ def diagnose(fact: DiscardedResult, evidence: Evidence) -> Diagnosis | None:
     if source.cells is not None and statement.parent.node is call.module.tree:
         return None  # in a notebook, that is how one looks at a value
     message = f"{quote(call)} does nothing: it leaves {quote(subject_of(call))} as it is"
-    return Diagnosis(
-        "discarded-result",
-        message,
-        Mark(call, "the result is thrown away"),
-        [],
-        "assign the result",
-        lambda: writes.rebind_instead(call, fact.operation),
-        Severity.WARNING,
-    )
+    advice, propose = "assign the result", partial(writes.rebind_instead, call, fact.operation)
+    if fact.is_of_a_weight and fact.operation != "detach":
+        # The result is computed from the weight, and would take its place without training.
+        advice = "change the weight in place under `torch.no_grad()`, or where it is made"
+        propose = partial(writes.in_place_instead, call, fact.operation)
+    culprit = Mark(call, "the result is thrown away")
+    return Diagnosis("discarded-result", message, culprit, [], advice, propose, Severity.WARNING)

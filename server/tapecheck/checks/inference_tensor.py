@@ -30,7 +30,9 @@ def diagnose(fact: InferenceUse, evidence: Evidence) -> Diagnosis:
             yield Proposal(f"Use `{name}()` instead; gradients are unchanged", edits, True)
 
     related = [Mark(mode, "inference mode begins"), Mark(fact.moment.site, "raises here", True)]
-    advice = "use `torch.no_grad()` there, or clone the tensor outside inference mode"
+    advice = (
+        "if its weights are to train, compute it with recording on; if not, use `torch.no_grad()`"
+    )
     return Diagnosis(
         "inference-tensor", message, Mark(made, "an inference tensor"), related, advice, propose
     )

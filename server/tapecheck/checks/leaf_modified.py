@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.autograd.facts import LeafWrite
+from tapecheck.autograd.graph import ancestry
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, scope_of
 from tapecheck.checks.fixes import detaching, writes
 from tapecheck.source.module import Site
@@ -21,6 +22,8 @@ def diagnose(fact: LeafWrite, evidence: Evidence) -> Diagnosis:
 
     is_term = _is_term(fact)
     advice = "use the out-of-place form" if is_term else "update it under `torch.no_grad()`"
+    if sum(node.leaf is not None for node in ancestry([fact.node])) > 1:
+        advice = "if what is written is to train, use it out of place; if not, use `no_grad`"
     related = [Mark(fact.created.site, "the leaf needs gradients from here")]
     return Diagnosis(
         "leaf-modified",

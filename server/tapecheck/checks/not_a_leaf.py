@@ -49,7 +49,7 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
         message = (
             f"`deepcopy` meets a tensor that {evidence.line(made)} computed, and copies only leaves"
         )
-        advice = "detach that tensor, or copy it with `detach().clone()`"
+        advice = "copy that tensor with `clone()`, or detach it if no loss needs the copy"
         return Diagnosis(RULE, message, raises, [computed], advice, lambda: _copy_detached(fact))
     tensor = site.at(site.node.value) if isinstance(site.node, ast.Attribute) else subject_of(site)
     message = (
@@ -83,3 +83,5 @@ def _copy_detached(fact: NotALeaf) -> Iterator[Proposal]:
         copied = call.at(call.node.args[0])
         title = f"Copy {quote(copied)} detached; no gradients flow through the copy"
         yield Proposal(title, editing.suffixed(copied, ".detach()"), False)
+        clone = editing.replace(call, f"{editing.operand_text(copied)}.clone()")
+        yield Proposal(f"Clone {quote(copied)}; gradients flow through the copy", [clone], False)

@@ -248,6 +248,7 @@ class Machine:
         return self.fail("AttributeError") if found is MISSING else found
 
     def iterate(self, value: Value) -> Cursor:
+        self.faults += value is None
         return value.iterate(self) if isinstance(value, Object) else cursor_over_constant(value)
 
     def repeat(self, make_item: Callable[[], Value], length: Value) -> Cursor:

@@ -108,7 +108,7 @@ def call_method(tensor: Tensor, name: str, call: Call) -> Value:
     vm = call.vm
     if vm.node is vm.discarded and not vm.frame.hidden and _is_pointless(vm, name):
         tape = runtime(vm).tape
-        tape.report(DiscardedResult(tape.now(), name))
+        tape.report(DiscardedResult(tape.now(), name, tensor.is_leaf and tensor.requires_grad))
     return method(name)(call.after(tensor))
 
 

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tapecheck.analysis.definitions import FUNCTIONS, definitions
 from tapecheck.analysis.entries import HOOKS
 from tapecheck.analysis.verification.equivalence import Exposure
-from tapecheck.analysis.verification.transcript import Holder
+from tapecheck.analysis.verification.transcript import Holder, Transcript
 from tapecheck.checks.evidence import scope_of
+from tapecheck.checks.fixes import layout
 from tapecheck.interpreter.functions import own_nodes
 from tapecheck.source.module import Module, Site, last_name, per_module
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 BRANCHING = (ast.If, ast.Try, ast.Match)
 
 
@@ -22,6 +24,22 @@ class Comparison(NamedTuple):
 
     exposure: Exposure
     evaluated: set[ast.AST]
+
+
+@dataclass
+class Seen:
+    """The syntax that the compared runs came to."""
+
+    evaluated: set[ast.AST] = field(default_factory=set)
+    constructions: set[ast.AST] = field(default_factory=set)  # calls that built an object
+    functions: set[ast.AST] = field(default_factory=set)  # expressions that gave a function
+    called: set[ast.AST] = field(default_factory=set)  # definitions
+
+    def add(self, transcript: Transcript) -> None:
+        self.evaluated |= transcript.evaluated_nodes
+        self.constructions |= transcript.constructions
+        self.functions |= transcript.functions
+        self.called |= {site.node for site in transcript.run.vm.called}
 
 
 @per_module
@@ -133,29 +151,75 @@ def _is_conditional(store: Site, edited: Site) -> bool:
     return any(isinstance(s.node, BRANCHING) and not s.holds(edited) for s in store.ancestors())
 
 
-def callers(edited: list[Site], modules: list[Module]) -> list[Site]:
+def has_unseen_uses(edited: list[Site], seen: Seen, modules: list[Module]) -> bool:
+    """Of a layer that an edited statement builds, such as one that works in place."""
+    for statement in edited:
+        layers = [statement.at(n) for n in ast.walk(statement.node) if n in seen.constructions]
+        if any(not _is_inside_a_sequence(layer) for layer in layers if _works_in_place(layer)):
+            uses = (use for name in _assigned(statement) for use in _sites(modules, name, ast.Load))
+            if not _assigned(statement) or any(use.node not in seen.evaluated for use in uses):
+                return True
+    return False
+
+
+def _works_in_place(layer: Site) -> bool:
+    """Whether it is given a switch, which the edit may have set."""
+    given = (getattr(node, "value", None) for node in ast.iter_child_nodes(layer.node))
+    return any(getattr(value, "value", value) is False for value in given)
+
+
+def _is_inside_a_sequence(layer: Site) -> bool:
+    """Then it only ever gets the result of the layer before it."""
+    outer = layer.parent.node
+    is_sequence = isinstance(outer, ast.Call) and last_name(outer.func) == "Sequential"
+    return is_sequence and layer.node in getattr(outer, "args", [])[1:]
+
+
+def _assigned(statement: Site) -> set[str]:
+    stores = (n for n in ast.walk(statement.node) if type(getattr(n, "ctx", None)) is ast.Store)
+    return {last_name(n.value if isinstance(n, ast.Subscript) else n) for n in stores} - {""}
+
+
+def has_unseen_overrides(holders: set[Holder], seen: Seen, modules: list[Module]) -> bool:
+    """Of a method that is given the tensor: another class's version could keep it."""
+    reads = (read for holder in holders for read in _reads(holder, modules))
+    callees = {last_name(getattr(read.parent.node, "func", None)) for read in reads}
+    return any(
+        function.name[-1] in callees and node not in seen.called
+        for module in modules
+        for node, function in definitions(module).items()
+        if len(function.name) > 1 and function.name[-1] not in ("__init__", *HOOKS)
+    )
+
+
+def callers(edited: list[Site], seen: Seen, modules: list[Module]) -> list[Site]:
     """Each mention of a name by which the edited code may be reached, however indirectly."""
-    names = {name for site in edited for name in _leading_names(site)}
+    names = {name for site in edited for name in _leading_names(site, seen)}
     found: list[Site] = []
     pending = sorted(names)
     while pending:
         for site in _sites(modules, pending.pop(), ast.Load):
             if not isinstance(site.node, ast.alias):
                 found.append(site)
-            pending += (more := _leading_names(site) - names)
+            pending += (more := _leading_names(site, seen) - names)
             names |= more
     return found
 
 
-def _leading_names(site: Site) -> set[str]:
+def is_followed(mention: Site, seen: Seen) -> bool:
+    """A function that is handed on, and not called on the spot, may be called from anywhere."""
+    is_called = getattr(mention.parent.node, "func", None) is mention.node
+    return mention.node in seen.evaluated and (is_called or mention.node not in seen.functions)
+
+
+def _leading_names(site: Site, seen: Seen) -> set[str]:
     """The names of what holds this site, and of the object that its statement builds from it."""
     if isinstance(site.node, ast.alias):
         return {site.node.asname or ""}
     names: set[str] = set()
-    statement = site.statement.node
-    if isinstance(statement, (ast.Assign, ast.AnnAssign)) and _may_be_callable(site):
-        targets = statement.targets if isinstance(statement, ast.Assign) else [statement.target]
-        names |= {last_name(target) for target in targets} - {""}
+    statement = site.statement
+    if layout.is_simple(statement) and _gives_something_callable(site, seen):
+        names |= _assigned(statement)
     is_called_by_name = False
     for outer in site.ancestors():
         if isinstance(outer.node, FUNCTIONS):
@@ -166,13 +230,10 @@ def _leading_names(site: Site) -> set[str]:
     return {name for name in names if not name.startswith("__")}
 
 
-def _may_be_callable(site: Site) -> bool:
-    """What an edited statement assigns, a function that is handed on, or an instance of a class."""
+def _gives_something_callable(site: Site, seen: Seen) -> bool:
     if isinstance(site.node, ast.stmt):
-        return any(isinstance(node, ast.Lambda) for node in ast.walk(site.node)) or any(
-            last_name(node.func)[:1].isupper()
-            for node in ast.walk(site.node)
-            if isinstance(node, ast.Call)
+        return any(
+            isinstance(n, ast.Lambda) or n in seen.constructions for n in ast.walk(site.node)
         )
-    is_called = getattr(site.parent.node, "func", None) is site.node
-    return not is_called or last_name(site.node)[:1].isupper()
+    user = site.parent.node
+    return getattr(user, "func", None) is not site.node or user in seen.constructions

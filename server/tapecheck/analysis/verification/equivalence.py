@@ -19,7 +19,8 @@ class Doubt(StrEnum):
 
     UNSEEN_CODE = "code that was not followed may see a difference"
     DTYPE = "the result may get a wider dtype"
-    VALUES = "whatever else holds the tensor misses the write"
+    UNTRAINED = "some weights of an optimizer get no gradient"
+    VALUES = "other values may change, such as those of an alias"
     GRADIENTS = "the gradients may differ"
     CUT = "no gradients flow back through it"
     EARLIER_GRAPH = "an earlier iteration's graph is kept"
@@ -55,6 +56,10 @@ def difference(before: Transcript, after: Transcript) -> Doubt | None:
                 return Doubt.GRADIENTS
         if old.is_in_place != new.is_in_place and old.keeps_dtype is False:
             doubt = Doubt.DTYPE
+    if before.has_written_a_lost_array:
+        return Doubt.VALUES
+    if any(memory.is_written_as_a_leaf for memory in _copies(before, after)):
+        return Doubt.GRADIENTS
     return _reuse(before, after) or doubt
 
 
@@ -71,6 +76,8 @@ def _reuse(before: Transcript, after: Transcript) -> Doubt | None:
     """What comes of the graphs that only the edited program keeps."""
     if not (retaining := _newly_retaining(before, after)):
         return None
+    if any(str(event.operation[0]).endswith("hook") for event in after.events):
+        return Doubt.UNSEEN_CODE  # it now runs between the two passes
     graphs = {p: {n for n in ancestry(p.roots) if n.leaf is None} for p in after.tape.passes}
     formulas = _formulas(set().union(*graphs.values()))
     for first, second in combinations(graphs, 2):
@@ -97,24 +104,30 @@ def _formulas(nodes: set[Node]) -> dict[Node, int]:
     return formulas
 
 
+def copies_under_a_switch(before: Transcript, after: Transcript) -> bool:
+    """With recording off, a write keeps the tensor's graph. A copy that is made there loses it."""
+    if [event.operation for event in before.events] != [e.operation for e in after.events]:
+        return False
+    copies = (sorted(c, key=lambda m: m.born)[1:] for c in _copies(before, after).values())
+    return any(memory.is_copied_under_a_switch for later in copies for memory in later)
+
+
 def exposure(before: Transcript, after: Transcript) -> Exposure:
     """For runs without a `difference`."""
     found = Exposure()
-    copies: dict[Memory, dict[Memory, set[Holder]]] = {}
     for was, now in _pairs(before, after):
-        copies.setdefault(was.memories[0], {}).setdefault(now.memories[0], set())
         if was.flow != now.flow:
             found.add(after.holders.get(now.subject, set()), keeps_values=True)
             found.reaches_callers |= now.subject in after.returned
             found.is_lasting = True
-    split = [sides for sides in copies.values() if len(sides) > 1]
-    holders_of = {memory: holders for sides in split for memory, holders in sides.items()}
+    split = list(_copies(before, after).values())
+    holders_of = {memory: set[Holder]() for sides in split for memory in sides}
     for subject, holders in after.holders.items():
         for memory in after.numbers.read(subject).memories:
             holders_of.get(memory, set()).update(holders)
     for sides in split:
-        *left, (_, latest) = sorted(sides.items(), key=lambda side: side[0].born)
-        for _, holders in left if latest or len(left) > 1 else ():
+        *left, latest = (holders_of[m] for m in sorted(sides, key=lambda memory: memory.born))
+        for holders in left if latest or len(left) > 1 else ():
             found.add(holders & latest, keeps_values=True)
             found.add(holders - latest, keeps_values=False)
             found.is_lasting |= bool(holders) and len(left) > 1
@@ -131,6 +144,14 @@ def exposure(before: Transcript, after: Transcript) -> Exposure:
     return found
 
 
+def _copies(before: Transcript, after: Transcript) -> dict[Memory, set[Memory]]:
+    """The original's memories that the edit makes several of."""
+    found: dict[Memory, set[Memory]] = {}
+    for was, now in _pairs(before, after):
+        found.setdefault(was.memories[0], set()).add(now.memories[0])
+    return {memory: copies for memory, copies in found.items() if len(copies) > 1}
+
+
 def _pairs(before: Transcript, after: Transcript) -> Iterator[tuple[Reading, Reading]]:
     for old, new in zip(before.events, after.events, strict=True):
-        yield from zip(old.readings, new.readings, strict=True)
+        yield from zip(old.readings, new.readings, strict=False)

@@ -5,11 +5,12 @@ It writes down each operation with the values that it read.
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tapecheck.analysis.verification.numbering import GRADIENT, Numbers, Reading, literals, taint_of
-from tapecheck.autograd.facts import Fact, GraphInTheWay
+from tapecheck.autograd.facts import Fact, GraphInTheWay, NotALeaf
 from tapecheck.autograd.graph import INTEGRAL, Node, Tensor, ViewKind, Write, ancestry
 from tapecheck.autograd.tape import Tape
 from tapecheck.interpreter.values import Unknown, Value
@@ -36,17 +37,19 @@ class ForgivingTape(Tape):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.events: list[Event] = []
-        self.numbers = Numbers(self.events)
-        self.conversion: Site | None = None  # where a graph that is in the way counts as lost
+        self.numbers = Numbers(self.events, lambda: self.now().time)
+        self.refused_at: Site | None = None  # the finding's place: a graph in the way there is lost
         self.lost = 0  # the taint that the present expression gets from that
         self.has_lost_a_graph = False
+        self.refused = 0  # the leaves behind all that was in the way there
         self.stored: list[Reading] = []  # what the present statement assigns
         self.updated: set[Tensor] = set()  # the leaves that were written from a gradient
         self._is_in_operation = False
 
     def report(self, fact: Fact) -> None:
-        if isinstance(fact, GraphInTheWay) and fact.moment.site == self.conversion:
-            self.lost |= fact.leaves << 1
+        if fact.moment.site == self.refused_at and (leaves := leaves_in_the_way(fact)):
+            self.lost |= leaves << 1
+            self.refused |= leaves
             self.has_lost_a_graph = True
         super().report(fact)
 
@@ -105,6 +108,10 @@ class ForgivingTape(Tape):
     def _write(self, target: Tensor, name: str, written: Reading, node: Node | None) -> None:
         owner = target.base or target
         if owner.is_leaf and owner.requires_grad:
+            self.numbers.read(target).memories[0].is_written_as_a_leaf = True
+            if node is not None and self.now().site == self.refused_at:
+                others = node.leaves & ~self.accumulator(owner).leaves
+                written = written._replace(taint=written.taint | others << 1)
             if written.taint & GRADIENT:
                 self.updated.add(owner)
             if node is not None and node.real and not self._is_update(owner, name, written, node):
@@ -112,6 +119,13 @@ class ForgivingTape(Tape):
             # The leaf is what gradients are taken by, whatever was written to it.
             written = written._replace(flow=None, taint=written.taint & ~GRADIENT)
         self.numbers.write(target, written)
+
+    def _is_under_a_switch(self) -> bool:
+        """Whether the program computes the present grad mode, so that another path may differ."""
+        mode = self.mode_set_at
+        call = mode.site.node if mode is not None else None
+        switches = [*call.args, *call.keywords] if isinstance(call, ast.Call) else []
+        return any(not isinstance(switch, ast.Constant) for switch in switches)
 
     def _is_update(self, leaf: Tensor, name: str, written: Reading, node: Node) -> bool:
         """Whether a write to a leaf can only mean to set it, and not to be differentiated."""
@@ -131,6 +145,8 @@ class ForgivingTape(Tape):
         given = tuple(operation.arguments.values())
         others = [s for s in numbers.subjects(given) if not isinstance(s, Tensor)]
         readings = self.read([*operation.all, *others])
+        if self.inference_at is not None and self.inference_at.site == self.refused_at:
+            self.refused |= self.leaves_behind(operation.all)
         name = recipe.bare_name
         name = name[1:] if recipe.in_place and recipe.name.startswith("__i") else name
         if name != "clone":
@@ -149,6 +165,10 @@ class ForgivingTape(Tape):
                 numbers.assign(tensor, readings[0], [numbers.new_memory()])
         else:
             self._number_results(operation, name, readings, tensors_in(result))
+        if readings and self._is_under_a_switch() and not recipe.in_place:
+            if readings[0].flow and readings[0].memories[0].born < self.mode_set_at.time:
+                for reading in self.read(tensors_in(result)):
+                    reading.memories[0].is_copied_under_a_switch = True
         return result
 
     def _number_results(
@@ -163,11 +183,13 @@ class ForgivingTape(Tape):
                 before, piece = numbers.read(tensor), numbers.piece_of(tensor)
                 memories = before.memories
             else:
-                may_alias = aliases != {Alias.NONE}
+                # In eval mode, which another path may be in, dropout returns what it is given.
+                may_alias = aliases != {Alias.NONE} or "dropout" in name.lower()
                 memories = (numbers.new_memory(), *(readings[0].memories if may_alias else ()))
                 piece = None
             if targets:
                 self._write(tensor, name, made, operation.node)
+                made = made._replace(taint=made.taint | numbers.read(tensor).taint)
                 made = made if self.recording else made._replace(flow=before.flow)
                 if tensor.is_leaf and tensor.requires_grad:
                     made = made._replace(taint=made.taint & ~GRADIENT)
@@ -182,6 +204,13 @@ class ForgivingTape(Tape):
         """The taint of an expression that has just read these."""
         lost, self.lost = self.lost, 0
         return lost | taint_of(readings)
+
+
+def leaves_in_the_way(fact: Fact) -> int:
+    """Those behind a tensor that an operation refused because of its graph."""
+    if isinstance(fact, NotALeaf) and fact.operation == "deepcopy":
+        return fact.node.leaves
+    return fact.leaves if isinstance(fact, GraphInTheWay) else 0
 
 
 def _operands(operation: Operation, names: Sequence[str]) -> list[Tensor]:

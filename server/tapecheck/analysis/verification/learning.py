@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from functools import reduce
+from operator import or_
 
 from tapecheck.analysis.runs import Run
+from tapecheck.analysis.verification.numbering import taint_of
 from tapecheck.analysis.verification.transcript import Transcript
 from tapecheck.autograd.graph import Pass, Tensor
 from tapecheck.autograd.training import Learning
@@ -65,13 +68,24 @@ def updates_remain(before: Transcript, after: Transcript) -> bool:
 
 
 def lost_weights_train(before: Transcript, after: Transcript) -> bool:
-    """Of the weights that a loss depends on through the conversion that PyTorch refused."""
-    lost = 0
-    for event in before.events:
-        for reading in event.readings if event.needs_flows else ():
-            lost |= reading.lost_leaves
-    behind = {leaf for leaf in _meant_to_train(before.run) if _is_among(leaf, lost)}
-    return _weights(before.run, behind) <= _reached(after.run, after.tape.passes)
+    """Of the weights that a loss depends on through the operation that PyTorch refused."""
+    if not after.tape.is_blind:  # an array can also reach the loss unseen, as through a file
+        refused = {leaf for leaf in before.tape.leaves if _is_among(leaf, before.tape.refused)}
+        if _weights(before.run, refused) & idle_weights(after.run):
+            return False
+    losses = [e.readings for e in before.events if e.operation == ("differentiate",)]
+    lost = [taint_of(roots) >> 1 for roots in losses]
+    first = next((index for index, leaves in enumerate(lost) if leaves), 0)
+    behind = {w for w in _meant_to_train(before.run) if _is_among(w, reduce(or_, lost, 0))}
+    return _weights(before.run, behind) <= _reached(after.run, after.tape.passes[first:])
+
+
+def idle_weights(run: Run) -> set[Weight]:
+    """Those that an optimizer holds and that could train, but that no backward reaches."""
+    state = run.state
+    held = {leaf for leaf in state.tape.leaves if _is_among(leaf, state.training.owned)}
+    trainable = {leaf for leaf in held if leaf.requires_grad and state.training.learning.steps}
+    return _weights(run, trainable) - _reached(run, state.tape.passes)
 
 
 def _is_among(leaf: Tensor, bits: int) -> bool:

@@ -6,7 +6,7 @@ them. An in-place operation and its out-of-place twin count as the same, and a c
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ from tapecheck.models.runtime import known_tensor, parts
 
 Piece = tuple[int, int]  # which call of `chunk` or its kin, and which of its results
 GRADIENT = 1  # the bit of a taint that says "computed from a gradient"
-FORMULA_DEPTH = 8
+INHERITANCE_DEPTH = 8  # operations on an unknown through which its number is passed on
 LITERALS = (int, float, complex, str)
 
 
@@ -31,6 +31,9 @@ class MemoryWrite(NamedTuple):
 class Memory:
     born: int  # the time at which it was first met
     writes: list[MemoryWrite] = field(default_factory=list)
+    is_written_as_a_leaf: bool = False
+    # It is a copy, made under a grad mode that the program computes, of something from before that.
+    is_copied_under_a_switch: bool = False
 
 
 class Reading(NamedTuple):
@@ -59,9 +62,10 @@ class _Number:
 
 
 class Numbers:
-    def __init__(self, clock: Sequence[object]) -> None:
+    def __init__(self, clock: Sequence[object], time: Callable[[], int]) -> None:
         """`clock` grows with each event, and so tells apart values that nothing else does."""
         self._clock = clock
+        self._time = time
         self._numbers: dict[Value, _Number] = {}
         self._marked: set[Value] = set()
         self._tick = self._count = 0
@@ -73,7 +77,7 @@ class Numbers:
         return hash((self._tick, self._count))
 
     def new_memory(self) -> Memory:
-        return Memory(len(self._clock))
+        return Memory(self._time())
 
     def has(self, value: Value) -> bool:
         return value in self._numbers
@@ -97,7 +101,7 @@ class Numbers:
         for memory, seen in number.seen_writes.items():
             known.seen_writes.setdefault(memory, seen)
 
-    def _inherited(self, unknown: Unknown, depth: int = FORMULA_DEPTH) -> _Number | None:
+    def _inherited(self, unknown: Unknown, depth: int = INHERITANCE_DEPTH) -> _Number | None:
         """A part of an unknown, or arithmetic on one, has what that has."""
         if unknown.name:
             return None
@@ -155,6 +159,11 @@ class Numbers:
     def alias(self, subject: Tensor, source: Tensor) -> None:
         reading = self.read(source)
         self.assign(subject, reading, reading.memories, self.piece_of(source))
+
+    def share(self, keeper: Value, kept: Iterable[Reading]) -> None:
+        seen = self._number(keeper).seen_writes
+        for memory in (memory for reading in kept for memory in reading.memories):
+            seen.setdefault(memory, len(memory.writes))
 
     def piece_of(self, subject: Value) -> Piece | None:
         return self._number(subject).piece

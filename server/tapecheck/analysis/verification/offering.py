@@ -8,24 +8,28 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from tapecheck.analysis import runs
 from tapecheck.analysis.judging import cause
+from tapecheck.analysis.outcomes import Witness
 from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification import learning
-from tapecheck.analysis.verification.equivalence import Doubt
+from tapecheck.analysis.verification.equivalence import Doubt, copies_under_a_switch
+from tapecheck.analysis.verification.forgiving import leaves_in_the_way
 from tapecheck.analysis.verification.safety import Original, Trial
 from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact
-from tapecheck.checks.evidence import Proposal
+from tapecheck.checks.evidence import Proposal, scope_of
 from tapecheck.checks.findings import Fix
+from tapecheck.interpreter.chooser import Flip
 from tapecheck.interpreter.functions import own_nodes
 from tapecheck.source.module import Module, Site, per_module
 from tapecheck.source.text import Edit
 
 MOST_FIXES = 3
 MOST_TRIALS = 10
+NEARBY_STEPS = 50_000  # for the runs of other paths, which a fix must not harm
 # A fix may leave these behind: they do no harm to what the model learns.
 HARMLESS = (facts.NeedlessRetain, facts.Accumulation)
+REFUSALS = (facts.LeafWrite, facts.InferenceUse)
 
 
 def verified(
@@ -76,40 +80,76 @@ def _overlap(edits: tuple[Edit, ...]) -> bool:
 
 def _works(trial: Trial, proposal: Proposal) -> bool:
     original, edits = trial.original, trial.edits
-    run, target, cancelled = original.run, original.target, original.cancelled
+    run, target = original.run, original.target
     for path in trial.paths:
         old, new = run.reader.programs.module(path), trial.programs.module(path)
         if len(new.problems) > len(old.problems) or _makes_a_name_local(old, new):
             return False
     for flip in dict.fromkeys([run.flip, None]):
-        before = run if flip == run.flip else runs.run(run.entry, None, run.reader, cancelled)
-        after = runs.run(run.entry, flip, original.reader(trial.programs, run.entry), cancelled)
+        before, after = original.run_with(flip), trial.run_with(flip)
         allowed = _causes(before, edits) - Counter([_key(target, edits)])
         for key in _causes(after, ()) - allowed:
             if key[0] not in HARMLESS or key[0] is type(target):
                 return False
-        if after.vm.faults > before.vm.faults or (before.is_complete and not after.is_complete):
+        if _breaks(before, after) or not _still_learns(before, after, target, proposal):
             return False
-        if after.state.built_in_loops - before.state.built_in_loops:
-            return False  # each iteration would get fresh weights
-        if not _still_learns(before, after, target, proposal):
+        if not _forgiven_weights_train(trial, flip):
             return False
-    # The run of the original lacks what PyTorch refused to do, so only a transcript shows these.
-    if isinstance(target, facts.LeafWrite):
-        return learning.updates_remain(
-            original.transcript(original.witness), trial.transcript(original.witness)
-        )
-    if isinstance(target, facts.GraphInTheWay):
-        return learning.lost_weights_train(
-            original.transcript(original.witness), trial.transcript(original.witness)
-        )
+    if proposal.may_be_safe:
+        transcripts = original.transcript(original.witness), trial.transcript(original.witness)
+        if copies_under_a_switch(*transcripts):
+            return False
+    # On the paths beside the finding's, it need not help, but it must do no harm.
+    for flip in _flips_nearby(original, edits):
+        before, after = original.run_with(flip), trial.run_with(flip)
+        if _breaks(before, after) or not _forgiven_weights_train(trial, flip):
+            return False
+        if not (_asks_for_the_cut(before, target) or learning.weights_keep_training(before, after)):
+            return False
     return True
+
+
+def _flips_nearby(original: Original, edits: tuple[Edit, ...]) -> list[Flip]:
+    """Those that change a branch in a function that is edited, or that leads to the finding."""
+    first, sites = original.run_with(None), original.target.moment.sites
+    scopes = {scope_of(site) for site in sites if hasattr(site.node, "lineno")}
+
+    def is_nearby(branch: Site) -> bool:
+        scope = scope_of(branch)
+        if scope in scopes or scope.node is scope.module.tree:
+            return scope in scopes
+        span = scope.span
+        return any(e.path == span.path and span.start <= e.start <= span.end for e in edits)
+
+    branches = first.vm.chooser.alternatives
+    flips = (flip for flip in branches if any(map(is_nearby, branches[flip])))
+    return [f for f in flips if f != original.run.flip][: NEARBY_STEPS // (first.vm.steps + 1)]
+
+
+def _breaks(before: Run, after: Run) -> bool:
+    if after.vm.faults > before.vm.faults or (before.is_complete and not after.is_complete):
+        return True
+    return bool(after.state.built_in_loops - before.state.built_in_loops)  # fresh weights each time
+
+
+def _forgiven_weights_train(trial: Trial, flip: Flip | None) -> bool:
+    """A plain run of the original lacks what PyTorch refused to do. Its transcript has it."""
+    original = trial.original
+    if not (isinstance(original.target, REFUSALS) or leaves_in_the_way(original.target)):
+        return True
+    witness = Witness(original.run.entry, flip)
+    before, after = original.transcript(witness), trial.transcript(witness)
+    return learning.updates_remain(before, after) and learning.lost_weights_train(before, after)
+
+
+def _asks_for_the_cut(before: Run, target: Fact) -> bool:
+    return isinstance(target, facts.DiscardedResult) and not before.state.training.learning.steps
 
 
 def _still_learns(before: Run, after: Run, target: Fact, proposal: Proposal) -> bool:
     learnt, learns = before.state.training.learning, after.state.training.learning
-    if isinstance(target, facts.DiscardedResult) and not learnt.steps:
-        return True  # the program itself asks for whatever this cuts
+    if _asks_for_the_cut(before, target):
+        return True
     may_grow = not isinstance(target, (facts.GraphFailure, facts.UntrackedWrite))
     if not learning.terms_still_train(learnt, learns, proposal, may_grow):
         return False

@@ -7,21 +7,24 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from tapecheck.analysis import entries
+from tapecheck.analysis import entries, runs
 from tapecheck.analysis.entries import Entry
 from tapecheck.analysis.exploration import MOST_IMPORTERS, MOST_RUNS
 from tapecheck.analysis.outcomes import Witness
 from tapecheck.analysis.programs import Programs, Reader
 from tapecheck.analysis.runs import Run
-from tapecheck.analysis.verification import coverage
+from tapecheck.analysis.verification import coverage, learning
 from tapecheck.analysis.verification.coverage import Comparison
 from tapecheck.analysis.verification.equivalence import Doubt, difference, exposure
 from tapecheck.analysis.verification.transcript import Transcript, transcribe
-from tapecheck.autograd.facts import Fact
+from tapecheck.autograd.facts import Fact, GraphInTheWay, InferenceUse
+from tapecheck.interpreter.chooser import Flip
 from tapecheck.source.module import Module, Site
 from tapecheck.source.text import Edit
 
 COMPARED_STEPS = 100_000  # of the original program's runs, for one fix
+# PyTorch refuses these behind a cut, which may have been a mistake that a fix would hide.
+AFTER_A_CUT = (GraphInTheWay, InferenceUse)
 
 
 class Original:
@@ -32,16 +35,23 @@ class Original:
         self.target = target
         self.cancelled = cancelled
         self.witness = Witness(run.entry, run.flip)
+        self._runs = {run.flip: run}
         self._transcripts: dict[Witness, Transcript] = {}
 
     def reader(self, programs: Programs, entry: Entry) -> Reader:
         return Reader(programs, entry.path, self.run.reader.search_paths)
 
+    def run_with(self, flip: Flip | None) -> Run:
+        if flip not in self._runs:
+            self._runs[flip] = runs.run(self.run.entry, flip, self.run.reader, self.cancelled)
+        return self._runs[flip]
+
     def transcript(self, witness: Witness) -> Transcript:
         if witness not in self._transcripts:
-            reader = self.reader(self.run.reader.programs, witness.entry)
+            reader, target = self.reader(self.run.reader.programs, witness.entry), self.target
+            place = target.mode_set_at if isinstance(target, InferenceUse) else target.moment
             self._transcripts[witness] = transcribe(
-                witness, reader, self.cancelled, conversion=self.target.moment.site
+                witness, reader, self.cancelled, refused_at=place.site
             )
         return self._transcripts[witness]
 
@@ -58,6 +68,7 @@ class Trial:
         self._transcripts: dict[Witness, Transcript] = {}
         self._comparisons: list[Comparison] = []
         self._compared: set[Witness] = set()
+        self._seen = coverage.Seen()
         self._steps = 0
 
     def transcript(self, witness: Witness) -> Transcript:
@@ -71,25 +82,44 @@ class Trial:
             )
         return self._transcripts[witness]
 
+    def run_with(self, flip: Flip | None) -> Run:
+        original, entry = self.original, self.original.run.entry
+        return runs.run(entry, flip, original.reader(self.programs, entry), original.cancelled)
+
     def doubt(self) -> Doubt | None:
         """None if the fix is safe."""
         witness = self.original.witness
         if doubt := self._compare(witness) or self._compare_paths(witness.entry):
             return doubt
+        if isinstance(self.original.target, AFTER_A_CUT):
+            if learning.idle_weights(self.transcript(witness).run):
+                return Doubt.UNTRAINED
         if (modules := self._modules) is None:
             return Doubt.UNSEEN_CODE
-        if not coverage.stays_in_its_function(self._comparisons, self._edited):
-            callers = coverage.callers(self._edited, modules)
-            for module in dict.fromkeys(site.module for site in callers):
-                if module.path != witness.entry.path and not entries.only_defines(module):
-                    if doubt := self._compare_paths(Entry(module.path)):
-                        return doubt
-            evaluated = set().union(*(each.evaluated for each in self._comparisons))
-            if witness.entry.name or any(site.node not in evaluated for site in callers):
-                return Doubt.UNSEEN_CODE
-        if coverage.has_unseen_readers(self._comparisons, self._edited, modules):
+        comparisons, edited, seen = self._comparisons, self._edited, self._seen
+        if not coverage.stays_in_its_function(comparisons, edited):
+            if doubt := self._compare_callers(modules):
+                return doubt
+        holders = {holder for each in comparisons for holder in each.exposure.holders}
+        is_open = (
+            coverage.has_unseen_readers(comparisons, edited, modules)
+            or coverage.has_unseen_uses(edited, seen, modules)
+            or coverage.has_unseen_overrides(holders, seen, modules)
+        )
+        return Doubt.UNSEEN_CODE if is_open else None
+
+    def _compare_callers(self, modules: list[Module]) -> Doubt | None:
+        entry = self.original.witness.entry
+        if entry.name:
             return Doubt.UNSEEN_CODE
-        return None
+        mentions = coverage.callers(self._edited, self._seen, modules)
+        for module in dict.fromkeys(mention.module for mention in mentions):
+            if module.path != entry.path and not entries.only_defines(module):
+                if doubt := self._compare_paths(Entry(module.path)):
+                    return doubt
+        mentions = coverage.callers(self._edited, self._seen, modules)  # with what those built
+        is_closed = all(coverage.is_followed(mention, self._seen) for mention in mentions)
+        return None if is_closed else Doubt.UNSEEN_CODE
 
     def _compare_paths(self, entry: Entry) -> Doubt | None:
         """The first run, and one for each answer that the edit may hang on."""
@@ -115,11 +145,14 @@ class Trial:
             return Doubt.UNSEEN_CODE
         if after.run.vm.faults > before.run.vm.faults:
             return Doubt.VALUES
+        if {type(fact) for fact in after.tape.facts} - {type(fact) for fact in before.tape.facts}:
+            return Doubt.GRADIENTS
         if doubt := difference(before, after):
             return doubt
         is_reached = any(n in after.evaluated_nodes for s in self._edited for n in ast.walk(s.node))
         found = exposure(before, after)
         found.reaches_callers &= is_reached
+        self._seen.add(after)
         self._comparisons.append(Comparison(found, after.evaluated_nodes))
         return None
 

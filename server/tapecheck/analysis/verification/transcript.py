@@ -16,7 +16,7 @@ from tapecheck.analysis.outcomes import Witness
 from tapecheck.analysis.programs import Reader
 from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification.forgiving import Event, ForgivingTape
-from tapecheck.analysis.verification.numbering import GRADIENT, Reading, literals
+from tapecheck.analysis.verification.numbering import GRADIENT, Reading, literals, taint_of
 from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.classes import Class, Instance
@@ -25,8 +25,8 @@ from tapecheck.interpreter.expressions import EXPRESSIONS, _observed
 from tapecheck.interpreter.functions import Function
 from tapecheck.interpreter.loops import Pace
 from tapecheck.interpreter.machine import Frame
-from tapecheck.interpreter.values import Unknown, Value
-from tapecheck.models.runtime import known_tensor, parts
+from tapecheck.interpreter.values import Bound, Builtin, Unknown, Value
+from tapecheck.models.runtime import is_plain, known_tensor, parts
 from tapecheck.source.module import Module, Site, last_name
 
 ALL_OBSERVED = {kind: _observed(handler) for kind, handler in EXPRESSIONS.items()}
@@ -39,6 +39,7 @@ OPERATIONS = (ast.Call, ast.BinOp, ast.AugAssign, ast.Subscript, ast.Compare)
 SAME_VALUES = frozenset({"clone", "detach"})
 # What these give shares no memory with the tensor.
 COPYING = frozenset({"item", "tolist", "float", "int", "len", "size", "dim", "numel", "str"})
+SHARING = frozenset({"from_numpy", "as_tensor", "asarray", "from_dlpack", "frombuffer", "Tensor"})
 BOUND_TO_THE_TENSOR = frozenset({"retain_grad", "register_hook"})
 
 
@@ -56,6 +57,9 @@ class Transcript:
         self.tape = tape
         self.numbers = tape.numbers
         self.evaluated_nodes: set[ast.AST] = set()
+        self.constructions: set[ast.AST] = set()  # the calls that built an object
+        self.functions: set[ast.AST] = set()  # the expressions that gave one of the program's
+        self.has_written_a_lost_array = False
         self.holders: dict[Value, set[Holder]] = {}
         self.returned: set[Value] = set()
         self._values: dict[tuple[Frame, ast.AST], Value] = {}  # the latest of each expression
@@ -77,6 +81,8 @@ class Transcript:
         node, frame = expression.node, self.run.vm.frame
         self.evaluated_nodes.add(node)
         self._values[frame, node] = value
+        if _is_a_function(value):
+            self.functions.add(node)
         self._note_holder(expression, value)
         if isinstance(node, OPERATIONS):
             self._finish(node, value)
@@ -159,16 +165,48 @@ class Transcript:
         if name in SAME_VALUES and known_tensor(first) is not None:
             return
         is_unseen = isinstance(node, ast.Call) and not self._calls_the_program(node)
+        if isinstance(node, ast.Call) and name in SHARING:
+            self._number_arrays(node)
+        if isinstance(node, ast.Call) and isinstance(self._value_of(node.func), Class):
+            self.constructions.add(node)
         self._readings[frame, node] = self._use((name,), values, instances=is_unseen)
         if name in BOUND_TO_THE_TENSOR:
             for subject in self.numbers.subjects(first):
                 self.numbers.mark(subject)
-        if type(first) is Unknown and not first.name:
-            stores = isinstance(getattr(node, "ctx", None), ast.Store)
-            if (stores or isinstance(node, ast.AugAssign)) and not _is_seen_as_tensor(first):
+        if isinstance(node, ast.Call):
+            if is_unseen:
+                self._hand_over(node, first, self._readings[frame, node])
+        elif type(first) is Unknown and not _is_seen_as_tensor(first):
+            if isinstance(node, ast.AugAssign) or type(getattr(node, "ctx", None)) is ast.Store:
                 self._change(first, name)
-            elif isinstance(node, ast.Call) and known_tensor(first) is None:
-                self._absorb(first, self.tape.take_lost(self._readings[frame, node]))
+
+    def _number_arrays(self, call: ast.Call) -> None:
+        """A tensor is about to share the memory of these, so their later uses matter."""
+        for argument in call.args:
+            whole = array = self._value_of(argument)
+            while type(whole) is Unknown and whole.formula[:1] == ("part",):
+                whole = whole.formula[1]
+            if type(array) is Unknown and _can_hold_numbers(whole) and not known_tensor(array):
+                self.numbers.read(whole)
+                self._note_holder(Site(self.run.vm.frame.module, argument), array)
+
+    def _hand_over(self, call: ast.Call, owner: Value, given: tuple[Reading, ...]) -> None:
+        """Unseen code may keep what it is given. Called for its effect, it may write an array."""
+        is_statement = isinstance(self.run.vm.frame.module.parent(call), ast.Expr)
+        is_object = type(owner) is Unknown and not owner.name and not known_tensor(owner)
+        if is_object:
+            self._absorb(owner, taint_of(given))
+        written = [self._value_of(k.value) for k in call.keywords if k.arg == "out"]
+        if is_statement and is_object and is_plain(owner):
+            written.append(owner)
+        elif is_statement and is_object and given:
+            self.numbers.share(owner, given)
+        elif is_statement and getattr(self._value_of(call.func), "name", "").startswith("numpy."):
+            written += map(self._value_of, call.args[:1])
+        self.tape.stored = list(given)
+        for array in written:
+            if type(array) is Unknown and not known_tensor(array):
+                self._change(array, "write")
 
     def _change(self, owner: Value, label: str) -> None:
         """A write that the tape does not see, such as one to an array."""
@@ -178,8 +216,15 @@ class Transcript:
                 self._use((label,), [subject])
             else:
                 written = self.numbers.result(self.tape.stored, False)
+                self._note_written(subject)
                 self.numbers.write(subject, written)
                 self._absorb(owner, written.taint)
+
+    def _note_written(self, array: Value) -> None:
+        """The array from a refused conversion is a view, whose writes autograd does not notice."""
+        self.numbers.subjects(array)
+        reading = self.numbers.read(array)
+        self.has_written_a_lost_array |= bool(reading.lost_leaves) and len(reading.memories) > 1
 
     def _absorb(self, owner: Value, taint: int) -> None:
         """An unseen object may keep what it is given, and so may whatever it is a part of."""
@@ -198,6 +243,9 @@ class Transcript:
             taint |= GRADIENT if name == "grad" else 0
             may_alias = name not in COPYING and isinstance(node, (ast.Call, ast.Subscript))
             self._spread(result, taint, readings, may_alias)
+            if any(keyword.arg == "out" for keyword in getattr(node, "keywords", ())):
+                for target in self.numbers.subjects(result):
+                    self.numbers.write(target, Reading(None, 0, None, taint, ()))
 
     def _spread(
         self, result: Value, taint: int, readings: tuple[Reading, ...], may_alias: bool
@@ -215,6 +263,11 @@ class Transcript:
                 self.numbers.derive(subject, sources, may_alias)
             if subject not in given:
                 self.numbers.taint(subject, taint)
+
+
+def _is_a_function(value: Value) -> bool:
+    value = value.function if isinstance(value, Bound) else value
+    return isinstance(value, Function) or (isinstance(value, Builtin) and bool(value.functions))
 
 
 def _can_hold_numbers(value: Value) -> bool:
@@ -256,14 +309,14 @@ def transcribe(
     reader: Reader,
     cancelled: Callable[[], bool],
     *,
-    conversion: Site | None = None,
+    refused_at: Site | None = None,
     in_step_with: Transcript | None = None,
 ) -> Transcript:
     """`in_step_with` makes each loop run as many rounds as it did there."""
     run = runs.start(*witness, reader, cancelled, ForgivingTape)
     tape, vm = run.state.tape, run.vm
     assert isinstance(tape, ForgivingTape)
-    tape.conversion, run.state.around_operations = conversion, tape.perform
+    tape.refused_at, run.state.around_operations = refused_at, tape.perform
     transcript = vm.observer = Transcript(run, tape)
     vm.expressions = ALL_OBSERVED
     vm.pace = Pace(in_step_with.run.vm.pace if in_step_with else None)

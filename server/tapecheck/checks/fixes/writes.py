@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import editing, layout
@@ -157,6 +158,19 @@ def without_recording(statement: Site, action: str, effect: str = SAME_GRADIENTS
     edits = layout.wrap(statement, f"with {name}():")
     title = f"{action} under `{name}()`; {effect}"
     return Proposal(title, edits and imports + edits, effect == SAME_GRADIENTS)
+
+
+def in_place_instead(call: Site, method: str) -> Iterator[Proposal]:
+    """`weight.method()` as a statement, made to take effect on the weight."""
+    if isinstance(call.node, ast.Call) and _is_in_place_method(f"{method}_"):
+        callee = call.at(call.node.func).text
+        wrapped = without_recording(call.statement, f"Use `{method}_`", "it then takes effect")
+        yield wrapped._replace(
+            edits=[
+                replace(edit, new_text=edit.new_text.replace(callee, f"{callee}_", 1))
+                for edit in wrapped.edits
+            ]
+        )
 
 
 def rebind_instead(call: Site, method: str) -> Iterator[Proposal]:

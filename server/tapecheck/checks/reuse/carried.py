@@ -145,8 +145,19 @@ class Carried(Story):
             yield from self._detach_from_outside()
 
         advice = f"reset {name} after each update" if is_total else f"detach {name} between {unit}s"
-        advice = f"compute {name} anew in each {unit}" if cached else advice
+        if cached:
+            advice = f"compute {name} anew in each {unit}"
+        elif self._is_the_only_way() and not is_total:
+            advice = (
+                f"some weights train only through {name}: "
+                "run several steps for each update, and start it afresh after that"
+            )
         return Reuse(clause, culprit, origin, advice, propose)
+
+    def _is_the_only_way(self) -> bool:
+        """Whether weights that an optimizer holds reach this loss only through what is carried."""
+        owned = self.junction.leaves & self.evidence.state.training.owned
+        return bool(owned & ~self.used_afresh(self.fact.during.roots))
 
     def _cached(self) -> list[Node]:
         """The junctions that are computed once, though weights can train only through them."""

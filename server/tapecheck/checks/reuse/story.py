@@ -50,12 +50,16 @@ class Story:
         take it in also use the same weights afresh. Or like an advantage: they train something
         else, and its own weights have a term to themselves."""
         terms = terms_of(self.fact.during.roots)
-        if not (old := set(ancestry(self.junctions))).isdisjoint(t for t in terms if not t.leaf):
+        if not set(ancestry(self.junctions)).isdisjoint(t for t in terms if not t.leaf):
             return False  # it is a term itself
         users = [term for term in terms if junction in ancestry([term])]
         if any(term.leaves == junction.leaves and term not in users for term in terms):
             if all(term.leaves & ~junction.leaves for term in users):
                 return True
-        fresh = (node for node in ancestry(users) if node not in old)
-        leaves = {p.leaves for node in fresh for p in node.parents if p.leaf is not None}
-        return not junction.leaves & ~sum(leaves)
+        return not junction.leaves & ~self.used_afresh(users)
+
+    def used_afresh(self, roots: list[Node]) -> int:
+        """The leaves that these reach without passing through the reused graph."""
+        old = set(ancestry(self.junctions))
+        fresh = (node for node in ancestry(roots) if node not in old)
+        return sum({p.leaves for node in fresh for p in node.parents if p.leaf is not None})

@@ -19,6 +19,7 @@ from tapecheck.interpreter.generators import within
 from tapecheck.interpreter.loops import Loop, Round
 from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope
 from tapecheck.interpreter.registries import new_dict
+from tapecheck.interpreter.unknown_syntax import evaluate_unknown
 from tapecheck.interpreter.values import MISSING, UNSEEN_ARGUMENTS, Call, Object, Unknown, Value
 from tapecheck.source.module import Site
 
@@ -205,9 +206,15 @@ def _comprehension(vm: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp)
 
     def add() -> None:
         if isinstance(node, ast.DictComp):
-            result.set_item(vm, vm.evaluate(node.key), vm.evaluate(node.value))
+            if node.value is not None:
+                result.set_item(vm, vm.evaluate(node.key), vm.evaluate(node.value))
+            elif isinstance(result, Dict):  # `{**d for d in ds}`
+                result.do_update(Call(vm, [vm.evaluate(node.key)], {}))
         elif isinstance(result, List):
-            result.append(vm, vm.evaluate(node.elt))
+            if type(node.elt) is ast.Starred:
+                result.do_extend(Call(vm, [vm.evaluate(node.elt.value)], {}))
+            else:
+                result.append(vm, vm.evaluate(node.elt))
 
     def run(clauses: list[ast.comprehension]) -> None:
         if not clauses:
@@ -236,22 +243,32 @@ def _generator(vm: Machine, node: ast.GeneratorExp) -> Value:
             if not all(test(vm, condition, matters=False) for condition in clauses[0].ifs):
                 if (barren := barren + 1) > limits.CONTAINER_ITEMS:
                     return
-            elif len(clauses) == 1:
-                yield vm.evaluate(node.elt)
-            else:
+            elif len(clauses) > 1:
                 yield from produce(clauses[1:], vm.iterate(vm.evaluate(clauses[1].iter)))
+            elif type(node.elt) is ast.Starred:
+                spread = vm.iterate(vm.evaluate(node.elt.value))
+                generator.exact &= spread.exact
+                yield from drain(vm, spread)
+            else:
+                yield vm.evaluate(node.elt)
 
     first = vm.iterate(vm.evaluate(node.generators[0].iter))
     items = within(vm, _inner_frame(vm), produce(node.generators, first))
-    return Generating(items, first if len(node.generators) == 1 else None)
+    is_one_for_one = len(node.generators) == 1 and type(node.elt) is not ast.Starred
+    generator = Generating(items, first if is_one_for_one else None)
+    generator.exact = first.exact
+    return generator
 
 
-def _unsupported(vm: Machine, node: ast.expr) -> Value:
+def _template(vm: Machine, node: Any) -> Value:
+    for part in node.values:
+        if not isinstance(part, ast.Constant):
+            vm.evaluate(part.value)
     return Unknown()
 
 
 EXPRESSIONS: Handlers = {
-    **dict.fromkeys(ast.expr.__subclasses__(), _unsupported),
+    **dict.fromkeys(ast.expr.__subclasses__(), evaluate_unknown),
     ast.Constant: _constant,
     ast.Name: look_up,
     ast.Attribute: _attribute,
@@ -275,6 +292,8 @@ EXPRESSIONS: Handlers = {
     ast.DictComp: _comprehension,
     ast.GeneratorExp: _generator,
     ast.Await: lambda vm, node: vm.evaluate(node.value),
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), lambda vm, node: Unknown()),  # see `generators`
+    **({ast.TemplateStr: _template} if hasattr(ast, "TemplateStr") else {}),
 }
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 from tapecheck.interpreter import operators
 from tapecheck.interpreter.assignment import (
@@ -21,6 +22,7 @@ from tapecheck.interpreter.functions import Function
 from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope, Signal
 from tapecheck.interpreter.modules import execute_import, execute_import_from
 from tapecheck.interpreter.records import finish_class
+from tapecheck.interpreter.unknown_syntax import execute_unknown
 from tapecheck.interpreter.values import Call, Raised, Unknown, Value
 from tapecheck.source.module import Site, last_name
 
@@ -284,12 +286,13 @@ def _matches(vm: Machine, pattern: ast.pattern, subject: Value) -> bool:
     return True
 
 
-def _nothing(vm: Machine, node: ast.stmt) -> None:
-    return None
+def _type_alias(vm: Machine, node: Any) -> None:
+    bind_name(vm, node.name.id, Unknown())
 
 
 STATEMENTS: Handlers = {
-    **dict.fromkeys(ast.stmt.__subclasses__(), _nothing),
+    **dict.fromkeys(ast.stmt.__subclasses__(), execute_unknown),
+    ast.Pass: lambda vm, node: None,
     ast.Expr: _expression,
     ast.Assign: _assign,
     ast.AnnAssign: _annotated,
@@ -316,4 +319,5 @@ STATEMENTS: Handlers = {
     ast.Import: execute_import,
     ast.ImportFrom: execute_import_from,
     ast.Match: _match,
+    **({ast.TypeAlias: _type_alias} if hasattr(ast, "TypeAlias") else {}),
 }

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from tapecheck.source.ignore_patterns import IgnorePatterns
+from tapecheck.source.repository import exclude_files
 
 MAX_FOLDER_ENTRIES = 50_000  # a folder with more is taken for data
 MAX_ENTRIES_WITHOUT_CODE = 20_000  # so is a tree that shows this many before any code
@@ -38,7 +37,7 @@ def stamp(path: Path | str) -> Stamp | None:
 
 class _IgnoreFile(NamedTuple):
     prefix: str  # its folder, with a trailing separator
-    patterns: GitIgnoreSpec
+    patterns: IgnorePatterns
 
 
 class Walk:
@@ -89,7 +88,7 @@ class Walk:
         if ".git" in entries:
             ignore_files = ()
         if ".git" in entries or ".gitignore" in entries:
-            ignore_files += tuple(_ignore_files_of(folder))
+            ignore_files += tuple(_ignore_files_of(folder, is_repository=".git" in entries))
 
         files_before, data_before = len(self.files), len(self.data_folders)
         subfolders = []
@@ -102,7 +101,7 @@ class Walk:
             path, is_folder = entries[name].path, entries[name].is_dir(follow_symlinks=False)
             if name.startswith(".") or name in _SKIPPED_FOLDERS:
                 continue
-            if _is_ignored(path + "/" * is_folder, ignore_files):
+            if _is_ignored(path, is_folder, ignore_files):
                 continue
             if self._excludes and self._excludes(Path(path)):
                 continue
@@ -125,10 +124,9 @@ class Walk:
             without_code += min(1 + self.entries - entries_before, _MOST_COUNTED_PER_SUBFOLDER)
 
 
-def _is_ignored(path: str, ignore_files: tuple[_IgnoreFile, ...]) -> bool:
+def _is_ignored(path: str, is_folder: bool, ignore_files: tuple[_IgnoreFile, ...]) -> bool:
     for prefix, patterns in reversed(ignore_files):
-        verdict = patterns.check_file(path[len(prefix) :]).include
-        if verdict is not None:
+        if (verdict := patterns.verdict(path[len(prefix) :], is_folder)) is not None:
             return verdict
     return False
 
@@ -139,35 +137,25 @@ def _inherited_ignore_files(top: Path) -> tuple[_IgnoreFile, ...]:
     root = next((i for i, folder in enumerate(lineage) if os.path.exists(folder / ".git")), 0)
     inherited: tuple[_IgnoreFile, ...] = ()
     for index in range(root, 0, -1):
-        inherited += tuple(_ignore_files_of(str(lineage[index])))
-        if _is_ignored(f"{lineage[index - 1]}/", inherited):
+        inherited += tuple(_ignore_files_of(str(lineage[index]), is_repository=index == root))
+        if _is_ignored(str(lineage[index - 1]), True, inherited):
             inherited = ()
     return inherited
 
 
-def _ignore_files_of(folder: str) -> Iterator[_IgnoreFile]:
-    for name in (".git/info/exclude", ".gitignore"):
-        path = os.path.join(folder, name)
+def _ignore_files_of(folder: str, is_repository: bool) -> Iterator[_IgnoreFile]:
+    """The weakest first."""
+    paths = exclude_files(folder) if is_repository else []
+    if not os.path.islink(own := os.path.join(folder, ".gitignore")):  # git follows no such link
+        paths.append(own)
+    for path in paths:
         if os.path.isfile(path) and (patterns := _patterns(path, stamp(path))):
             yield _IgnoreFile(os.path.join(folder, ""), patterns)
 
 
 @lru_cache(maxsize=256)
-def _patterns(path: str, version: Stamp | None) -> GitIgnoreSpec | None:
+def _patterns(path: str, version: Stamp | None) -> IgnorePatterns | None:
     try:
-        text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+        return IgnorePatterns(Path(path).read_bytes())
     except OSError:
         return None
-    lines = [line for line in text.split("\n") if line and not line.startswith("#")]
-    if not lines:
-        return None
-    from pathspec import GitIgnoreSpec  # slow to import, and not needed to check a named file
-
-    def is_valid(line: str) -> bool:  # git passes over a pattern that it cannot read
-        try:
-            GitIgnoreSpec.from_lines([line])
-        except (ValueError, re.error):
-            return False
-        return True
-
-    return GitIgnoreSpec.from_lines(filter(is_valid, lines))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from tapecheck.source.reading import MAX_NOTEBOOK_SIZE, is_notebook
 from tapecheck.source.walking import Stamp, Walk, stamp
 
 MAX_CRAWLED_ENTRIES = 50_000  # files and folders listed in search of importers
@@ -19,6 +21,12 @@ _AFTER_IMPORT = re.compile(r"[ \t]*+(\((?:[^()#]|#[^\r\n]*+)*+|[^\r\n#;]*+)")
 _BEFORE_IMPORT = re.compile(r"\s*+(?:from\b\s*+(?P<dots>\.*+)(?P<module>[\w.]*+)\s*+)?")
 _IMPORTED_NAME = re.compile(r"#[^\r\n]*|\bas\s+\w+|([\w.]+)")
 _LONGEST_FROM_CLAUSE = 300
+
+# A notebook is mostly outputs, so it is searched in pieces, which overlap by any import's length.
+_PIECE_SIZE = 1 << 18
+_OVERLAP = 1 << 13
+_JSON_LINE_END = re.compile(r'(?:\\r)?\\n(?:"\s*+,\s*+")?|"')
+_JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 TextOf = Callable[[Path], str | None]
 
@@ -75,7 +83,9 @@ class ImportIndex:
         version = text_of(file) if self._is_open(file) else stamp(file)
         known = self._scans.get(file)
         if known is None or known[0] != version:
-            known = self._scans[file] = version, frozenset(scan(text_of(file) or ""))
+            is_json = is_notebook(file) and not self._is_open(file)
+            imports = _scan_notebook(file) if is_json else scan(text_of(file) or "")
+            known = self._scans[file] = version, frozenset(imports)
         return known[1]
 
 
@@ -95,6 +105,18 @@ def scan(text: str) -> Iterator[Import]:
             yield Import(module, level)
         for name in filter(None, _IMPORTED_NAME.findall(names[1])):
             yield Import(f"{module}.{name}" if module else name, level)
+
+
+def _scan_notebook(path: Path) -> Iterator[Import]:
+    """As `scan`, without loading the file. An import in an output is a harmless extra too."""
+    with suppress(OSError), path.open("rb") as file:
+        piece = b""
+        while file.tell() < MAX_NOTEBOOK_SIZE and (more := file.read(_PIECE_SIZE)):
+            piece = piece[-_OVERLAP:] + more
+            if b"import" in piece:
+                text = piece.decode(errors="replace").replace("\\\\", "\0").replace("\\t", " ")
+                text = _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
+                yield from scan(_JSON_LINE_END.sub("\n", text).replace("\0", "\\"))
 
 
 def _table(scans: list[tuple[Path, frozenset[Import]]]) -> _Table:

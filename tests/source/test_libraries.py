@@ -4,7 +4,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 
 import pytest
 
-from tapecheck.source.libraries import Libraries, site_paths
+from tapecheck.source.environments import site_paths
+from tapecheck.source.libraries import Libraries
 from trees import plant
 
 LIBRARY = {

@@ -11,10 +11,11 @@ from tapecheck.analysis.definitions import Key
 from tapecheck.analysis.fingerprints import SCRIPT, fingerprints
 from tapecheck.interpreter.modules import EVERYTHING
 from tapecheck.interpreter.values import MISSING
+from tapecheck.source.environments import site_paths
 from tapecheck.source.imports import ImportResolver, is_always_a_library
-from tapecheck.source.libraries import Libraries, site_paths
+from tapecheck.source.libraries import Libraries
 from tapecheck.source.module import Module
-from tapecheck.source.parsing import parse
+from tapecheck.source.parsing import parse, parse_edited
 from tapecheck.source.reading import Unreadable, read
 from tapecheck.source.text import SourceText
 
@@ -44,7 +45,7 @@ class Programs:
     def __init__(self, roots: Sequence[Path], environment: Path | None, watch: bool) -> None:
         self.buffers: dict[Path, SourceText] = {}
         self.resolver = ImportResolver(roots, self.buffers.__contains__)
-        self.libraries = Libraries(site_paths(environment))
+        self.libraries = Libraries(site_paths(environment, roots))
         self._watch = watch
         self._disk: dict[Path, tuple[object, SourceText]] = {}
         self._fresh: set[Path] = set()  # checked against the disk since `refresh`
@@ -70,7 +71,9 @@ class Programs:
     def trying(self, sources: Iterable[SourceText]) -> Programs:
         """The same files, but for these texts."""
         variant = copy.copy(self)
-        variant._trial = self._trial | {source.path: parse(source) for source in sources}
+        variant._trial = self._trial | {
+            source.path: parse_edited(source, self.module(source.path)) for source in sources
+        }
         return variant
 
     def source(self, path: Path) -> SourceText:
@@ -108,7 +111,7 @@ class Programs:
             module = self.module(path)
         except Unreadable:
             return None
-        return None if module.problems and module.source.cells is None else module
+        return None if module.is_refused else module
 
 
 def _stamp(path: Path) -> object:
@@ -152,6 +155,8 @@ class Reader:
                 return programs.usable_module(path) is not None
             case "fingerprint", path, key:
                 module = programs.usable_module(path)
+                if module and module.quoted:  # fingerprints go by lines, and a string may be one
+                    return hash(module.source.text)
                 return module and fingerprints(module).value(key)
         raise ValueError(question)
 

@@ -6,12 +6,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+STRING = (
+    r"""\"\"\"(?:\\.|[^"\\]|"(?!""))*+(?:\"\"\")?|'''(?:\\.|[^'\\]|'(?!''))*+(?:''')?"""
+    r"""|"(?:\\\r\n|\\.|[^"\\\r\n])*+"?|'(?:\\\r\n|\\.|[^'\\\r\n])*+'?"""
+)
 _TOKEN = re.compile(
-    r"""(?P<comment>\#[^\r\n]*+)
-      | \"\"\"(?:\\.|[^"\\]|"(?!""))*+(?:\"\"\")? | '''(?:\\.|[^'\\]|'(?!''))*+(?:''')?
-      | "(?:\\\r\n|\\.|[^"\\\r\n])*+"? | '(?:\\\r\n|\\.|[^'\\\r\n])*+'?
-      | \\(?:\r\n?|\n) | (?P<opens>[(\[{]) | (?P<closes>[)\]}]) | (?P<ends>\r\n?|\n)""",
+    rf"""(?P<comment>\#[^\r\n]*+) | {STRING}
+      | \\(?:\r\n?|\n) | (?P<opens>[(\[{{]) | (?P<closes>[)\]}}]) | (?P<ends>\r\n?|\n)""",
     re.VERBOSE | re.DOTALL,
+)
+_TOKEN_OR_EQUALS = re.compile(
+    rf"{_TOKEN.pattern} | [-+*/%&|^@<>!:=]= | (?P<equals>=[ \t]*+)", _TOKEN.flags
 )
 
 
@@ -35,3 +40,13 @@ def line_ends(text: str, start: int, end: int) -> Iterator[LineEnd]:
         else:
             depth = max(0, depth + bool(token["opens"]) - bool(token["closes"]))
     yield LineEnd(end, end if comment is None else comment, True)
+
+
+def assigned_value(text: str, start: int) -> int | None:
+    """Where the value begins, if the logical line at `start` is an assignment."""
+    depth = 0
+    for token in _TOKEN_OR_EQUALS.finditer(text, start):
+        if depth == 0 and (token["equals"] or token["ends"]):
+            return token.end() if token["equals"] else None
+        depth = max(0, depth + bool(token["opens"]) - bool(token["closes"]))
+    return None

@@ -31,6 +31,7 @@ class Module:
     source: SourceText
     tree: ast.Module
     problems: tuple[ParseProblem, ...] = ()
+    quoted: tuple[Span, ...] = ()  # the calls of magics whose code `tree` has in their place
     # What other layers derive from this syntax, kept for as long as it lives. A bare node is a
     # key only for the one part of the interpreter that runs nodes of its type.
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
@@ -39,6 +40,11 @@ class Module:
     @cached_property
     def path(self) -> Path:
         return self.source.path
+
+    @property
+    def is_refused(self) -> bool:
+        """It is a script that does not parse. A faulty cell, quoted or not, costs only itself."""
+        return bool(self.problems) and self.source.cells is None and not self.tree.body
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         """Found by descending toward its line: an edit should not cost a walk of the whole tree."""

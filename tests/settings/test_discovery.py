@@ -53,3 +53,8 @@ def test_data_folders_are_skipped_with_a_note_and_their_neighbours_are_not(tmp_p
     notes = [(note.kind, note.path.name) for note in discover([tmp_path]).notes]
     assert notes == [(NoteKind.LIMIT, "classes"), (NoteKind.LIMIT, "flat")]
     assert found(tmp_path, "p/flat") == ["p/flat/load.py"]
+
+
+def test_a_suffix_may_be_in_capitals(tmp_path):
+    plant(tmp_path, ["TRAIN.PY", "Plots.IPYNB"])
+    assert found(tmp_path, ".") == ["Plots.IPYNB", "TRAIN.PY"]

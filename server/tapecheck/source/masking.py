@@ -165,8 +165,8 @@ def _start_of_line(code: str, start: int, automagic: bool) -> tuple[str, int]:
     assert margin
     indent, start = margin[0], margin.end()
     bare = _AUTOMAGIC.match(code, start) if automagic and not margin[2] else None
-    if bare and _is_python(code[start : _logical_end(code, start)]):  # such as `time - start`
-        bare = None
+    if bare and (_logical_end(code, start) > bare.end() or _is_python(bare[0])):
+        bare = None  # such as `time - start`
     if timer := (_BARE_TIMER if bare else _TIMER).match(code, start):
         indent, start, bare = "\f" * len(timer[0]) + indent, timer.end(), None
     if command := bare or _COMMAND.match(code, start) or _HELP.match(code, start):

@@ -111,7 +111,7 @@ def explained(error: SyntaxError, code: str, parse: Parser) -> str:
         return edited != near and _gets_past(number, code[:start] + edited + code[end:], parse)
 
     if is_cured(re.sub(r"\basync(?=\s*=)", "async_", near)):
-        return "`async` is a keyword since Python 3.7: PyTorch's argument is now `non_blocking`"
+        return "`async` is a keyword since Python 3.7: rename it, in `.cuda()` to `non_blocking`"
     if is_cured(re.sub(r"\b(except +[\w.]+) *, *([a-z_]\w*) *:", r"\1 as \2:", near)):
         return "this is Python 2's `except Error, name`: write `except Error as name`"
     older = near

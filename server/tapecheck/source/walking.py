@@ -95,7 +95,7 @@ class Walk:
         wanted = (
             name
             for name, entry in entries.items()
-            if name.endswith(SUFFIXES) or entry.is_dir(follow_symlinks=False)
+            if name.lower().endswith(SUFFIXES) or entry.is_dir(follow_symlinks=False)
         )
         for name in sorted(wanted):
             path, is_folder = entries[name].path, entries[name].is_dir(follow_symlinks=False)

@@ -29,11 +29,13 @@ async def until(condition):
     return result
 
 
-def capabilities(pulls, encoding, versioned_edits):
+def capabilities(pulls, refreshes, encoding, versioned_edits):
     abilities = client_capabilities("neovim@v0.11.0")
     abilities.general.position_encodings = [encoding]
     abilities.text_document.diagnostic = types.DiagnosticClientCapabilities() if pulls else None
-    abilities.workspace.diagnostics = types.DiagnosticWorkspaceClientCapabilities(pulls)
+    abilities.workspace.diagnostics = (
+        None if refreshes is None else types.DiagnosticWorkspaceClientCapabilities(refreshes)
+    )
     abilities.workspace.workspace_edit.document_changes = versioned_edits
     abilities.notebook_document = types.NotebookDocumentClientCapabilities(
         types.NotebookDocumentSyncClientCapabilities()
@@ -44,7 +46,14 @@ def capabilities(pulls, encoding, versioned_edits):
 class Editor:
     @classmethod
     async def start(
-        cls, pulls=True, encoding="utf-16", versioned_edits=True, command=SERVER, **process
+        cls,
+        pulls=True,
+        refreshes=True,
+        encoding="utf-16",
+        versioned_edits=True,
+        command=SERVER,
+        root=None,
+        **process,
     ):
         self = cls()
         self.encoding, self.pulls = encoding, pulls
@@ -65,7 +74,8 @@ class Editor:
         self.offer = (
             await self.client.initialize_session(
                 types.InitializeParams(
-                    capabilities(pulls, encoding, versioned_edits),
+                    capabilities(pulls, refreshes, encoding, versioned_edits),
+                    root_uri=root and root.as_uri(),
                     initialization_options={"showsGraphs": True},
                 )
             )
@@ -251,8 +261,8 @@ class Editor:
 
         return list((await until(latest))[0].diagnostics)
 
-    async def actions(self, uri, where, only=None):
-        context = types.CodeActionContext([], only)
+    async def actions(self, uri, where, only=None, trigger=None):
+        context = types.CodeActionContext([], only, trigger)
         params = types.CodeActionParams(types.TextDocumentIdentifier(uri), where, context)
         return list(await self._ask(self.client.text_document_code_action_async, params))
 

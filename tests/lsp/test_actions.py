@@ -2,11 +2,20 @@ import pytest
 from lsprotocol import types
 
 from tests.lsp.editor import HINT, loud, rules
-from tests.lsp.programs import CARRIED, SQUASH, TWICE, USES_SQUASH
+from tests.lsp.programs import (
+    CARRIED,
+    OWN_WRITE,
+    OWN_WRITE_MENDED,
+    SQUASH,
+    SQUASH_MENDED,
+    TWICE,
+    USES_SQUASH,
+)
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 FIX_ALL = "source.fixAll.tapecheck"
+AUTOMATIC = types.CodeActionTriggerKind.Automatic
 TWO_WRITES = """\
 import torch
 
@@ -82,6 +91,37 @@ async def test_fix_all_applies_every_safe_fix_at_once(editor, torch_says, kind, 
     assert await editor.actions(uri, top, [kind]) == []
 
 
+@pytest.mark.parametrize("is_open", [True, False])
+async def test_fix_all_edits_only_its_own_document(editor, tmp_path, is_open):
+    (tmp_path / "layers.py").write_text(SQUASH)
+    if is_open:
+        editor.open(SQUASH, "layers.py")
+    main = editor.open(USES_SQUASH + OWN_WRITE)
+    top = editor.range_of(main, "import torch")
+    [action] = await editor.actions(main, top, [FIX_ALL])
+    assert [change.text_document.uri for change in action.edit.document_changes] == [main]
+    editor.apply(action)
+    assert editor.texts[main] == USES_SQUASH + OWN_WRITE_MENDED
+    assert await editor.actions(main, top, [FIX_ALL]) == []
+
+
+async def test_fix_all_mends_a_file_whose_backward_is_in_another(editor, tmp_path):
+    (tmp_path / "main.py").write_text(USES_SQUASH + OWN_WRITE)
+    (tmp_path / "layers.py").write_text(SQUASH)
+    layers = editor.open(SQUASH, "layers.py")
+    [action] = await editor.actions(layers, editor.range_of(layers, SQUASH), [FIX_ALL])
+    assert [change.text_document.uri for change in action.edit.document_changes] == [layers]
+    editor.apply(action)
+    assert editor.texts[layers] == SQUASH_MENDED
+
+
+async def test_fix_all_is_not_listed_with_a_finding_that_it_would_leave(editor, tmp_path):
+    (tmp_path / "layers.py").write_text(SQUASH)
+    main = editor.open(USES_SQUASH + OWN_WRITE)
+    listed = await editor.actions(main, editor.range_of(main, "squash(weights)"))
+    assert {action.kind for action in listed} == {"quickfix"}
+
+
 async def test_fix_all_leaves_a_choice_to_the_user(editor):
     uri = editor.open(CARRIED)
     assert await editor.actions(uri, editor.range_of(uri, CARRIED), [FIX_ALL]) == []
@@ -95,3 +135,24 @@ async def test_only_the_kinds_asked_for_are_offered(editor):
         "quickfix"
     }
     assert await editor.actions(uri, where, ["refactor", "source.fix"]) == []
+
+
+@pytest.mark.parametrize("only", [None, ["quickfix", FIX_ALL], ["quickfix", "source"], [""]])
+async def test_the_menu_at_the_cursor_has_fix_all_only_beside_a_safe_fix(editor, only):
+    uri = editor.open(CARRIED + TWO_WRITES)
+
+    async def kinds(part, trigger=None):
+        listed = await editor.actions(uri, editor.range_of(uri, part), only, trigger)
+        return {action.kind for action in listed}
+
+    assert await kinds("import") == set()
+    assert await kinds("state = following") == {"quickfix"}
+    assert await kinds("first += 1") == {"quickfix", FIX_ALL}
+    assert await kinds("first += 1", AUTOMATIC) == {"quickfix"}
+
+
+@pytest.mark.parametrize("only", [[FIX_ALL], ["source"], ["source.organizeImports", FIX_ALL]])
+async def test_a_save_gets_fix_all_wherever_the_cursor_is(editor, only):
+    uri = editor.open(TWO_WRITES)
+    [action] = await editor.actions(uri, editor.range_of(uri, "import"), only, AUTOMATIC)
+    assert action.kind == FIX_ALL

@@ -49,6 +49,7 @@ class Tape:
         self.is_blind = False  # a backward went through code that we cannot see
         self.has_recorded_write = False
         self.serial = 0
+        self.leaves: dict[Tensor, None] = {}  # in the order of their making
         self._leaf_count = 0
 
     @property
@@ -63,6 +64,9 @@ class Tape:
 
     def note_hazard(self) -> None:
         self.hazards.append(self.now())
+
+    def note_roots(self, roots: list[Tensor]) -> None:
+        """A pass is about to start from these. Only a tape that keeps a transcript cares."""
 
     def tensor(self, counter: Counter | None = None) -> Tensor:
         tensor = self._tensor_type(counter)
@@ -82,6 +86,11 @@ class Tape:
     def attach(self, tensor: Tensor, node: Node) -> None:
         tensor.node, tensor.requires_grad = node, node.real
         tensor.node_version = len(tensor.counter.writes)
+
+    def note_leaf(self, leaf: Tensor) -> None:
+        """It comes to need gradients here."""
+        leaf.created = self.now()
+        self.leaves[leaf] = None
 
     def accumulator(self, leaf: Tensor) -> Node:
         if leaf.accumulator is None:
@@ -107,6 +116,12 @@ class Tape:
 
     def edges(self, tensors: Iterable[Tensor]) -> list[Node]:
         return [edge for tensor in tensors if (edge := self.edge(tensor)) is not None]
+
+    def leaves_behind(self, tensors: Iterable[Tensor]) -> int:
+        bits = 0
+        for edge in self.edges(tensors):
+            bits |= edge.leaves
+        return bits
 
     def _refresh_view(self, view: Tensor, base: Tensor) -> None:
         if (parent := self.edge(base)) is None:
@@ -211,7 +226,7 @@ class Tape:
             self.report(InferenceUse(self.now(), "given gradients", *tensor.inference_at))
             tensor.inference_at = None
         if wanted and (not tensor.requires_grad or tensor.created is None):
-            tensor.created = self.now()
+            self.note_leaf(tensor)
         elif tensor.requires_grad and not wanted:
             tensor.cut = Cut("frozen", self.now())
         # Without the assignment's check, an unseen tensor may have been no leaf at all.
@@ -258,6 +273,9 @@ class Tape:
         if (gradient := (counter.memory or counter).gradient) is not None:
             gradient.applied_at = None
 
+    def has_reached(self, leaf: Tensor) -> bool:
+        return any(leaf in backward.reached for backward in reversed(self.passes))
+
     def _may_rewrite(self, target: Tensor, node: Node) -> bool:
         base, operation = target.base, node.operation
         if base is not None and target.view_kind is not ViewKind.PLAIN:
@@ -268,9 +286,7 @@ class Tape:
         if owner.is_leaf and owner.requires_grad:
             if not owner.maybe_leaf:
                 is_update = owner.is_parameter or sum(p.real for p in node.parents) < 2
-                is_view = base is not None
-                self.report(
-                    LeafWrite(self.now(), operation, owner.created, is_view, is_update, node)
-                )
+                how = base is not None, is_update, node, owner.is_parameter, self.has_reached(owner)
+                self.report(LeafWrite(self.now(), operation, owner.created, *how))
             return False
         return True

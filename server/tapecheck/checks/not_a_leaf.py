@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import NotALeaf
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
-from tapecheck.checks.fixes import detaching, editing
+from tapecheck.checks.fixes import detaching, editing, layout
 from tapecheck.models.trace import Event
 
 RULE = "not-a-leaf"
@@ -43,7 +43,7 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
         title = f"Keep {quote(stored.site)} detached; no gradients flow through it"
         edits = detaching.detach_expression(value, stored.container) if value else []
         culprit, fix = Mark(stored.site.statement, "kept here"), Proposal(title, edits, False)
-        advice = "keep it detached, or copy before the forward"
+        advice = "copy before it is computed; or keep it detached, if no loss needs it"
         return Diagnosis(RULE, message, culprit, [computed, raises], advice, lambda: [fix])
     if fact.operation == "deepcopy":
         message = (
@@ -57,9 +57,15 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
     )
     is_storable = isinstance(tensor.node, editing.STORABLE)
     line = f"{tensor.text} = {tensor.text}.detach()"
-    edits = editing.insert_before(site.statement, [line]) if is_storable else []
-    fix = Proposal(f"Detach {quote(tensor)} first; gradients stop there", edits, False)
-    return Diagnosis(RULE, message, raises, [computed], "detach it first", lambda: [fix])
+    edits = layout.insert_before(site.statement, [line]) if is_storable else []
+    fixes = [Proposal(f"Detach {quote(tensor)} first; gradients stop there", edits, False)]
+    advice = "detach it first, if no gradients are to flow through it"
+    match site.statement.node:
+        case ast.Assign(value=ast.Constant(True)):
+            title = f"Remove {quote(site.statement)}; {quote(tensor)} needs gradients already"
+            fixes.append(Proposal(title, layout.remove(site.statement), False))
+            advice = f"remove this line, or {advice}"
+    return Diagnosis(RULE, message, raises, [computed], advice, lambda: fixes)
 
 
 def _stored(fact: NotALeaf, evidence: Evidence) -> Event | None:

@@ -103,6 +103,8 @@ def test_quoted_code_keeps_its_places_whatever_is_escaped(strings, spell):
         ("s = '''\n!ls\n'''\nb = !a", 4),
         ("!ls\na = 1\nb = = 2", 3),
         ("!ls\na\n!= b", 3),
+        ("%time for a in b:  # c\n    d", 2),
+        ("%time a = f(\nb)", 2),
         ("!ls\n%%bash\necho it is\na = 1", 3),
         (COLAB + "if a:\n#   %cd b\nc = = 2", 4),
     ],
@@ -145,6 +147,16 @@ def test_code_beside_a_string_is_still_fixed(tmp_path):
     fixed = workspace.source(tmp_path / "a.py").edited(fix.edits).text
     assert not checked(tmp_path, fixed)[1].findings
     assert oracle.run(tmp_path / "a.py").rule is None
+
+
+def test_no_fix_spreads_a_line_magic_over_several_lines(tmp_path):
+    start = "import torch\nw = torch.ones(2, requires_grad=True)\nw.sum().backward()\n"
+    loop = "for _ in range(2): w -= w.grad\n"
+    workspace, report = checked(tmp_path, start + loop)
+    assert oracle.run(tmp_path / "a.py").rule == "leaf-modified"
+    assert workspace.fixes(report.findings[0])
+    workspace, report = checked(tmp_path, f"{start}%time {loop}")
+    assert workspace.fixes(report.findings[0]) == []
 
 
 def test_a_faulty_string_costs_only_itself(tmp_path):

@@ -84,7 +84,7 @@ def test_valid_text_is_parsed_once(monkeypatch):
         ("if colab:\n    !ls\nelse:\n\t%cd ..", "if colab:\n    0\nelse:\n    0"),
         ("a, b = !ls\nt = %timeit -o f()", "a, b = ___\nt = ______________"),
         ("torch.nn?\n??torch\nnp.*load*?\n损失??", "0\n0\n0\n0"),
-        ("for i in x:\n    %time y = f(i,\n 2)\n    y", "for i in x:\n    y = f(i, 2)\n    y"),
+        ("for i in x:\n    %time y = f(i, \\\n 2)\n    y", "for i in x:\n    y = f(i, 2)\n    y"),
         ("y = %time f(é)", "y = f(é)"),
         ("%time\n%time !ls\n%timeit loss.backward()", "0\n0\n0"),
         ("%%time\nloss.backward()", "loss.backward()"),

@@ -111,6 +111,12 @@ def _logical_end(code: str, start: int) -> int:
     return next(end.offset for end in line_ends(code, start, len(code)) if end.is_logical)
 
 
+def _ends_on_its_line(code: str, start: int) -> bool:
+    """A line magic gets no more than its line, so it cannot open a block or a bracket."""
+    end = next(line_ends(code, start, len(code)))
+    return end.is_logical and not code[start : end.comment_start].rstrip().endswith(":")
+
+
 def _is_python(line: str) -> bool:
     try:
         ast.parse(line)
@@ -167,12 +173,13 @@ def _start_of_line(code: str, start: int, automagic: bool) -> tuple[str, int]:
     bare = _AUTOMAGIC.match(code, start) if automagic and not margin[2] else None
     if bare and (_logical_end(code, start) > bare.end() or _is_python(bare[0])):
         bare = None  # such as `time - start`
-    if timer := (_BARE_TIMER if bare else _TIMER).match(code, start):
+    timer = (_BARE_TIMER if bare else _TIMER).match(code, start)
+    if timer and _ends_on_its_line(code, start):
         indent, start, bare = "\f" * len(timer[0]) + indent, timer.end(), None
     if command := bare or _COMMAND.match(code, start) or _HELP.match(code, start):
         return indent + _filled(command[0], "0", width=1), command.end()
     if (value := assigned_value(code, start)) is not None:
-        if timer := _TIMER.match(code, value):
+        if (timer := _TIMER.match(code, value)) and _ends_on_its_line(code, value):
             return indent + code[start:value] + " " * len(timer[0]), timer.end()
         if command := _COMMAND.match(code, value):
             return indent + code[start:value] + _filled(command[0], "_"), command.end()

@@ -297,7 +297,7 @@ EXPRESSIONS: Handlers = {
 }
 
 
-def _observed(handler: Callable[[Machine, Any], Value]) -> Callable[[Machine, Any], Value]:
+def observed(handler: Callable[[Machine, Any], Value]) -> Callable[[Machine, Any], Value]:
     def evaluate(vm: Machine, node: ast.expr) -> Value:
         value = handler(vm, node)
         if vm.observer is not None and not vm.frame.hidden:
@@ -311,7 +311,7 @@ def _observed(handler: Callable[[Machine, Any], Value]) -> Callable[[Machine, An
 OBSERVED_EXPRESSIONS: Handlers = {
     **EXPRESSIONS,
     **{
-        kind: _observed(EXPRESSIONS[kind])
+        kind: observed(EXPRESSIONS[kind])
         for kind in (ast.Name, ast.Attribute, ast.Subscript, ast.Call, ast.BinOp)
     },
 }

@@ -21,7 +21,7 @@ from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.classes import Class, Instance
 from tapecheck.interpreter.containers import Container
-from tapecheck.interpreter.expressions import EXPRESSIONS, _observed
+from tapecheck.interpreter.expressions import EXPRESSIONS, observed
 from tapecheck.interpreter.functions import Function
 from tapecheck.interpreter.loops import Pace
 from tapecheck.interpreter.machine import Frame
@@ -29,7 +29,7 @@ from tapecheck.interpreter.values import Bound, Builtin, Unknown, Value
 from tapecheck.models.runtime import is_plain, known_tensor, parts
 from tapecheck.source.module import Module, Site, last_name
 
-ALL_OBSERVED = {kind: _observed(handler) for kind, handler in EXPRESSIONS.items()}
+ALL_OBSERVED = {kind: observed(handler) for kind, handler in EXPRESSIONS.items()}
 # These only hand a value on.
 PASSING = (
     *(ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Expr, ast.Attribute, ast.Lambda, ast.withitem),

@@ -61,7 +61,7 @@ def test_a_fault_outside_any_run_costs_one_file(tmp_path):
 
 
 def test_a_fault_in_proposing_a_fix_keeps_the_finding(tmp_path):
-    done = run(plant(tmp_path, {"a.py": WRITTEN}), faulty("fixes"))
+    done = run(plant(tmp_path, {"a.py": WRITTEN}), faulty("best_fix"))
     assert done.returncode == 2 and "a.py:4:1" in done.stdout
     assert "error: a.py: internal error while looking for a fix in it" in done.stderr
 

@@ -138,6 +138,9 @@ class Workspace:
         """Verified by running the edited text, best first."""
         return list(self._fixes(self._programs, finding, cancelled))
 
+    def best_fix(self, finding: Finding) -> Fix | None:
+        return next(self._fixes(self._programs, finding, never), None)
+
     def _fixes(self, programs: Programs, finding: Finding, cancelled: Poll) -> Iterator[Fix]:
         from tapecheck.analysis.verification.offering import verified  # most runs find nothing
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -67,16 +67,16 @@ class Result:
     has_safe_fix: bool
 
     @classmethod
-    def of(cls, finding: Finding, fixes: Sequence[Fix] = ()) -> Result:
+    def of(cls, finding: Finding, fix: Fix | None = None) -> Result:
         return cls(
             finding.rule,
             finding.severity,
             finding.message,
             Location.of(finding.culprit),
             tuple(map(Location.of, finding.related)),
-            help=fixes[0].title if fixes else finding.advice,
-            files_to_fix=frozenset(edit.path for fix in fixes[:1] for edit in fix.edits),
-            has_safe_fix=bool(fixes) and fixes[0].safe,
+            help=fix.title if fix else finding.advice,
+            files_to_fix=frozenset(edit.path for edit in fix.edits) if fix else frozenset(),
+            has_safe_fix=fix is not None and fix.safe,
         )
 
     def renamed(self, naming: Naming) -> Result:

@@ -72,7 +72,7 @@ class _Checker:
         # Each file that has a place in a finding reports it again.
         if self._job.wants_fixes and plain not in self._results:
             with self._surviving("looking for a fix in", path):
-                self._results[plain] = Result.of(finding, self._workspace.fixes(finding))
+                self._results[plain] = Result.of(finding, self._workspace.best_fix(finding))
         return self._results.get(plain, plain)
 
     @contextmanager

@@ -12,6 +12,7 @@ from tapecheck.analysis.verification.transcript import Holder, Transcript
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.autograd.training import terms_of
 from tapecheck.checks.evidence import shared_rounds
+from tapecheck.source.module import Site
 
 
 class Doubt(StrEnum):
@@ -35,6 +36,7 @@ class Exposure:
     holders: dict[Holder, bool] = field(default_factory=dict)
     # Code after the edit could tell too: a graph is lost, or the edit meets its own result again.
     is_lasting: bool = False
+    diverted: set[Site] = field(default_factory=set)  # the statements that no longer write
     reaches_callers: bool = False  # whatever the holders are
 
     def add(self, holders: set[Holder], keeps_values: bool) -> None:
@@ -137,10 +139,11 @@ def exposure(before: Transcript, after: Transcript) -> Exposure:
             found.reaches_callers |= subject in before.returned
             found.is_lasting = True
     # Another caller may bring other dtypes. So may it other graphs, to an edit of any other kind.
-    found.reaches_callers |= not (split or before.tape.has_lost_a_graph) or any(
-        old.is_in_place != new.is_in_place and old.keeps_dtype is not None
-        for old, new in zip(before.events, after.events, strict=True)
-    )
+    found.reaches_callers |= not (split or before.tape.has_lost_a_graph)
+    for old, new in zip(before.events, after.events, strict=True):
+        if new.site is not None and old.is_in_place != new.is_in_place:
+            found.diverted.add(new.site.statement)
+            found.reaches_callers |= old.keeps_dtype is not None
     return found
 
 

@@ -28,6 +28,7 @@ class Event(NamedTuple):
     operation: tuple[object, ...]  # its name and constants, the same for an in-place twin
     readings: tuple[Reading, ...]
     needs_flows: bool = False  # it differentiates what it reads
+    site: Site | None = None  # of a measured operation
     is_in_place: bool = False
     # Whether its out-of-place twin gives the first operand's dtype: None if it does for any dtypes.
     keeps_dtype: bool | None = None
@@ -151,8 +152,8 @@ class ForgivingTape(Tape):
         name = name[1:] if recipe.in_place and recipe.name.startswith("__i") else name
         if name != "clone":
             label = (name, *literals(given), *[result.dtype for result in recipe.behaviour.results])
-            in_place = bool(recipe.in_place)
-            self.events.append(Event(label, readings, False, in_place, _keeps_dtype(operation)))
+            how = operation.vm.site, bool(recipe.in_place), _keeps_dtype(operation)
+            self.events.append(Event(label, readings, False, *how))
         outer, self._is_in_operation = self._is_in_operation, True
         try:
             result = operation.run()

@@ -97,12 +97,14 @@ class Trial:
         if (modules := self._modules) is None:
             return Doubt.UNSEEN_CODE
         comparisons, edited, seen = self._comparisons, self._edited, self._seen
-        if not coverage.stays_in_its_function(comparisons, edited):
+        # An edit to a layer acts where the layer is called.
+        acting = [site for each in comparisons for site in each.exposure.diverted] or edited
+        if not coverage.stays_in_its_function(comparisons, acting):
             if doubt := self._compare_callers(modules):
                 return doubt
         holders = {holder for each in comparisons for holder in each.exposure.holders}
         is_open = (
-            coverage.has_unseen_readers(comparisons, edited, modules)
+            coverage.has_unseen_readers(comparisons, acting, modules)
             or coverage.has_unseen_uses(edited, seen, modules)
             or coverage.has_unseen_overrides(holders, seen, modules)
         )

@@ -261,3 +261,58 @@ def test_a_state_that_alone_trains_its_writer_is_not_detached():
     """
     assert not offered(program)
     assert "detach" not in check(program).findings[0].advice
+
+
+def test_weight_decay_does_not_count_as_training():
+    assert not offered("""
+        import numpy as np
+        encoder, head, x = nn.Linear(4, 4), nn.Linear(4, 1), torch.rand(2, 4)
+        weights = [*encoder.parameters(), *head.parameters()]
+        optimizer = torch.optim.SGD(weights, lr=0.1)
+        h = torch.from_numpy(np.sort(encoder(x).numpy()))  # error: needs-detach
+        (head(h).sum() + sum(w.pow(2).sum() for w in weights)).backward()
+        optimizer.step()
+    """)
+
+
+def test_a_helper_is_not_detached_for_another_scripts_loss():
+    assert not offered("""
+        from helpers import as_array
+        print(as_array(nn.Linear(4, 4)(torch.rand(4))))
+        #- file helpers.py
+        def as_array(tensor):
+            return tensor.numpy()  # error: needs-detach
+        #- file train.py
+        from helpers import as_array
+        encoder, head = nn.Linear(4, 4), nn.Linear(4, 1)
+        optimizer = torch.optim.SGD([*encoder.parameters(), *head.parameters()], lr=0.1)
+        head(torch.as_tensor(as_array(encoder(torch.rand(4))))).backward()
+        optimizer.step()
+    """)
+
+
+def test_a_forward_is_not_moved_past_a_new_meaning_of_its_input():
+    assert not offered("""
+        #- use training
+        batch = x
+        features = model(batch)  # error: backward-twice
+        for batch in [(x, x), (x, x)]:
+            (features - batch[1]).square().sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+    """)
+
+
+def test_a_step_is_not_moved_past_zeroed_gradients():
+    fixes = offered("""
+        #- use gan
+        verdict = critic(generator(batches[0]))
+        verdict.square().sum().backward(retain_graph=True)
+        critic_optimizer.step()  # error: saved-tensor-modified
+        for p in critic.parameters():
+            p.grad.zero_()
+        verdict.abs().sum().backward(inputs=list(generator.parameters()))
+        generator_optimizer.step()
+    """)
+    assert fixes
+    assert not [fix for fix in fixes if "critic_optimizer.step" in fix.title]

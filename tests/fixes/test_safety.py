@@ -369,3 +369,115 @@ def test_a_hook_that_would_run_between_two_passes():
         y.square().sum().backward()
         y.abs().sum().backward()
     """)
+
+
+@pytest.mark.parametrize(
+    ("keeping", "reading"),
+    [
+        ('kept = torch.einsum("ii->i", y)', "kept"),
+        ("kept, _ = torch.broadcast_tensors(y, constant)", "kept"),
+        ("kept = torch.zeros(4, 4); kept.data = y.data", "kept"),
+        ("kept = dict(locals())", 'kept["y"]'),
+        ("kept = queue.Queue(); kept.put(y)", "kept.get()"),
+        ("kept = {}; kept[os.getcwd()] = y", "kept[os.getcwd()]"),
+        ("kept = functools.partial(print, y)", "kept()"),
+    ],
+)
+def test_a_tensor_that_is_kept_where_we_cannot_see(keeping, reading):
+    check_harm(f"""
+        import functools, os, queue
+        #- use leaves
+        def train():
+            y = a.exp()
+            {keeping}
+      -     y += 1  # error: saved-tensor-modified
+      +     y = y + 1
+            print({reading})
+            y.sum().backward()
+        train()
+    """)
+
+
+def test_a_hook_that_is_not_followed():
+    check_harm("""
+        #- use leaves
+        seen, act = [], nn.Tanh()
+        hook = nn.modules.module.register_module_forward_hook(lambda m, i, o: seen.append(o))
+        def train():
+            y = act(a)
+            hook.remove()
+      -     y += 1  # error: saved-tensor-modified
+      +     y = y + 1
+            y.sum().backward()
+        train()
+    """)
+
+
+@pytest.mark.parametrize(
+    ("decorator", "use"),
+    [
+        ("@register", "from helpers import ALL; ALL[0](scores)"),
+        ("", "import importlib; importlib.import_module('helpers').shifted(scores)"),
+    ],
+    ids=["a registry", "importlib"],
+)
+def test_a_helper_that_a_script_reaches_without_importing_it(decorator, use):
+    check_harm(
+        f"""
+        from helpers import shifted
+        shifted(torch.rand(3, requires_grad=True).sigmoid()).sum().backward()
+        #- file helpers.py
+        ALL = []
+        def register(function):
+            ALL.append(function)
+            return function
+        {decorator}
+        def shifted(scores):
+      -     scores += 1  # error: saved-tensor-modified
+      +     scores = scores + 1
+            return scores
+        #- file report.py
+        scores = torch.rand(3)
+        {use}
+        print(scores)
+    """,
+        script="report.py",
+    )
+
+
+def test_a_dtype_that_an_option_chooses():
+    check_harm(
+        """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--kind", default="float32")
+        #- use leaves
+        scale = torch.ones(4, dtype=getattr(torch, parser.parse_args().kind))
+        y = a.exp()
+      - y *= scale  # error: saved-tensor-modified
+      + y = y * scale
+        y.sum().backward()
+    """,
+        arguments=["--kind", "float64"],
+    )
+
+
+def test_a_helper_that_also_takes_arrays():
+    check_unsafe("""
+        import numpy as np
+        def show(values):
+            print(np.array(values))
+        show(torch.rand(3, requires_grad=True))
+        show(np.ones(3))
+    """)
+
+
+def test_an_array_that_reaches_the_loss_through_a_heap():
+    check_unsafe("""
+        import heapq
+        #- use training
+        y, heap = model(x), []
+        heapq.heappush(heap, (0, y.numpy()))
+        (y * torch.as_tensor(heapq.heappop(heap)[1])).sum().backward()
+        optimizer.step()
+    """)

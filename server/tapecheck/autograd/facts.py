@@ -48,7 +48,7 @@ class LeafWrite(Failure):
     operation: str
     created: Moment
     through_view: bool
-    is_update: bool  # what is written carries no graph of its own, as in a gradient step
+    is_update: bool  # what is written depends on no other leaf, as in a gradient step
     node: Node
     is_parameter: bool
     follows_backward: bool  # one has reached this leaf

@@ -285,7 +285,7 @@ class Tape:
         owner = target if target.is_leaf and target.requires_grad else base or target
         if owner.is_leaf and owner.requires_grad:
             if not owner.maybe_leaf:
-                is_update = owner.is_parameter or sum(p.real for p in node.parents) < 2
+                is_update = owner.is_parameter or node.leaves == self.accumulator(owner).leaves
                 how = base is not None, is_update, node, owner.is_parameter, self.has_reached(owner)
                 self.report(LeafWrite(self.now(), operation, owner.created, *how))
             return False

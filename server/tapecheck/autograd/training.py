@@ -122,8 +122,9 @@ class Training:
                 gradient.applied_at, gradient.applied_by = write.moment, optimizer
         number = self._optimizers.setdefault(optimizer, len(self._optimizers))
         bits = [tape.accumulator(parameter).leaves for parameter in parameters]
+        zeroed = self.mask([parameter for parameter, gradient in ready if gradient.is_zero])
         for term, mask in self._pending.items():
-            if positions := {position for position, bit in enumerate(bits) if bit & mask}:
+            if positions := {place for place, bit in enumerate(bits) if bit & mask & ~zeroed}:
                 self.learning.trained.setdefault((term, number), set()).update(positions)
         self._held[optimizer] = sum(set(bits))
         for served in self._recent:

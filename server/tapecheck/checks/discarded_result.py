@@ -17,7 +17,9 @@ def diagnose(fact: DiscardedResult, evidence: Evidence) -> Diagnosis | None:
         return None  # in a notebook, that is how one looks at a value
     message = f"{quote(call)} does nothing: it leaves {quote(subject_of(call))} as it is"
     advice, propose = "assign the result", partial(writes.rebind_instead, call, fact.operation)
-    if fact.is_of_a_weight and fact.operation != "detach":
+    if fact.operation == "detach":
+        advice = "assign the result if gradients are to stop here; if not, remove this line"
+    elif fact.is_of_a_weight:
         # The result is computed from the weight, and would take its place without training.
         advice = "change the weight in place under `torch.no_grad()`, or where it is made"
         propose = partial(writes.in_place_instead, call, fact.operation)

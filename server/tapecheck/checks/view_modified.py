@@ -59,7 +59,7 @@ def diagnose(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
             yield writes.without_recording(write.site.statement, "Write it")
         elif fact.kind is not ViewKind.SIBLING and isinstance(made.node, editing.ATOMS):
             title = f"Clone {quote(made)}, so that it is no view; {writes.SAME_GRADIENTS}"
-            yield Proposal(title, editing.suffixed(made, ".clone()"), False)
+            yield Proposal(title, editing.suffixed(made, ".clone()"), True)
 
     advice = "use the out-of-place form, or clone the view first"
     return Diagnosis(RULE, message, culprit, related, advice, propose)

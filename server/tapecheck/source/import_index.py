@@ -21,6 +21,7 @@ _AFTER_IMPORT = re.compile(r"[ \t]*+(\((?:[^()#]|#[^\r\n]*+)*+|[^\r\n#;]*+)")
 _BEFORE_IMPORT = re.compile(r"\s*+(?:from\b\s*+(?P<dots>\.*+)(?P<module>[\w.]*+)\s*+)?")
 _IMPORTED_NAME = re.compile(r"#[^\r\n]*|\bas\s+\w+|([\w.]+)")
 _LONGEST_FROM_CLAUSE = 300
+_IMPORT_CALL = re.compile(r"""import(?:_module|__)\(\s*+["'](\w[\w.]*+)["']""")
 
 # A notebook is mostly outputs, so it is searched in pieces, which overlap by any import's length.
 _PIECE_SIZE = 1 << 18
@@ -92,6 +93,7 @@ class ImportIndex:
 def scan(text: str) -> Iterator[Import]:
     """Every module that the text may import. One in a docstring is a harmless extra."""
     text = text.replace("\\\r\n", " ").replace("\\\n", " ")
+    yield from (Import(name, 0) for name in _IMPORT_CALL.findall(text))
     position = 0
     while keyword := _IMPORT.search(text, position):
         position = keyword.end()

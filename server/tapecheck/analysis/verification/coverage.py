@@ -10,12 +10,21 @@ from typing import NamedTuple
 from tapecheck.analysis.definitions import FUNCTIONS, definitions
 from tapecheck.analysis.entries import HOOKS
 from tapecheck.analysis.verification.equivalence import Exposure
-from tapecheck.analysis.verification.transcript import Holder, Transcript
+from tapecheck.analysis.verification.transcript import SAME_VALUES, Holder, Transcript
 from tapecheck.checks.evidence import scope_of
 from tapecheck.checks.fixes import layout
 from tapecheck.interpreter.functions import own_nodes
 from tapecheck.source.module import Module, Site, last_name, per_module
 
+PLAIN_DECORATORS = frozenset(
+    {"staticmethod", "classmethod", "property", "dataclass", "contextmanager"}
+    | {"no_grad", "enable_grad", "inference_mode", "autocast"}
+)
+PRECISION_NAMES = frozenset(
+    {"half", "double", "float16", "bfloat16", "float64", "HalfTensor", "DoubleTensor", "autocast"}
+    | {"dtype", "set_default_dtype", "precision", "mixed_precision", "Accelerator"}
+)
+READ_ALL_NAMES = ("locals", "vars", "eval", "exec")
 BRANCHING = (ast.If, ast.Try, ast.Match)
 
 
@@ -33,12 +42,14 @@ class Seen:
     evaluated: set[ast.AST] = field(default_factory=set)
     constructions: set[ast.AST] = field(default_factory=set)  # calls that built an object
     functions: set[ast.AST] = field(default_factory=set)  # expressions that gave a function
+    unknowns: set[ast.AST] = field(default_factory=set)  # and those that gave an unknown
     called: set[ast.AST] = field(default_factory=set)  # definitions
 
     def add(self, transcript: Transcript) -> None:
         self.evaluated |= transcript.evaluated_nodes
         self.constructions |= transcript.constructions
         self.functions |= transcript.functions
+        self.unknowns |= transcript.unknowns
         self.called |= {site.node for site in transcript.run.vm.called}
 
 
@@ -50,6 +61,8 @@ def _mentions(module: Module) -> dict[str, list[ast.AST]]:
     while pending:
         if isinstance(node := pending.pop(), (ast.Name, ast.Attribute)):
             found.setdefault(last_name(node), []).append(node)
+        elif isinstance(node, ast.keyword) and node.arg in PRECISION_NAMES:
+            found.setdefault(node.arg, [])
         elif isinstance(node, ast.alias) and node.asname:
             found.setdefault(node.name, []).append(node)
         hints = getattr(node, "annotation", None), getattr(node, "returns", None)
@@ -91,6 +104,8 @@ def has_unseen_readers(
 ) -> bool:
     """`modules` are the edited files and all that import them."""
     for holder in {holder for each in comparisons for holder in each.exposure.holders}:
+        if _is_read_by_reflection(holder, modules):
+            return True
         exposing = [each for each in comparisons if holder in each.exposure.holders]
         keeps_values = all(each.exposure.holders[holder] for each in exposing)
         is_lasting = any(each.exposure.is_lasting for each in exposing)
@@ -101,6 +116,20 @@ def has_unseen_readers(
             if may_alias or not keeps_values:
                 return True
     return False
+
+
+def _is_read_by_reflection(holder: Holder, modules: list[Module]) -> bool:
+    sites = (site for name in READ_ALL_NAMES for site in _sites(modules, name, ast.Load))
+    return any(
+        isinstance(site.node, ast.Name)
+        and (site.node.id != "vars" or not getattr(site.parent.node, "args", ()))
+        and (holder.path, holder.function) == (site.module.path, _function_of(site))
+        for site in sites
+    )
+
+
+def _function_of(site: Site) -> str:
+    return getattr(scope_of(site).node, "name", "")
 
 
 def _only_reports(read: Site) -> bool:
@@ -139,10 +168,30 @@ def _is_own_variable(holder: Holder, edited: Site) -> bool:
         if function.holds(site) and not edited.holds(site)
     ]
     earlier = [site for site in stores if site.span.start < edited.span.start]
-    is_argument = any(getattr(n, "arg", None) == holder.name for n in ast.walk(function.node))
-    if is_argument and all(isinstance(site.parent.node, ast.AugAssign) for site in earlier):
+    is_conditional = any(_is_conditional(site, edited) for site in earlier)
+    return not is_conditional and not _is_as_given(holder.name, edited)
+
+
+def copies_an_argument(edited: Site) -> bool:
+    """Another caller may pass a number or an array, which has no `clone` and no `detach`."""
+    return any(
+        isinstance(node.value, ast.Name) and _is_as_given(node.value.id, edited)
+        for node in ast.walk(edited.node)
+        if isinstance(node, ast.Attribute) and node.attr in SAME_VALUES
+    )
+
+
+def _is_as_given(name: str, place: Site) -> bool:
+    """Whether it is an argument that its function has not assigned by then."""
+    function = scope_of(place)
+    if not any(getattr(node, "arg", None) == name for node in ast.walk(function.node)):
         return False
-    return not any(_is_conditional(site, edited) for site in earlier)
+    return isinstance(function.node, FUNCTIONS) and not any(
+        function.holds(store)
+        and store.span.start < place.span.start
+        and not isinstance(store.parent.node, ast.AugAssign)
+        for store in _sites([place.module], name, ast.Store)
+    )
 
 
 def _is_conditional(store: Site, edited: Site) -> bool:
@@ -209,7 +258,21 @@ def callers(edited: list[Site], seen: Seen, modules: list[Module]) -> list[Site]
 def is_followed(mention: Site, seen: Seen) -> bool:
     """A function that is handed on, and not called on the spot, may be called from anywhere."""
     is_called = getattr(mention.parent.node, "func", None) is mention.node
-    return mention.node in seen.evaluated and (is_called or mention.node not in seen.functions)
+    is_known = mention.node in seen.evaluated and mention.node not in seen.unknowns
+    return is_known and (is_called or mention.node not in seen.functions)
+
+
+def is_in_a_registered_definition(site: Site) -> bool:
+    """A decorator is handed what it decorates, and may call it under any name."""
+    decorators = (
+        d for outer in site.ancestors() for d in getattr(outer.node, "decorator_list", ())
+    )
+    return any(last_name(getattr(d, "func", d)) not in PLAIN_DECORATORS for d in decorators)
+
+
+def chooses_precision(module: Module) -> bool:
+    """Then a path or an option that no run took may bring other dtypes."""
+    return not PRECISION_NAMES.isdisjoint(_mentions(module))
 
 
 def _leading_names(site: Site, seen: Seen) -> set[str]:

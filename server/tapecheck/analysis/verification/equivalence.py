@@ -14,6 +14,8 @@ from tapecheck.autograd.training import terms_of
 from tapecheck.checks.evidence import shared_rounds
 from tapecheck.source.module import Site
 
+READ_THE_LAYOUT = frozenset({"as_strided", "stride", "storage_offset", "data_ptr", "set"})
+
 
 class Doubt(StrEnum):
     """Why a fix is not safe, in the words that end its title. The milder come first."""
@@ -37,6 +39,7 @@ class Exposure:
     # Code after the edit could tell too: a graph is lost, or the edit meets its own result again.
     is_lasting: bool = False
     diverted: set[Site] = field(default_factory=set)  # the statements that no longer write
+    relies_on_dtypes: bool = False  # being equal, as they are in this run
     reaches_callers: bool = False  # whatever the holders are
 
     def add(self, holders: set[Holder], keeps_values: bool) -> None:
@@ -58,11 +61,32 @@ def difference(before: Transcript, after: Transcript) -> Doubt | None:
                 return Doubt.GRADIENTS
         if old.is_in_place != new.is_in_place and old.keeps_dtype is False:
             doubt = Doubt.DTYPE
-    if before.has_written_a_lost_array:
+    if before.unseen.has_written_a_lost_array:
         return Doubt.VALUES
-    if any(memory.is_written_as_a_leaf for memory in _copies(before, after)):
+    return _of_copies(before, after) or _reuse(before, after) or doubt
+
+
+def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
+    """What the events cannot show about the memories that the edit makes several of."""
+    if not (copies := _copies(before, after)):
+        return None
+    if any(memory.is_written_as_a_leaf for memory in copies):
         return Doubt.GRADIENTS
-    return _reuse(before, after) or doubt
+    if any(event.operation[0] in READ_THE_LAYOUT for event in after.events):
+        return Doubt.VALUES
+    called = {site.node for site in after.run.vm.called}
+    hooks = (getattr(hook, "function", hook) for hook in after.hooks)
+    if any(getattr(hook, "node", None) not in called for hook in hooks):
+        return Doubt.UNSEEN_CODE
+    for memory, sides in copies.items():
+        if any(side.has_escaped and _misses_a_write(side, memory) for side in sides):
+            return Doubt.UNSEEN_CODE
+    return None
+
+
+def _misses_a_write(copy: Memory, original: Memory) -> bool:
+    later = {write.event for write in original.writes if write.event > copy.first_event}
+    return bool(later - {write.event for write in copy.writes})
 
 
 def _contents(readings: tuple[Reading, ...]) -> list[int]:
@@ -78,8 +102,8 @@ def _reuse(before: Transcript, after: Transcript) -> Doubt | None:
     """What comes of the graphs that only the edited program keeps."""
     if not (retaining := _newly_retaining(before, after)):
         return None
-    if any(str(event.operation[0]).endswith("hook") for event in after.events):
-        return Doubt.UNSEEN_CODE  # it now runs between the two passes
+    if after.hooks:
+        return Doubt.UNSEEN_CODE  # one may now run between the two passes
     graphs = {p: {n for n in ancestry(p.roots) if n.leaf is None} for p in after.tape.passes}
     formulas = _formulas(set().union(*graphs.values()))
     for first, second in combinations(graphs, 2):
@@ -106,12 +130,18 @@ def _formulas(nodes: set[Node]) -> dict[Node, int]:
     return formulas
 
 
-def copies_under_a_switch(before: Transcript, after: Transcript) -> bool:
-    """With recording off, a write keeps the tensor's graph. A copy that is made there loses it."""
+def has_a_harmful_copy(before: Transcript, after: Transcript) -> bool:
+    """One that takes an update away from a weight. Or one that may be made with recording off,
+    and so lose the graph that a write would keep."""
     if [event.operation for event in before.events] != [e.operation for e in after.events]:
         return False
-    copies = (sorted(c, key=lambda m: m.born)[1:] for c in _copies(before, after).values())
-    return any(memory.is_copied_under_a_switch for later in copies for memory in later)
+    for memory, sides in _copies(before, after).items():
+        oldest, *copies = sorted(sides, key=lambda side: side.born)
+        if memory.is_updated_weight and _misses_a_write(oldest, memory):
+            return True
+        if any(copy.is_copied_under_a_switch for copy in copies):
+            return True
+    return False
 
 
 def exposure(before: Transcript, after: Transcript) -> Exposure:
@@ -143,7 +173,8 @@ def exposure(before: Transcript, after: Transcript) -> Exposure:
     for old, new in zip(before.events, after.events, strict=True):
         if new.site is not None and old.is_in_place != new.is_in_place:
             found.diverted.add(new.site.statement)
-            found.reaches_callers |= old.keeps_dtype is not None
+            found.relies_on_dtypes |= old.keeps_dtype is not None
+    found.reaches_callers |= found.relies_on_dtypes
     return found
 
 

@@ -9,7 +9,14 @@ import ast
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tapecheck.analysis.verification.numbering import GRADIENT, Numbers, Reading, literals, taint_of
+from tapecheck.analysis.verification.numbering import (
+    GRADIENT,
+    Numbers,
+    Reading,
+    escape,
+    literals,
+    taint_of,
+)
 from tapecheck.autograd.facts import Fact, GraphInTheWay, NotALeaf
 from tapecheck.autograd.graph import INTEGRAL, Node, Tensor, ViewKind, Write, ancestry
 from tapecheck.autograd.tape import Tape
@@ -22,6 +29,9 @@ from tapecheck.source.module import Site
 
 # Applying one of these twice is the same as applying it once.
 PROJECTIONS = frozenset({"clamp", "clip", "clamp_min", "clamp_max", "masked_fill", "renorm"})
+MODELLED = frozenset(
+    {"index", "to", "normalize", "input"}
+)  # of the operations that the table lacks
 
 
 class Event(NamedTuple):
@@ -45,6 +55,7 @@ class ForgivingTape(Tape):
         self.refused = 0  # the leaves behind all that was in the way there
         self.stored: list[Reading] = []  # what the present statement assigns
         self.updated: set[Tensor] = set()  # the leaves that were written from a gradient
+        self.operations = 0
         self._is_in_operation = False
 
     def report(self, fact: Fact) -> None:
@@ -79,6 +90,8 @@ class ForgivingTape(Tape):
             given = [r for r in readings if operation != "call" or not r.subject.is_parameter]
             memories = [numbers.new_memory(), *(m for r in given for m in r.memories)]
             numbers.assign(result, numbers.result(readings, self.recording), memories)
+            if operation not in MODELLED:
+                escape([numbers.read(result)])
         return super().follow(result, operation, operands)
 
     def _may_rewrite(self, target: Tensor, node: Node) -> bool:
@@ -109,7 +122,9 @@ class ForgivingTape(Tape):
     def _write(self, target: Tensor, name: str, written: Reading, node: Node | None) -> None:
         owner = target.base or target
         if owner.is_leaf and owner.requires_grad:
-            self.numbers.read(target).memories[0].is_written_as_a_leaf = True
+            memory = self.numbers.read(target).memories[0]
+            memory.is_updated_weight |= not memory.is_written_as_a_leaf and self.has_reached(owner)
+            memory.is_written_as_a_leaf = True
             if node is not None and self.now().site == self.refused_at:
                 others = node.leaves & ~self.accumulator(owner).leaves
                 written = written._replace(taint=written.taint | others << 1)
@@ -143,6 +158,7 @@ class ForgivingTape(Tape):
     def perform(self, operation: Operation) -> Value:
         """Stands around each measured operation."""
         numbers, recipe = self.numbers, operation.recipe
+        self.operations += 1
         given = tuple(operation.arguments.values())
         others = [s for s in numbers.subjects(given) if not isinstance(s, Tensor)]
         readings = self.read([*operation.all, *others])
@@ -184,8 +200,7 @@ class ForgivingTape(Tape):
                 before, piece = numbers.read(tensor), numbers.piece_of(tensor)
                 memories = before.memories
             else:
-                # In eval mode, which another path may be in, dropout returns what it is given.
-                may_alias = aliases != {Alias.NONE} or "dropout" in name.lower()
+                may_alias = aliases != {Alias.NONE} or _may_give_its_operand(name, operation)
                 memories = (numbers.new_memory(), *(readings[0].memories if may_alias else ()))
                 piece = None
             if targets:
@@ -212,6 +227,11 @@ def leaves_in_the_way(fact: Fact) -> int:
     if isinstance(fact, NotALeaf) and fact.operation == "deepcopy":
         return fact.node.leaves
     return fact.leaves if isinstance(fact, GraphInTheWay) else 0
+
+
+def _may_give_its_operand(name: str, operation: Operation) -> bool:
+    """Dropout does in eval mode, which another path may be in. `einsum` may only rearrange it."""
+    return "dropout" in name.lower() or (name == "einsum" and len(operation.all) == 1)
 
 
 def _operands(operation: Operation, names: Sequence[str]) -> list[Tensor]:

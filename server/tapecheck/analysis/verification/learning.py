@@ -9,11 +9,12 @@ from operator import or_
 from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification.numbering import taint_of
 from tapecheck.analysis.verification.transcript import Transcript
-from tapecheck.autograd.graph import Pass, Tensor
+from tapecheck.autograd.graph import Pass, Tensor, ancestry
 from tapecheck.autograd.training import Learning
 from tapecheck.checks.evidence import Proposal
 from tapecheck.source.module import last_name
 
+PENALTIES = frozenset({"pow", "square", "abs", "norm", "vector_norm", "sum", "mean"})
 Weight = tuple[str, int]  # such as the third leaf that a `Linear` made: the same after an edit
 
 
@@ -52,11 +53,13 @@ def _trained(learning: Learning) -> set[tuple[int, int]]:
 def weights_keep_training(before: Run, after: Run) -> bool:
     """Each must get gradients as before, and not only in the first iteration."""
     meant = _weights(before, _meant_to_train(before))
-    trained = _reached(before, before.state.tape.passes) & meant
-    if not trained <= _reached(after, after.state.tape.passes):
-        return False
-    repeats = _repeats(after)
-    return not repeats or _reached(before, _repeats(before)) & meant <= _reached(after, repeats)
+    spans = [(before.state.tape.passes, after.state.tape.passes)]
+    spans += [(_repeats(before), repeats)] if (repeats := _repeats(after)) else []
+    return all(
+        weights(before, old) & meant <= weights(after, new)
+        for old, new in spans
+        for weights in (_reached, _put_to_work)
+    )
 
 
 def updates_remain(before: Transcript, after: Transcript) -> bool:
@@ -77,7 +80,7 @@ def lost_weights_train(before: Transcript, after: Transcript) -> bool:
     lost = [taint_of(roots) >> 1 for roots in losses]
     first = next((index for index, leaves in enumerate(lost) if leaves), 0)
     behind = {w for w in _meant_to_train(before.run) if _is_among(w, reduce(or_, lost, 0))}
-    return _weights(before.run, behind) <= _reached(after.run, after.tape.passes[first:])
+    return _weights(before.run, behind) <= _put_to_work(after.run, after.tape.passes[first:])
 
 
 def idle_weights(run: Run) -> set[Weight]:
@@ -100,6 +103,14 @@ def _repeats(run: Run) -> list[Pass]:
 
 def _reached(run: Run, passes: list[Pass]) -> set[Weight]:
     return _weights(run, {leaf for backward in passes for leaf in backward.reached})
+
+
+def _put_to_work(run: Run, passes: list[Pass]) -> set[Weight]:
+    """Those that they reach by more than a penalty on the weight itself, such as weight decay."""
+    nodes = ancestry(root for backward in passes for root in backward.roots)
+    users = (node for node in nodes if node.operation.strip("_") not in PENALTIES)
+    used = {parent.leaf for node in users for parent in node.parents if parent.leaf}
+    return _weights(run, used) & _reached(run, passes)
 
 
 def _training_begins(run: Run) -> int:

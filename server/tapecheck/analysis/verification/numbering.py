@@ -25,13 +25,17 @@ class MemoryWrite(NamedTuple):
     flow: int | None
     taint: int
     piece: Piece | None
+    event: int
 
 
 @dataclass(eq=False)
 class Memory:
     born: int  # the time at which it was first met
+    first_event: int
     writes: list[MemoryWrite] = field(default_factory=list)
+    has_escaped: bool = False  # to code that we do not follow, which may read it at any time
     is_written_as_a_leaf: bool = False
+    is_updated_weight: bool = False  # the first of those writes came after a backward
     # It is a copy, made under a grad mode that the program computes, of something from before that.
     is_copied_under_a_switch: bool = False
 
@@ -77,7 +81,7 @@ class Numbers:
         return hash((self._tick, self._count))
 
     def new_memory(self) -> Memory:
-        return Memory(self._time())
+        return Memory(self._time(), len(self._clock))
 
     def has(self, value: Value) -> bool:
         return value in self._numbers
@@ -160,18 +164,13 @@ class Numbers:
         reading = self.read(source)
         self.assign(subject, reading, reading.memories, self.piece_of(source))
 
-    def share(self, keeper: Value, kept: Iterable[Reading]) -> None:
-        seen = self._number(keeper).seen_writes
-        for memory in (memory for reading in kept for memory in reading.memories):
-            seen.setdefault(memory, len(memory.writes))
-
     def piece_of(self, subject: Value) -> Piece | None:
         return self._number(subject).piece
 
     def write(self, target: Value, written: Reading) -> None:
         number = self._number(target)
         for memory in number.seen_writes:
-            memory.writes.append(MemoryWrite(*written[1:4], number.piece))
+            memory.writes.append(MemoryWrite(*written[1:4], number.piece, len(self._clock)))
 
     def mark(self, subject: Value) -> None:
         """Something now hangs on this very tensor, as a hook does, and no copy has it."""
@@ -188,6 +187,12 @@ class Numbers:
 def literals(values: Iterable[Value]) -> list[str]:
     """Without switches, such as `inplace` and `retain_graph`, which fixes are there to change."""
     return [repr(v) for v in values if isinstance(v, LITERALS) and type(v) is not bool]
+
+
+def escape(readings: Iterable[Reading]) -> None:
+    for reading in readings:
+        for memory in reading.memories:
+            memory.has_escaped = True
 
 
 def taint_of(readings: Iterable[Reading]) -> int:

@@ -5,21 +5,23 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
+from tapecheck.analysis import entries
+from tapecheck.analysis.entries import Entry
 from tapecheck.analysis.judging import cause
 from tapecheck.analysis.outcomes import Witness
 from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification import learning
-from tapecheck.analysis.verification.equivalence import Doubt, copies_under_a_switch
+from tapecheck.analysis.verification.equivalence import Doubt, has_a_harmful_copy
 from tapecheck.analysis.verification.forgiving import leaves_in_the_way
-from tapecheck.analysis.verification.safety import Original, Trial
+from tapecheck.analysis.verification.safety import doubt_about
+from tapecheck.analysis.verification.trials import Original, Trial
 from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact
 from tapecheck.checks.evidence import Proposal, scope_of
 from tapecheck.checks.findings import Fix
-from tapecheck.interpreter.chooser import Flip
 from tapecheck.interpreter.functions import own_nodes
 from tapecheck.source.module import Module, Site, per_module
 from tapecheck.source.text import Edit
@@ -41,7 +43,7 @@ def verified(
         if not proposal.may_be_safe:
             yield from _mildest_first(doubted)
             yield Fix(proposal.title, trial.edits, False)
-        elif (doubt := trial.doubt()) is None:
+        elif (doubt := doubt_about(trial)) is None:
             yield Fix(proposal.title, trial.edits, True)
         else:
             title = f"{proposal.title.rpartition('; ')[0] or proposal.title}; {doubt}"
@@ -80,38 +82,34 @@ def _overlap(edits: tuple[Edit, ...]) -> bool:
 
 def _works(trial: Trial, proposal: Proposal) -> bool:
     original, edits = trial.original, trial.edits
-    run, target = original.run, original.target
+    target, first = original.target, original.witness._replace(flip=None)
     for path in trial.paths:
-        old, new = run.reader.programs.module(path), trial.programs.module(path)
+        old, new = original.programs.module(path), trial.programs.module(path)
         if len(new.problems) > len(old.problems) or _makes_a_name_local(old, new):
             return False
-    for flip in dict.fromkeys([run.flip, None]):
-        before, after = original.run_with(flip), trial.run_with(flip)
+    for witness in dict.fromkeys([original.witness, first]):
+        before, after = original.run(witness), trial.run(witness)
         allowed = _causes(before, edits) - Counter([_key(target, edits)])
         for key in _causes(after, ()) - allowed:
             if key[0] not in HARMLESS or key[0] is type(target):
                 return False
-        if _breaks(before, after) or not _still_learns(before, after, target, proposal):
+        if not _terms_still_train(before, after, target, proposal) or _harms(trial, witness, after):
             return False
-        if not _forgiven_weights_train(trial, flip):
-            return False
-    if proposal.may_be_safe:
-        transcripts = original.transcript(original.witness), trial.transcript(original.witness)
-        if copies_under_a_switch(*transcripts):
-            return False
+    if proposal.may_be_safe and has_a_harmful_copy(*trial.transcripts(original.witness)):
+        return False
     # On the paths beside the finding's, it need not help, but it must do no harm.
-    for flip in _flips_nearby(original, edits):
-        before, after = original.run_with(flip), trial.run_with(flip)
-        if _breaks(before, after) or not _forgiven_weights_train(trial, flip):
-            return False
-        if not (_asks_for_the_cut(before, target) or learning.weights_keep_training(before, after)):
+    steps = 0
+    for witness in chain(_flips_nearby(original, first, edits), _other_scripts(trial)):
+        if (steps := steps + original.run(witness).vm.steps) > NEARBY_STEPS:
+            break
+        if _harms(trial, witness, trial.run(witness)):
             return False
     return True
 
 
-def _flips_nearby(original: Original, edits: tuple[Edit, ...]) -> list[Flip]:
+def _flips_nearby(original: Original, first: Witness, edits: tuple[Edit, ...]) -> Iterator[Witness]:
     """Those that change a branch in a function that is edited, or that leads to the finding."""
-    first, sites = original.run_with(None), original.target.moment.sites
+    sites = original.target.moment.sites
     scopes = {scope_of(site) for site in sites if hasattr(site.node, "lineno")}
 
     def is_nearby(branch: Site) -> bool:
@@ -121,9 +119,30 @@ def _flips_nearby(original: Original, edits: tuple[Edit, ...]) -> list[Flip]:
         span = scope.span
         return any(e.path == span.path and span.start <= e.start <= span.end for e in edits)
 
-    branches = first.vm.chooser.alternatives
-    flips = (flip for flip in branches if any(map(is_nearby, branches[flip])))
-    return [f for f in flips if f != original.run.flip][: NEARBY_STEPS // (first.vm.steps + 1)]
+    for flip, branches in original.run(first).vm.chooser.alternatives.items():
+        if flip != original.witness.flip and any(map(is_nearby, branches)):
+            yield first._replace(flip=flip)
+
+
+def _other_scripts(trial: Trial) -> Iterator[Witness]:
+    """Those that may call the edited code."""
+    for module in trial.modules or ():
+        entry = Entry(module.path)
+        if entry != trial.original.witness.entry and not entries.only_defines(module):
+            yield Witness(entry, None)
+
+
+def _harms(trial: Trial, witness: Witness, after: Run) -> bool:
+    before, target = trial.original.run(witness), trial.original.target
+    if _breaks(before, after):
+        return True
+    if not (_asks_for_the_cut(before, target) or learning.weights_keep_training(before, after)):
+        return True
+    # A plain run of the original lacks what PyTorch refused to do. Its transcript has it.
+    if isinstance(target, REFUSALS) or leaves_in_the_way(target):
+        both = trial.transcripts(witness)
+        return not (learning.updates_remain(*both) and learning.lost_weights_train(*both))
+    return False
 
 
 def _breaks(before: Run, after: Run) -> bool:
@@ -132,28 +151,16 @@ def _breaks(before: Run, after: Run) -> bool:
     return bool(after.state.built_in_loops - before.state.built_in_loops)  # fresh weights each time
 
 
-def _forgiven_weights_train(trial: Trial, flip: Flip | None) -> bool:
-    """A plain run of the original lacks what PyTorch refused to do. Its transcript has it."""
-    original = trial.original
-    if not (isinstance(original.target, REFUSALS) or leaves_in_the_way(original.target)):
-        return True
-    witness = Witness(original.run.entry, flip)
-    before, after = original.transcript(witness), trial.transcript(witness)
-    return learning.updates_remain(before, after) and learning.lost_weights_train(before, after)
-
-
 def _asks_for_the_cut(before: Run, target: Fact) -> bool:
     return isinstance(target, facts.DiscardedResult) and not before.state.training.learning.steps
 
 
-def _still_learns(before: Run, after: Run, target: Fact, proposal: Proposal) -> bool:
+def _terms_still_train(before: Run, after: Run, target: Fact, proposal: Proposal) -> bool:
     learnt, learns = before.state.training.learning, after.state.training.learning
-    if _asks_for_the_cut(before, target):
-        return True
     may_grow = not isinstance(target, (facts.GraphFailure, facts.UntrackedWrite))
-    if not learning.terms_still_train(learnt, learns, proposal, may_grow):
-        return False
-    return learning.weights_keep_training(before, after)
+    return _asks_for_the_cut(before, target) or learning.terms_still_train(
+        learnt, learns, proposal, may_grow
+    )
 
 
 def _makes_a_name_local(before: Module, after: Module) -> bool:

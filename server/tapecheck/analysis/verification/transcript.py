@@ -16,7 +16,12 @@ from tapecheck.analysis.outcomes import Witness
 from tapecheck.analysis.programs import Reader
 from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification.forgiving import Event, ForgivingTape
-from tapecheck.analysis.verification.numbering import GRADIENT, Reading, literals, taint_of
+from tapecheck.analysis.verification.numbering import GRADIENT, Reading, escape, literals
+from tapecheck.analysis.verification.unseen_effects import (
+    UnseenEffects,
+    can_hold_numbers,
+    is_array_or_object,
+)
 from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.classes import Class, Instance
@@ -25,8 +30,10 @@ from tapecheck.interpreter.expressions import EXPRESSIONS, observed
 from tapecheck.interpreter.functions import Function
 from tapecheck.interpreter.loops import Pace
 from tapecheck.interpreter.machine import Frame
-from tapecheck.interpreter.values import Bound, Builtin, Unknown, Value
+from tapecheck.interpreter.values import Bound, Builtin, Unknown, Value, is_constant
+from tapecheck.models import table
 from tapecheck.models.runtime import is_plain, known_tensor, parts
+from tapecheck.models.unknowns import READING_LIBRARIES
 from tapecheck.source.module import Module, Site, last_name
 
 ALL_OBSERVED = {kind: observed(handler) for kind, handler in EXPRESSIONS.items()}
@@ -40,6 +47,7 @@ SAME_VALUES = frozenset({"clone", "detach"})
 # What these give shares no memory with the tensor.
 COPYING = frozenset({"item", "tolist", "float", "int", "len", "size", "dim", "numel", "str"})
 SHARING = frozenset({"from_numpy", "as_tensor", "asarray", "from_dlpack", "frombuffer", "Tensor"})
+FOLLOWED_LIBRARIES = ("builtins.", "torch.", "copy.", *READING_LIBRARIES)
 BOUND_TO_THE_TENSOR = frozenset({"retain_grad", "register_hook"})
 
 
@@ -51,6 +59,13 @@ class Holder(NamedTuple):
     function: str = ""  # empty for a global, and for a variable of an enclosing function
 
 
+class _Begun(NamedTuple):
+    """An operation whose operands are evaluated."""
+
+    readings: tuple[Reading, ...]
+    operations: int  # how many the tape had measured by then
+
+
 class Transcript:
     def __init__(self, run: Run, tape: ForgivingTape) -> None:
         self.run = run
@@ -59,11 +74,14 @@ class Transcript:
         self.evaluated_nodes: set[ast.AST] = set()
         self.constructions: set[ast.AST] = set()  # the calls that built an object
         self.functions: set[ast.AST] = set()  # the expressions that gave one of the program's
-        self.has_written_a_lost_array = False
+        self.unknowns: set[ast.AST] = set()  # the expressions that gave something unknown
+        self.copied: dict[ast.AST, bool] = {}  # calls of `clone` or `detach`: always on a tensor?
+        self.hooks: list[Value] = []
+        self.unseen = UnseenEffects(tape)
         self.holders: dict[Value, set[Holder]] = {}
         self.returned: set[Value] = set()
         self._values: dict[tuple[Frame, ast.AST], Value] = {}  # the latest of each expression
-        self._readings: dict[tuple[Frame, ast.AST], tuple[Reading, ...]] = {}
+        self._begun: dict[tuple[Frame, ast.AST], _Begun] = {}
         self._objects: dict[Instance, None] = {}  # whose attributes the program has used
 
     @property
@@ -83,6 +101,10 @@ class Transcript:
         self._values[frame, node] = value
         if _is_a_function(value):
             self.functions.add(node)
+        elif type(value) is Unknown:
+            self.unknowns.add(node)
+        elif isinstance(value, Container) and value.absent != 0:
+            self.unseen.lose_sight_of(value)
         self._note_holder(expression, value)
         if isinstance(node, OPERATIONS):
             self._finish(node, value)
@@ -93,8 +115,10 @@ class Transcript:
             if node is _operands(user)[-1]:
                 self._operate(user)
         elif isinstance(user, ast.Attribute) and isinstance(user.ctx, ast.Store):
-            if not isinstance(value, Instance):
-                self._change(value, f"set {user.attr}")
+            if user.attr == "requires_grad":
+                self._use((user.attr,), [value])
+            else:
+                self.unseen.write(value, self.tape.stored)
         elif user and (not isinstance(user, PASSING) or self._is_shown(expression.at(user))):
             readings = self._use((type(user).__name__,), [value])
             if isinstance(user, (ast.Return, ast.Yield)):
@@ -162,83 +186,71 @@ class Transcript:
         first = values[0]
         if isinstance(node, ast.Subscript) and isinstance(first, (Tensor, Container, tuple)):
             values = values[1:]  # a view reads nothing, and a container only hands its item on
-        if name in SAME_VALUES and known_tensor(first) is not None:
-            return
+            if not isinstance(first, Tensor) and not is_constant(values[0]):
+                self.unseen.lose_sight_of(first)
+                escape(self.tape.stored if isinstance(node.ctx, ast.Store) else ())
+        if name in SAME_VALUES:
+            is_tensor = known_tensor(first) is not None
+            self.copied[node] = self.copied.get(node, True) and is_tensor
+            if is_tensor:
+                return
         is_unseen = isinstance(node, ast.Call) and not self._calls_the_program(node)
         if isinstance(node, ast.Call) and name in SHARING:
-            self._number_arrays(node)
-        if isinstance(node, ast.Call) and isinstance(self._value_of(node.func), Class):
-            self.constructions.add(node)
-        self._readings[frame, node] = self._use((name,), values, instances=is_unseen)
-        if name in BOUND_TO_THE_TENSOR:
-            for subject in self.numbers.subjects(first):
-                self.numbers.mark(subject)
+            for argument in node.args:
+                self.unseen.share_with_a_tensor(array := self._value_of(argument))
+                self._note_holder(Site(frame.module, argument), array)
+        readings = self._use((name,), values, instances=is_unseen)
+        self._begun[frame, node] = _Begun(readings, self.tape.operations)
         if isinstance(node, ast.Call):
-            if is_unseen:
-                self._hand_over(node, first, self._readings[frame, node])
+            self._note_call(node, values, readings)
         elif type(first) is Unknown and not _is_seen_as_tensor(first):
             if isinstance(node, ast.AugAssign) or type(getattr(node, "ctx", None)) is ast.Store:
-                self._change(first, name)
+                self.unseen.write(first, self.tape.stored)
 
-    def _number_arrays(self, call: ast.Call) -> None:
-        """A tensor is about to share the memory of these, so their later uses matter."""
-        for argument in call.args:
-            whole = array = self._value_of(argument)
-            while type(whole) is Unknown and whole.formula[:1] == ("part",):
-                whole = whole.formula[1]
-            if type(array) is Unknown and _can_hold_numbers(whole) and not known_tensor(array):
-                self.numbers.read(whole)
-                self._note_holder(Site(self.run.vm.frame.module, argument), array)
-
-    def _hand_over(self, call: ast.Call, owner: Value, given: tuple[Reading, ...]) -> None:
-        """Unseen code may keep what it is given. Called for its effect, it may write an array."""
-        is_statement = isinstance(self.run.vm.frame.module.parent(call), ast.Expr)
-        is_object = type(owner) is Unknown and not owner.name and not known_tensor(owner)
-        if is_object:
-            self._absorb(owner, taint_of(given))
+    def _note_call(self, call: ast.Call, values: list[Value], given: tuple[Reading, ...]) -> None:
+        callee, name, owner = self._value_of(call.func), _name(call), values[0]
+        if isinstance(callee, Class):
+            self.constructions.add(call)
+        if name.endswith("hook"):
+            self.hooks += values[-1:]
+        if name in BOUND_TO_THE_TENSOR:
+            for subject in self.numbers.subjects(owner):
+                self.numbers.mark(subject)
+        if type(callee) is not Unknown:
+            return
+        self.unseen.give([owner, *(v for v in values if isinstance(v, Container))], given)
         written = [self._value_of(k.value) for k in call.keywords if k.arg == "out"]
-        if is_statement and is_object and is_plain(owner):
-            written.append(owner)
-        elif is_statement and is_object and given:
-            self.numbers.share(owner, given)
-        elif is_statement and getattr(self._value_of(call.func), "name", "").startswith("numpy."):
-            written += map(self._value_of, call.args[:1])
-        self.tape.stored = list(given)
-        for array in written:
-            if type(array) is Unknown and not known_tensor(array):
-                self._change(array, "write")
+        if isinstance(self.run.vm.frame.module.parent(call), ast.Expr):  # called for its effect
+            written += [owner] if is_plain(owner) else []
+            written += values[1:2] if callee.name.startswith("numpy.") else []
+        for array in filter(is_array_or_object, written):
+            self.unseen.write(array, given)
 
-    def _change(self, owner: Value, label: str) -> None:
-        """A write that the tape does not see, such as one to an array."""
-        if _can_hold_numbers(owner):
-            subject = known_tensor(owner) or owner
-            if label == "set requires_grad":
-                self._use((label,), [subject])
-            else:
-                written = self.numbers.result(self.tape.stored, False)
-                self._note_written(subject)
-                self.numbers.write(subject, written)
-                self._absorb(owner, written.taint)
-
-    def _note_written(self, array: Value) -> None:
-        """The array from a refused conversion is a view, whose writes autograd does not notice."""
-        self.numbers.subjects(array)
-        reading = self.numbers.read(array)
-        self.has_written_a_lost_array |= bool(reading.lost_leaves) and len(reading.memories) > 1
-
-    def _absorb(self, owner: Value, taint: int) -> None:
-        """An unseen object may keep what it is given, and so may whatever it is a part of."""
-        while taint & ~GRADIENT and type(owner) is Unknown and not owner.name:
-            self.numbers.taint(owner, taint & ~GRADIENT)
-            owner = owner.formula[1] if owner.formula[:1] in (("attribute",), ("part",)) else None
+    def _may_keep(self, call: ast.Call) -> bool:
+        """Whether a call that ran no measured operation may keep a tensor out of our sight."""
+        callee = self._value_of(call.func)
+        owner = self._value_of(call.func.value) if isinstance(call.func, ast.Attribute) else None
+        function = getattr(callee, "function", callee)
+        if isinstance(function, Function):
+            return function.namespace.hidden
+        if known_tensor(owner) is not None:
+            return _name(call) not in table.tensor_attribute_names()
+        if isinstance(callee, Builtin):
+            is_followed = isinstance(owner, (Container, Instance)) or callee.functions
+            return not (is_followed or callee.name.startswith(FOLLOWED_LIBRARIES))
+        return type(callee) is Unknown and not callee.name.startswith(READING_LIBRARIES)
 
     def _calls_the_program(self, node: ast.AST) -> bool:
         callee = self._value_of(node.func) if isinstance(node, ast.Call) else None
         return isinstance(getattr(callee, "function", callee), (Function, Instance, Class))
 
     def _finish(self, node: ast.AST, result: Value) -> None:
-        readings = self._readings.pop((self.run.vm.frame, node), ())
+        readings, operations = self._begun.pop((self.run.vm.frame, node), _Begun((), 0))
         taint, name = self.tape.take_lost(readings), _name(node)
+        taint |= self.unseen.taint_in(map(self._value_of, _operands(node)))
+        if isinstance(node, ast.Call) and operations == self.tape.operations:
+            if self._may_keep(node):
+                escape(readings)
         if not self._calls_the_program(node):
             taint |= GRADIENT if name == "grad" else 0
             may_alias = name not in COPYING and isinstance(node, (ast.Call, ast.Subscript))
@@ -254,7 +266,7 @@ class Transcript:
         given = {reading.subject for reading in readings}
         for part in parts(result) if readings or taint else ():
             subject = known_tensor(part) or part
-            if not _can_hold_numbers(subject):
+            if not can_hold_numbers(subject):
                 continue
             if not (self.numbers.subjects(part) and self.numbers.has(subject)):
                 # A tensor that torch makes from tensors, unseen by the tape, is like `zeros_like`.
@@ -268,10 +280,6 @@ class Transcript:
 def _is_a_function(value: Value) -> bool:
     value = value.function if isinstance(value, Bound) else value
     return isinstance(value, Function) or (isinstance(value, Builtin) and bool(value.functions))
-
-
-def _can_hold_numbers(value: Value) -> bool:
-    return isinstance(value, Tensor) or (type(value) is Unknown and not value.name)
 
 
 def _is_seen_as_tensor(unknown: Unknown) -> bool:

@@ -162,6 +162,8 @@ def _need_only_the_object(statements: list[Site], method: Site) -> bool:
 
 
 def moved(statements: list[Site], use: Site) -> Iterator[Proposal]:
+    if _are_inputs_rebound(statements, use):
+        return
     lines = [line for statement in statements for line in layout.lines_of(statement)]
     edits = layout.insert_before(use, lines)
     names = set().union(*map(editing.names_bound, statements))
@@ -178,6 +180,19 @@ def moved(statements: list[Site], use: Site) -> Iterator[Proposal]:
         edits += [edit for statement in statements for edit in layout.remove(statement)]
     title = f"Compute {_names(statements)} in every iteration; {OWN_GRADIENTS}"
     yield Proposal(title, edits, False)
+
+
+def _are_inputs_rebound(statements: list[Site], use: Site) -> bool:
+    """Whether a variable that they read means something else at their new place."""
+    scope, read = scope_of(statements[0]), set().union(*map(editing.names_read, statements))
+    end = (use.parent if use.parent != scope_of(use) else use).span.end
+    return any(
+        isinstance(node, ast.Name)
+        and not isinstance(node.ctx, ast.Load)
+        and node.id in read
+        and statements[-1].span.end <= scope.at(node).span.start < end
+        for node in ast.walk(scope.node)
+    )
 
 
 def delay_step(step: Moment, pending: Pass) -> Iterator[Proposal]:

@@ -481,3 +481,33 @@ def test_an_array_that_reaches_the_loss_through_a_heap():
         (y * torch.as_tensor(heapq.heappop(heap)[1])).sum().backward()
         optimizer.step()
     """)
+
+
+@pytest.mark.parametrize("written", ["scores", "scores.to(torch.device(sys.platform and 'cpu'))"])
+def test_a_helper_that_returns_what_it_wrote(written):
+    check_harm(f"""
+        import sys
+        #- use leaves
+        def shifted(scores):
+            target = {written}
+            scale = (a * target).sum()
+      -     return scale + target.add_(1)  # error: saved-tensor-modified
+      +     return scale + target.add(1)
+        def centre():
+            shifted(constant)
+        shifted(torch.rand(4, 4)).sum().backward()
+        eval("centre")()
+    """)
+
+
+def test_a_helper_whose_result_no_name_holds():
+    check_harm("""
+        #- use leaves
+        def shifted(scores):
+      -     return scores.add_(1)  # error: saved-tensor-modified
+      +     return scores.add(1)
+        def centre():
+            shifted(constant)
+        shifted(a.exp()).sum().backward()
+        eval("centre")()
+    """)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -79,7 +80,8 @@ def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
     if any(getattr(hook, "node", None) not in called for hook in hooks):
         return Doubt.UNSEEN_CODE
     for memory, sides in copies.items():
-        if any(side.has_escaped and _misses_a_write(side, memory) for side in sides):
+        deprived = (side for side in sides if _misses_a_write(side, memory))
+        if any(each.has_escaped for side in deprived for each in (side, *side.sources)):
             return Doubt.UNSEEN_CODE
     return None
 
@@ -152,17 +154,21 @@ def exposure(before: Transcript, after: Transcript) -> Exposure:
             found.add(after.holders.get(now.subject, set()), keeps_values=True)
             found.reaches_callers |= now.subject in after.returned
             found.is_lasting = True
-    split = list(_copies(before, after).values())
-    holders_of = {memory: set[Holder]() for sides in split for memory in sides}
+    split = _copies(before, after)
+    holders_of: defaultdict[Memory, set[Holder]] = defaultdict(set)
     for subject, holders in after.holders.items():
         for memory in after.numbers.read(subject).memories:
-            holders_of.get(memory, set()).update(holders)
-    for sides in split:
-        *left, latest = (holders_of[m] for m in sorted(sides, key=lambda memory: memory.born))
-        for holders in left if latest or len(left) > 1 else ():
-            found.add(holders & latest, keeps_values=True)
-            found.add(holders - latest, keeps_values=False)
-            found.is_lasting |= bool(holders) and len(left) > 1
+            holders_of[memory] |= holders
+    for memory, sides in split.items():
+        *older, newest = sorted(sides, key=lambda side: side.born)
+        latest = holders_of[newest]
+        for side in older:
+            # A copy that no name holds, and that is not written, leaves the others as they were.
+            if latest or len(older) > 1 or _misses_a_write(side, memory):
+                holders = holders_of[side].union(*(holders_of[m] for m in side.sources))
+                found.add(holders & latest, keeps_values=True)
+                found.add(holders - latest, keeps_values=False)
+                found.is_lasting |= bool(holders) and len(older) > 1
     for subject in before.holders.keys() | before.returned:
         if before.numbers.read(subject).lost_leaves:
             found.add(before.holders.get(subject, set()), keeps_values=True)

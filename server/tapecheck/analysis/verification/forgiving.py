@@ -29,9 +29,8 @@ from tapecheck.source.module import Site
 
 # Applying one of these twice is the same as applying it once.
 PROJECTIONS = frozenset({"clamp", "clip", "clamp_min", "clamp_max", "masked_fill", "renorm"})
-MODELLED = frozenset(
-    {"index", "to", "normalize", "input"}
-)  # of the operations that the table lacks
+# Of the operations that the table lacks, those that we model by hand.
+MODELLED = frozenset({"index", "to", "normalize", "input"})
 
 
 class Event(NamedTuple):

@@ -33,6 +33,8 @@ class Memory:
     born: int  # the time at which it was first met
     first_event: int
     writes: list[MemoryWrite] = field(default_factory=list)
+    # Others that it may be, as the result of `to` may be its operand.
+    sources: set[Memory] = field(default_factory=set)
     has_escaped: bool = False  # to code that we do not follow, which may read it at any time
     is_written_as_a_leaf: bool = False
     is_updated_weight: bool = False  # the first of those writes came after a backward
@@ -143,6 +145,8 @@ class Numbers:
         self, subject: Value, like: Reading, memories: Iterable[Memory], piece: Piece | None = None
     ) -> None:
         seen = {memory: len(memory.writes) for memory in memories}
+        own, *sources = seen
+        own.sources.update(sources)
         known = self._numbers.get(subject)
         leaf_flow = known.leaf_flow if known else like.content
         self._numbers[subject] = _Number(

@@ -316,3 +316,14 @@ def test_a_step_is_not_moved_past_zeroed_gradients():
     """)
     assert fixes
     assert not [fix for fix in fixes if "critic_optimizer.step" in fix.title]
+
+
+def test_a_cached_property_that_is_deleted_stays_one():
+    assert not offered(f"""
+        import functools{SCALED}
+            @functools.cached_property
+            def scale(self):
+                return self.log_scale.exp()  # error: backward-twice
+            def forward(self, x):
+                return self.layer(x) * self.scale{TRAINING}
+        del net.scale""")

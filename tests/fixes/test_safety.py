@@ -511,3 +511,62 @@ def test_a_helper_whose_result_no_name_holds():
         shifted(a.exp()).sum().backward()
         eval("centre")()
     """)
+
+
+def test_a_helper_that_may_leave_early():
+    check_harm("""
+        #- use leaves
+        def halved(h):
+      -     h /= 2  # error: saved-tensor-modified
+      +     h = h / 2
+            if h.max() > 0:
+                return None
+            return h
+        def train():
+            h = a.exp()
+            if (result := halved(h)) is not None:
+                h = result
+            h.sum().backward()
+        train()
+    """)
+
+
+def test_an_alias_that_only_some_data_rebinds():
+    check_harm("""
+        #- use leaves
+        def train():
+            best = h = a.exp()
+            for _ in range(2):
+      -         h *= 0.5  # error: saved-tensor-modified
+      +         h = h * 0.5
+                if h.min() < 0:
+                    best = constant
+            (h + best).sum().backward()
+        train()
+    """)
+
+
+@pytest.mark.parametrize("reading", ["y._base", "constant * (id(y) == key)"])
+def test_code_that_tells_a_tensor_from_its_copy(reading):
+    check_harm(f"""
+        #- use leaves
+        def train():
+            y = a.exp()[:2]
+            key = id(y)
+      -     y += 1  # error: saved-tensor-modified
+      +     y = y + 1
+            print({reading})
+            y.sum().backward()
+        train()
+    """)
+
+
+def test_a_sequence_whose_layers_unseen_code_calls():
+    check_harm("""
+        import itertools
+      - net = nn.Sequential(nn.Tanh(), nn.ReLU(inplace=True))  # error: saved-tensor-modified
+      + net = nn.Sequential(nn.Tanh(), nn.ReLU(inplace=False))
+        x = torch.randn(3, 4, requires_grad=True)
+        net(x).sum().backward()
+        print(list(itertools.accumulate(net, lambda h, layer: layer(h), initial=x)))
+    """)

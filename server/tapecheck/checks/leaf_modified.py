@@ -21,7 +21,11 @@ def diagnose(fact: LeafWrite, evidence: Evidence) -> Diagnosis:
     )
 
     is_term = _is_term(fact)
-    advice = "use the out-of-place form" if is_term else "make the write under `torch.no_grad()`"
+    advice = (
+        "use the out-of-place form"
+        if is_term
+        else "compute the new value first, then write it under `torch.no_grad()`"
+    )
     if sum(node.leaf is not None for node in ancestry([fact.node])) > 1:
         advice = "if what is written is to train, use it out of place; if not, use `no_grad`"
     related = [Mark(fact.created.site, "the leaf needs gradients from here")]

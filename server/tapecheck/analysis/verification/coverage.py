@@ -41,6 +41,7 @@ class Seen:
 
     evaluated: set[ast.AST] = field(default_factory=set)
     constructions: set[ast.AST] = field(default_factory=set)  # calls that built an object
+    handed_over: set[ast.AST] = field(default_factory=set)  # if it went to unseen code
     functions: set[ast.AST] = field(default_factory=set)  # expressions that gave a function
     unknowns: set[ast.AST] = field(default_factory=set)  # and those that gave an unknown
     called: set[ast.AST] = field(default_factory=set)  # definitions
@@ -48,6 +49,7 @@ class Seen:
     def add(self, transcript: Transcript) -> None:
         self.evaluated |= transcript.evaluated_nodes
         self.constructions |= transcript.constructions
+        self.handed_over |= transcript.handed_over
         self.functions |= transcript.functions
         self.unknowns |= transcript.unknowns
         self.called |= {site.node for site in transcript.run.vm.called}
@@ -115,6 +117,35 @@ def has_unseen_readers(
             may_alias = not _only_reports(read) and (is_lasting or not _follows(read, edited))
             if may_alias or not keeps_values:
                 return True
+    return False
+
+
+def has_live_aliases(comparisons: list[Comparison], acting: list[Site]) -> bool:
+    """Whether a name that misses a write can be read after it, on any path that the syntax has."""
+    for holder in {holder for each in comparisons for holder in each.exposure.deprived}:
+        for statement in acting:
+            if holder.name in _assigned(statement):
+                continue
+            scope = statement.module.path, _function_of(statement)
+            if holder.path is None or (holder[1:] != scope and not holder.function):
+                return True
+            if holder[1:] == scope and _is_live_after(statement, holder):
+                return True
+    return False
+
+
+def _is_live_after(statement: Site, variable: Holder) -> bool:
+    reads = list(_reads(variable, [statement.module]))
+    if any(scope_of(r) != scope_of(statement) or r.span.start > statement.span.end for r in reads):
+        return True
+    stores = list(_sites([statement.module], variable.name, ast.Store))
+    for loop in (s for s in statement.ancestors() if isinstance(s.node, (ast.For, ast.While))):
+        # Only an assignment at the top level of its body is sure to come before the next round's.
+        fresh = [s.statement.span.end for s in stores if s.statement.parent == loop]
+        if any(
+            loop.holds(read) and not any(end < read.span.start for end in fresh) for read in reads
+        ):
+            return True
     return False
 
 
@@ -204,6 +235,8 @@ def has_unseen_uses(edited: list[Site], seen: Seen, modules: list[Module]) -> bo
     """Of a layer that an edited statement builds, such as one that works in place."""
     for statement in edited:
         layers = [statement.at(n) for n in ast.walk(statement.node) if n in seen.constructions]
+        if any(map(_works_in_place, layers)) and any(s.node in seen.handed_over for s in layers):
+            return True
         if any(not _is_inside_a_sequence(layer) for layer in layers if _works_in_place(layer)):
             uses = (use for name in _assigned(statement) for use in _sites(modules, name, ast.Load))
             if not _assigned(statement) or any(use.node not in seen.evaluated for use in uses):

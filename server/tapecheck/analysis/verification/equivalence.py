@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import combinations
 
-from tapecheck.analysis.verification.numbering import Memory, Reading
+from tapecheck.analysis.verification.numbering import Memory, MemoryWrite, Piece, Reading, are_apart
 from tapecheck.analysis.verification.transcript import Holder, Transcript
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.autograd.training import terms_of
 from tapecheck.checks.evidence import shared_rounds
 from tapecheck.source.module import Site
 
-READ_THE_LAYOUT = frozenset({"as_strided", "stride", "storage_offset", "data_ptr", "set"})
+# These can tell a tensor from its copy.
+READ_THE_LAYOUT = frozenset({"as_strided", "stride", "storage_offset", "data_ptr", "_base", "id"})
 
 
 class Doubt(StrEnum):
     """Why a fix is not safe, in the words that end its title. The milder come first."""
 
     UNSEEN_CODE = "code that was not followed may see a difference"
+    CALLER = "the caller's tensor is no longer written"
     DTYPE = "the result may get a wider dtype"
     UNTRAINED = "some weights of an optimizer get no gradient"
     VALUES = "other values may change, such as those of an alias"
@@ -39,6 +40,7 @@ class Exposure:
     holders: dict[Holder, bool] = field(default_factory=dict)
     # Code after the edit could tell too: a graph is lost, or the edit meets its own result again.
     is_lasting: bool = False
+    deprived: set[Holder] = field(default_factory=set)  # they held a tensor that misses a write
     diverted: set[Site] = field(default_factory=set)  # the statements that no longer write
     relies_on_dtypes: bool = False  # being equal, as they are in this run
     reaches_callers: bool = False  # whatever the holders are
@@ -79,16 +81,29 @@ def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
     hooks = (getattr(hook, "function", hook) for hook in after.hooks)
     if any(getattr(hook, "node", None) not in called for hook in hooks):
         return Doubt.UNSEEN_CODE
+    holders = _holders_by_memory(after)
     for memory, sides in copies.items():
-        deprived = (side for side in sides if _misses_a_write(side, memory))
-        if any(each.has_escaped for side in deprived for each in (side, *side.sources)):
-            return Doubt.UNSEEN_CODE
+        for side in sides:
+            missed = {write.event for write in _missed_writes(side, memory)}
+            # Whether a caller counts on such a write may hang on any of its paths.
+            if missed & memory.writes_for_a_caller and side in holders:
+                return Doubt.CALLER
+            if missed and any(each.has_escaped for each in (side, *side.sources)):
+                return Doubt.UNSEEN_CODE
     return None
 
 
-def _misses_a_write(copy: Memory, original: Memory) -> bool:
-    later = {write.event for write in original.writes if write.event > copy.first_event}
-    return bool(later - {write.event for write in copy.writes})
+def _missed_writes(copy: Memory, original: Memory) -> list[MemoryWrite]:
+    own = {write.event for write in copy.writes}
+    return [w for w in original.writes if w.event > copy.first_event and w.event not in own]
+
+
+def _holders_by_memory(run: Transcript) -> dict[Memory, list[tuple[Piece | None, set[Holder]]]]:
+    found: dict[Memory, list[tuple[Piece | None, set[Holder]]]] = {}
+    for subject, holders in run.holders.items():
+        for memory in run.numbers.read(subject).memories:
+            found.setdefault(memory, []).append((run.numbers.piece_of(subject), holders))
+    return found
 
 
 def _contents(readings: tuple[Reading, ...]) -> list[int]:
@@ -139,7 +154,7 @@ def has_a_harmful_copy(before: Transcript, after: Transcript) -> bool:
         return False
     for memory, sides in _copies(before, after).items():
         oldest, *copies = sorted(sides, key=lambda side: side.born)
-        if memory.is_updated_weight and _misses_a_write(oldest, memory):
+        if memory.is_updated_weight and _missed_writes(oldest, memory):
             return True
         if any(copy.is_copied_under_a_switch for copy in copies):
             return True
@@ -155,20 +170,21 @@ def exposure(before: Transcript, after: Transcript) -> Exposure:
             found.reaches_callers |= now.subject in after.returned
             found.is_lasting = True
     split = _copies(before, after)
-    holders_of: defaultdict[Memory, set[Holder]] = defaultdict(set)
-    for subject, holders in after.holders.items():
-        for memory in after.numbers.read(subject).memories:
-            holders_of[memory] |= holders
+    held = _holders_by_memory(after) if split else {}
     for memory, sides in split.items():
         *older, newest = sorted(sides, key=lambda side: side.born)
-        latest = holders_of[newest]
+        latest = {holder for _, holders in held.get(newest, ()) for holder in holders}
         for side in older:
+            missed = _missed_writes(side, memory)
             # A copy that no name holds, and that is not written, leaves the others as they were.
-            if latest or len(older) > 1 or _misses_a_write(side, memory):
-                holders = holders_of[side].union(*(holders_of[m] for m in side.sources))
+            if not (missed or latest or len(older) > 1):
+                continue
+            for piece, holders in (pair for m in (side, *side.sources) for pair in held.get(m, ())):
                 found.add(holders & latest, keeps_values=True)
                 found.add(holders - latest, keeps_values=False)
-                found.is_lasting |= bool(holders) and len(older) > 1
+                found.is_lasting |= len(older) > 1
+                if not all(are_apart(piece, write.piece) for write in missed):
+                    found.deprived |= holders
     for subject in before.holders.keys() | before.returned:
         if before.numbers.read(subject).lost_leaves:
             found.add(before.holders.get(subject, set()), keeps_values=True)

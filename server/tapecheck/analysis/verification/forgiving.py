@@ -6,7 +6,7 @@ It writes down each operation with the values that it read.
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tapecheck.analysis.verification.numbering import (
@@ -55,6 +55,7 @@ class ForgivingTape(Tape):
         self.stored: list[Reading] = []  # what the present statement assigns
         self.updated: set[Tensor] = set()  # the leaves that were written from a gradient
         self.operations = 0
+        self.call_began: Callable[[], int] = int  # of the program's innermost function
         self._is_in_operation = False
 
     def report(self, fact: Fact) -> None:
@@ -120,8 +121,10 @@ class ForgivingTape(Tape):
 
     def _write(self, target: Tensor, name: str, written: Reading, node: Node | None) -> None:
         owner = target.base or target
+        memory, began = self.numbers.read(target).memories[0], self.call_began()
+        if any(each.born < began for each in (memory, *memory.sources)):
+            memory.writes_for_a_caller.add(len(self.events))
         if owner.is_leaf and owner.requires_grad:
-            memory = self.numbers.read(target).memories[0]
             memory.is_updated_weight |= not memory.is_written_as_a_leaf and self.has_reached(owner)
             memory.is_written_as_a_leaf = True
             if node is not None and self.now().site == self.refused_at:

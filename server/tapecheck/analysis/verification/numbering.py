@@ -36,6 +36,8 @@ class Memory:
     # Others that it may be, as the result of `to` may be its operand.
     sources: set[Memory] = field(default_factory=set)
     has_escaped: bool = False  # to code that we do not follow, which may read it at any time
+    # The events that wrote it in a call which began after it was made.
+    writes_for_a_caller: set[int] = field(default_factory=set)
     is_written_as_a_leaf: bool = False
     is_updated_weight: bool = False  # the first of those writes came after a backward
     # It is a copy, made under a grad mode that the program computes, of something from before that.
@@ -129,7 +131,7 @@ class Numbers:
         number = self._number(subject)
         for memory, seen in number.seen_writes.items():
             for write in memory.writes[seen:]:
-                if not _are_apart(write.piece, number.piece):
+                if not are_apart(write.piece, number.piece):
                     number.content = hash((number.content, write.content))
                     number.taint |= write.taint
                     if write.flow is not None:
@@ -206,5 +208,5 @@ def taint_of(readings: Iterable[Reading]) -> int:
     return taint
 
 
-def _are_apart(one: Piece | None, other: Piece | None) -> bool:
+def are_apart(one: Piece | None, other: Piece | None) -> bool:
     return one is not None and other is not None and one[0] == other[0] and one != other

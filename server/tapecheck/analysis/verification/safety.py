@@ -58,7 +58,8 @@ class _Inquiry:
         compared = list(self.comparisons.values())
         holders = {holder for each in compared for holder in each.exposure.holders}
         is_open = (
-            coverage.has_unseen_readers(compared, acting, in_reach)
+            coverage.has_live_aliases(compared, acting)
+            or coverage.has_unseen_readers(compared, acting, in_reach)
             or coverage.has_unseen_uses(trial.edited, self.seen, modules)
             or coverage.has_unseen_overrides(holders, self.seen, in_reach)
         )

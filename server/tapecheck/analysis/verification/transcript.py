@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +30,7 @@ from tapecheck.interpreter.containers import Container
 from tapecheck.interpreter.expressions import EXPRESSIONS, observed
 from tapecheck.interpreter.functions import Function
 from tapecheck.interpreter.loops import Pace
-from tapecheck.interpreter.machine import Frame
+from tapecheck.interpreter.machine import Frame, Machine
 from tapecheck.interpreter.values import Bound, Builtin, Unknown, Value, is_constant
 from tapecheck.models import table
 from tapecheck.models.runtime import is_plain, known_tensor, parts
@@ -73,6 +74,7 @@ class Transcript:
         self.numbers = tape.numbers
         self.evaluated_nodes: set[ast.AST] = set()
         self.constructions: set[ast.AST] = set()  # the calls that built an object
+        self.handed_over: set[ast.AST] = set()  # those of them whose object went to unseen code
         self.functions: set[ast.AST] = set()  # the expressions that gave one of the program's
         self.unknowns: set[ast.AST] = set()  # the expressions that gave something unknown
         self.copied: dict[ast.AST, bool] = {}  # calls of `clone` or `detach`: always on a tensor?
@@ -111,6 +113,8 @@ class Transcript:
         elif isinstance(node, ast.Attribute) and node.attr == "grad":
             self._spread(value, GRADIENT, (), may_alias=False)
         user = _user_of(expression.module, node)
+        if isinstance(user, ast.Attribute) and user.attr == "_base":
+            self._use((user.attr,), [value])
         if isinstance(user, OPERATIONS):
             if node is _operands(user)[-1]:
                 self._operate(user)
@@ -251,6 +255,8 @@ class Transcript:
         if isinstance(node, ast.Call) and operations == self.tape.operations:
             if self._may_keep(node):
                 escape(readings)
+                given = map(self._value_of, _operands(node)[1:])
+                self.handed_over |= {v.created.node for v in given if isinstance(v, Instance)}
         if not self._calls_the_program(node):
             taint |= GRADIENT if name == "grad" else 0
             may_alias = name not in COPYING and isinstance(node, (ast.Call, ast.Subscript))
@@ -312,6 +318,13 @@ def _name(node: ast.AST) -> str:
     return type(getattr(node, "op", node)).__name__
 
 
+def _call_began(vm: Machine) -> int:
+    frame = vm.frame
+    while frame.caller is not None and (frame.hidden or frame.call is None):
+        frame = frame.caller
+    return frame.started
+
+
 def transcribe(
     witness: Witness,
     reader: Reader,
@@ -325,6 +338,7 @@ def transcribe(
     tape, vm = run.state.tape, run.vm
     assert isinstance(tape, ForgivingTape)
     tape.refused_at, run.state.around_operations = refused_at, tape.perform
+    tape.call_began = partial(_call_began, vm)
     transcript = vm.observer = Transcript(run, tape)
     vm.expressions = ALL_OBSERVED
     vm.pace = Pace(in_step_with.run.vm.pace if in_step_with else None)

@@ -74,10 +74,19 @@ def _early_returns(function: Site, inner: Site) -> Iterator[tuple[str, list[Edit
 def _caching_decorators(function: Site) -> Iterator[tuple[str, list[Edit]]]:
     for decorator in map(function.at, getattr(function.node, "decorator_list", ())):
         name = last_name(getattr(decorator.node, "func", decorator.node))
-        if name == "cached_property":
+        if name == "cached_property" and not _is_set_or_deleted(function):
             yield "Use `@property`", [editing.replace(decorator, "property")]
         elif name in ("cache", "lru_cache"):
             yield f"Remove {quote('@' + decorator.text)}", layout.remove_decorator(decorator)
+
+
+def _is_set_or_deleted(cached_property: Site) -> bool:
+    """A plain property allows neither."""
+    name, module = getattr(cached_property.node, "name", ""), cached_property.module
+    return any(
+        isinstance(node, ast.Attribute) and node.attr == name and type(node.ctx) is not ast.Load
+        for node in cached_property.at(module.tree).nodes_mentioning(name)
+    )
 
 
 def as_a_weight(derived: Node, value: Site) -> Proposal | None:

@@ -156,7 +156,7 @@ def _keep_or_rebuild(fact: FreedGraph, evidence: Evidence) -> Iterator[Proposal 
     title = "Retain the graph on the first call; the gradients of both calls add up"
     if not earlier.accumulates:
         title = "Retain the graph on the first call; gradients are unchanged"
-    is_safe = not evidence.state.training.mixes_optimizers(earlier, fact.during)
-    yield Proposal(title, editing.set_keyword(call, "retain_graph", "True"), is_safe)
+    may_be_safe = not evidence.state.training.mixes_optimizers(earlier, fact.during)
+    yield Proposal(title, editing.set_keyword(call, "retain_graph", "True"), may_be_safe)
     stale = ordering.stale_part(fact.during, _freed(fact), earlier.moment)
     yield from ordering.recompute(fact.during, stale)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import combinations
+from typing import NamedTuple
 
 from tapecheck.analysis.verification.numbering import Memory, MemoryWrite, Piece, Reading, are_apart
 from tapecheck.analysis.verification.transcript import Holder, Transcript
@@ -50,6 +52,13 @@ class Exposure:
             self.holders[holder] = self.holders.get(holder, True) and keeps_values
 
 
+class Comparison(NamedTuple):
+    """A run of the edited program that agrees with the original's."""
+
+    exposure: Exposure
+    evaluated: set[ast.AST]
+
+
 def difference(before: Transcript, after: Transcript) -> Doubt | None:
     if len(before.events) != len(after.events):
         return Doubt.VALUES
@@ -77,9 +86,8 @@ def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
         return Doubt.GRADIENTS
     if any(event.operation[0] in READ_THE_LAYOUT for event in after.events):
         return Doubt.VALUES
-    called = {site.node for site in after.run.vm.called}
     hooks = (getattr(hook, "function", hook) for hook in after.hooks)
-    if any(getattr(hook, "node", None) not in called for hook in hooks):
+    if any(getattr(hook, "node", None) not in after.visits.called for hook in hooks):
         return Doubt.UNSEEN_CODE
     holders = _holders_by_memory(after)
     for memory, sides in copies.items():

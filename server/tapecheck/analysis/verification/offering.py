@@ -64,7 +64,7 @@ def _working(
     actions: set[str] = set()
     for proposal in filter(None, proposals):
         edits = tuple(dict.fromkeys(proposal.edits))
-        action = proposal.title.partition(" and drop")[0].partition(";")[0]
+        action = proposal.title.rpartition("; ")[0].partition(" and drop")[0] or proposal.title
         if not edits or edits in tried or action in actions or _overlap(edits):
             continue
         tried.add(edits)

@@ -9,10 +9,10 @@ from tapecheck.analysis import entries
 from tapecheck.analysis.entries import Entry
 from tapecheck.analysis.exploration import MOST_RUNS
 from tapecheck.analysis.outcomes import Witness
-from tapecheck.analysis.verification import coverage, learning
-from tapecheck.analysis.verification.coverage import Comparison
-from tapecheck.analysis.verification.equivalence import Doubt, difference, exposure
+from tapecheck.analysis.verification import callers, learning, mentions, readers
+from tapecheck.analysis.verification.equivalence import Comparison, Doubt, difference, exposure
 from tapecheck.analysis.verification.trials import Trial
+from tapecheck.analysis.verification.visits import Visits
 from tapecheck.autograd.facts import GraphInTheWay, InferenceUse
 from tapecheck.source.module import Module
 
@@ -31,7 +31,7 @@ class _Inquiry:
         self.trial = trial
         self.witness = trial.original.witness
         self.comparisons: dict[Witness, Comparison] = {}
-        self.seen = coverage.Seen()
+        self.seen = Visits()
         self.steps = 0
 
     def doubt(self) -> Doubt | None:
@@ -47,21 +47,21 @@ class _Inquiry:
         called = (site.module for site in run.vm.called if site.module.path.is_absolute())
         in_reach = list(dict.fromkeys([*modules, *called]))
         if any(each.exposure.relies_on_dtypes for each in compared):
-            if any(map(coverage.chooses_precision, in_reach)):
+            if any(map(mentions.chooses_precision, in_reach)):
                 return Doubt.DTYPE
         # An edit to a layer acts where the layer is called.
         acting = [site for each in compared for site in each.exposure.diverted] or trial.edited
-        is_local = coverage.stays_in_its_function(compared, acting)
-        if not is_local or any(map(coverage.copies_an_argument, trial.edited)):
+        is_local = callers.stays_in_its_function(compared, acting)
+        if not is_local or any(map(callers.copies_an_argument, trial.edited)):
             if doubt := self._compare_callers(modules):
                 return doubt
         compared = list(self.comparisons.values())
         holders = {holder for each in compared for holder in each.exposure.holders}
         is_open = (
-            coverage.has_live_aliases(compared, acting)
-            or coverage.has_unseen_readers(compared, acting, in_reach)
-            or coverage.has_unseen_uses(trial.edited, self.seen, modules)
-            or coverage.has_unseen_overrides(holders, self.seen, in_reach)
+            readers.has_live_aliases(compared, acting)
+            or readers.has_unseen_readers(compared, acting, in_reach)
+            or callers.has_unseen_uses(trial.edited, self.seen, modules)
+            or readers.has_unseen_overrides(holders, self.seen, in_reach)
         )
         return Doubt.UNSEEN_CODE if is_open else None
 
@@ -69,13 +69,13 @@ class _Inquiry:
         entry, edited = self.witness.entry, self.trial.edited
         if entry.name:
             return Doubt.UNSEEN_CODE
-        for module in dict.fromkeys(m.module for m in coverage.callers(edited, self.seen, modules)):
+        for module in dict.fromkeys(m.module for m in callers.ways_to(edited, self.seen, modules)):
             if module.path != entry.path and not entries.only_defines(module):
                 if doubt := self._compare_paths(Entry(module.path)):
                     return doubt
-        mentions = coverage.callers(edited, self.seen, modules)  # now with what those runs built
-        is_closed = all(coverage.is_followed(mention, self.seen) for mention in mentions)
-        is_closed &= not any(map(coverage.is_in_a_registered_definition, [*edited, *mentions]))
+        ways = callers.ways_to(edited, self.seen, modules)  # now with what those runs built
+        is_closed = all(callers.is_followed(way, self.seen) for way in ways)
+        is_closed &= not any(map(callers.is_in_a_registered_definition, [*edited, *ways]))
         return None if is_closed else Doubt.UNSEEN_CODE
 
     def _compare_paths(self, entry: Entry) -> Doubt | None:
@@ -109,7 +109,7 @@ class _Inquiry:
         if not all(after.copied.get(node, True) for node in edited):
             return Doubt.VALUES  # only a tensor has these methods
         found = exposure(before, after)
-        found.reaches_callers &= not after.evaluated_nodes.isdisjoint(edited)
-        self.seen.add(after)
-        self.comparisons[witness] = Comparison(found, after.evaluated_nodes)
+        found.reaches_callers &= not after.visits.evaluated.isdisjoint(edited)
+        self.seen.add(after.visits)
+        self.comparisons[witness] = Comparison(found, after.visits.evaluated)
         return None

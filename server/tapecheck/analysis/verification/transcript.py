@@ -23,6 +23,7 @@ from tapecheck.analysis.verification.unseen_effects import (
     can_hold_numbers,
     is_array_or_object,
 )
+from tapecheck.analysis.verification.visits import Visits
 from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.classes import Class, Instance
@@ -72,11 +73,7 @@ class Transcript:
         self.run = run
         self.tape = tape
         self.numbers = tape.numbers
-        self.evaluated_nodes: set[ast.AST] = set()
-        self.constructions: set[ast.AST] = set()  # the calls that built an object
-        self.handed_over: set[ast.AST] = set()  # those of them whose object went to unseen code
-        self.functions: set[ast.AST] = set()  # the expressions that gave one of the program's
-        self.unknowns: set[ast.AST] = set()  # the expressions that gave something unknown
+        self.visits = Visits()
         self.copied: dict[ast.AST, bool] = {}  # calls of `clone` or `detach`: always on a tensor?
         self.hooks: list[Value] = []
         self.unseen = UnseenEffects(tape)
@@ -99,12 +96,12 @@ class Transcript:
 
     def evaluated(self, expression: Site, value: Value) -> None:
         node, frame = expression.node, self.run.vm.frame
-        self.evaluated_nodes.add(node)
+        self.visits.evaluated.add(node)
         self._values[frame, node] = value
         if _is_a_function(value):
-            self.functions.add(node)
+            self.visits.functions.add(node)
         elif type(value) is Unknown:
-            self.unknowns.add(node)
+            self.visits.unknowns.add(node)
         elif isinstance(value, Container) and value.absent != 0:
             self.unseen.lose_sight_of(value)
         self._note_holder(expression, value)
@@ -132,6 +129,7 @@ class Transcript:
 
     def finish(self) -> None:
         """What outlives the run can be read by the next cell, or by a caller."""
+        self.visits.called = {site.node for site in self.run.vm.called}
         names = self.run.vm.frame.namespace.scope.names
         self._use(("globals",), [names[name] for name in sorted(names)], instances=True)
         for instance in self._objects:
@@ -214,7 +212,7 @@ class Transcript:
     def _note_call(self, call: ast.Call, values: list[Value], given: tuple[Reading, ...]) -> None:
         callee, name, owner = self._value_of(call.func), _name(call), values[0]
         if isinstance(callee, Class):
-            self.constructions.add(call)
+            self.visits.constructions.add(call)
         if name.endswith("hook"):
             self.hooks += values[-1:]
         if name in BOUND_TO_THE_TENSOR:
@@ -256,7 +254,9 @@ class Transcript:
             if self._may_keep(node):
                 escape(readings)
                 given = map(self._value_of, _operands(node)[1:])
-                self.handed_over |= {v.created.node for v in given if isinstance(v, Instance)}
+                self.visits.handed_over |= {
+                    v.created.node for v in given if isinstance(v, Instance)
+                }
         if not self._calls_the_program(node):
             taint |= GRADIENT if name == "grad" else 0
             may_alias = name not in COPYING and isinstance(node, (ast.Call, ast.Subscript))

@@ -1,0 +1,20 @@
+"""The syntax that runs came to, and what they found there."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Visits:
+    evaluated: set[ast.AST] = field(default_factory=set)
+    functions: set[ast.AST] = field(default_factory=set)  # expressions that gave a function
+    unknowns: set[ast.AST] = field(default_factory=set)  # and those that gave an unknown
+    constructions: set[ast.AST] = field(default_factory=set)  # calls that built an object
+    handed_over: set[ast.AST] = field(default_factory=set)  # if that object went to unseen code
+    called: set[ast.AST] = field(default_factory=set)  # definitions
+
+    def add(self, other: Visits) -> None:
+        for name, nodes in vars(self).items():
+            nodes |= getattr(other, name)

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 
 import pytest
@@ -24,6 +25,35 @@ AS_SAVED = {
     "cp932": b"# coding: cp932\n# \xfb\xfc\n" + WRITTEN.encode().replace(b"1", b"1  # \xfb\xfc"),
     "no last line end": WRITTEN.rstrip().encode(),
 }
+
+
+UPDATE = "import torch\nw = torch.ones(2, requires_grad=True)\nw.sum().backward()\n"
+
+
+def test_a_line_that_is_indented_keeps_its_bytes(tmp_path):
+    line = b'print("\xfb\xfc"); w -= w.grad  # \xfb\xfc\n'
+    file = plant(tmp_path, {"a.py": b"# coding: cp932\n" + UPDATE.encode() + line}) / "a.py"
+    assert findings(tmp_path, "--fix") == (0, [])
+    assert file.read_bytes().count(b"\xfb\xfc") == 2
+    assert oracle.run(file).rule is None
+
+
+@pytest.mark.parametrize("loop", ["%time for p in [w]: ", "for p in [w]: \\\n    "])
+def test_a_line_that_cannot_hold_a_block_is_left_alone(tmp_path, loop):
+    text = notebook_text(UPDATE, f"%sql SELECT 1\n{loop}p -= p.grad")
+    file = plant(tmp_path, {"a.ipynb": text}) / "a.ipynb"
+    assert findings(tmp_path, "--fix", "--unsafe-fixes")[0] == 1
+    assert file.read_text("utf-8") == text
+
+
+def test_a_script_with_a_faulty_quoted_cell_counts_as_checked(tmp_path):
+    plant(tmp_path, {"a.py": WRITTEN + "get_ipython().run_cell_magic('time', '', 'print 1')\n"})
+    assert "Applied 1 fix" in tapecheck(tmp_path, "check", "--fix").stderr
+
+
+def test_a_closed_stdin_is_named(tmp_path):
+    done = tapecheck(tmp_path, "check", "--fix", "-", preexec_fn=lambda: os.close(0))
+    assert (done.returncode, "stdin is closed" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("original", AS_SAVED.values(), ids=AS_SAVED)

@@ -176,3 +176,12 @@ def test_an_edit_within_a_string_is_seen(tmp_path):
         workspace.open(SourceText(tmp_path / "a.py", text))
         found = workspace.check(tmp_path / "a.py").findings
         assert [finding.rule for finding in found] == [rule] * bool(rule)
+
+
+def test_asking_for_the_shell_does_not_make_a_script_an_export():
+    assert script("shell = get_ipython().__class__\ndone = !done\n").problems
+
+
+def test_a_value_that_a_quoted_cell_shows_is_not_discarded(tmp_path):
+    text = "import torch\nw = torch.ones(2, requires_grad=True)\n" + TIMED.format("'w.detach()'")
+    assert Workspace().check(plant(tmp_path, {"a.py": text}) / "a.py").findings == ()

@@ -120,6 +120,10 @@ def test_ipython_syntax(cell, python):
     assert_positions_are_true(module)
 
 
+def test_a_cell_that_runs_a_script_is_still_python():
+    assert notebook("%run setup.py\nx = (").problems
+
+
 def test_a_broken_cell_costs_only_itself():
     module = notebook("a = 1", "!ls\nb = '''", "c = 3\n'''x'''", "if d:")
     assert ast.unparse(module.tree) == "a = 1\nc = 3\n'x'"

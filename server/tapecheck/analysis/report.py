@@ -34,3 +34,4 @@ class Report:
 
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
+    was_checked: bool = False  # at least in part

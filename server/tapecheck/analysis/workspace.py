@@ -102,7 +102,7 @@ class Workspace:
             filter(None, map(self._configured, found.values())),
             key=lambda finding: (finding.culprit.span.path, finding.culprit.span.start),
         )
-        return Report(tuple(findings), tuple(dict.fromkeys(notes)))
+        return Report(tuple(findings), tuple(dict.fromkeys(notes)), not module.is_refused)
 
     def _configured(self, finding: Finding) -> Finding | None:
         path = finding.culprit.span.path

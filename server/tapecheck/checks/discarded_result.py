@@ -13,7 +13,8 @@ from tapecheck.checks.fixes import writes
 def diagnose(fact: DiscardedResult, evidence: Evidence) -> Diagnosis | None:
     call = fact.moment.site
     source, statement = call.module.source, call.statement
-    if source.cells is not None and statement.parent.node is call.module.tree:
+    is_quoted = any(span.start <= call.span.start < span.end for span in call.module.quoted)
+    if (source.cells is not None or is_quoted) and statement.parent.node is call.module.tree:
         return None  # in a notebook, that is how one looks at a value
     message = f"{quote(call)} does nothing: it leaves {quote(subject_of(call))} as it is"
     advice, propose = "assign the result", partial(writes.rebind_instead, call, fact.operation)

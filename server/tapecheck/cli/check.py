@@ -93,6 +93,8 @@ def _from_disk(paths: list[Path]) -> _Input:
 
 
 def _from_stdin(path: Path) -> _Input:
+    if sys.stdin is None:
+        return _Input([], [Remark.failure(path, "stdin is closed")], stdin=b"")
     data = sys.stdin.buffer.read(size_limit(path) + 1)
     if os.path.isdir(path):
         return _Input([], [Remark.failure(path, "is a folder, not a file's name")], stdin=data)
@@ -119,7 +121,8 @@ def _print_fixed(plan: Plan, stdin: bytes) -> None:
     plan.deliver(lambda texts: sys.stdout.buffer.write(encode(texts[0], stdin)))
     if not plan.texts:
         sys.stdout.buffer.write(stdin)
-    shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)
+    if sys.stdin is not None:
+        shutil.copyfileobj(sys.stdin.buffer, sys.stdout.buffer)
     sys.stdout.buffer.flush()
 
 

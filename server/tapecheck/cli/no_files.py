@@ -23,7 +23,7 @@ def no_file_remark(paths: Sequence[Path], excluded: Sequence[Path]) -> Remark:
 def _reason(folders: Sequence[Path], excluded: Sequence[Path]) -> str | None:
     entries = list(islice(_entries(folders), MOST_ENTRIES_FOR_A_REASON))
     for folder, path in entries:
-        if path.name.endswith(SUFFIXES) and os.path.isfile(path):
+        if path.name.lower().endswith(SUFFIXES) and os.path.isfile(path):
             return _why_passed_over(folder, path)
     if excluded:
         return f"the settings exclude {_listed(excluded)}"

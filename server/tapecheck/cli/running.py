@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tapecheck.analysis.report import Note, NoteKind
 from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.collecting import Collector
@@ -19,7 +18,6 @@ from tapecheck.cli.ending import before_ending, die_at_signals
 from tapecheck.cli.faults import internal_error, log_to_stderr
 from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
-from tapecheck.source.reading import is_notebook
 from tapecheck.source.text import SourceText
 
 if TYPE_CHECKING:
@@ -62,7 +60,7 @@ class _Checker:
         self._collector.between_files()
         with self._surviving("checking", path):
             report = self._workspace.check(path)
-            was_checked = not any(map(_costs_the_file, report.notes))
+            was_checked = report.was_checked
             self._remarks += map(Remark.of, report.notes)
             results += (self._result(finding, path) for finding in report.findings)
         return FileOutcome(path, tuple(results), tuple(self._remarks), was_checked)
@@ -82,12 +80,6 @@ class _Checker:
             yield
         except Exception as error:
             self._remarks.append(internal_error(activity, path, error))
-
-
-def _costs_the_file(note: Note) -> bool:
-    if note.kind is NoteKind.SYNTAX:
-        return not is_notebook(note.path)
-    return note.kind in (NoteKind.UNREADABLE, NoteKind.SETTINGS)
 
 
 def check_files(files: Sequence[Path], job: Job) -> list[FileOutcome]:

@@ -27,6 +27,7 @@ _IMPORT_CALL = re.compile(r"""import(?:_module|__)\(\s*+["'](\w[\w.]*+)["']""")
 _PIECE_SIZE = 1 << 18
 _OVERLAP = 1 << 13
 _JSON_LINE_END = re.compile(r'(?:\\r)?\\n(?:"\s*+,\s*+")?|"')
+_IMPORT_IN_BYTES = re.compile(rb"import(?:\b|_module|__)")
 _JSON_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")
 
 TextOf = Callable[[Path], str | None]
@@ -115,7 +116,7 @@ def _scan_notebook(path: Path) -> Iterator[Import]:
         piece = b""
         while file.tell() < MAX_NOTEBOOK_SIZE and (more := file.read(_PIECE_SIZE)):
             piece = piece[-_OVERLAP:] + more
-            if b"import" in piece:
+            if _IMPORT_IN_BYTES.search(piece):
                 text = piece.decode(errors="replace").replace("\\\\", "\0").replace("\\t", " ")
                 text = _JSON_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text)
                 yield from scan(_JSON_LINE_END.sub("\n", text).replace("\0", "\\"))

@@ -7,6 +7,7 @@ import stat
 import tokenize
 from bisect import bisect_right
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from tapecheck.source import notebook
@@ -89,9 +90,24 @@ def _spliced(data: bytes, edits: Sequence[Edit], encoding: str) -> bytes:
     pieces, copied = [], 0
     for edit in edits:
         start = _byte_offset(data, edit.start, encoding)
-        pieces += [data[copied:start], edit.new_text.encode(without_bom)]
-        copied = _byte_offset(data, edit.end, encoding)
+        end = _byte_offset(data, edit.end, encoding)
+        pieces += [data[copied:start], _spelt_like(edit.new_text, data[start:end], without_bom)]
+        copied = end
     return b"".join(pieces) + data[copied:]
+
+
+def _spelt_like(text: str, replaced: bytes, encoding: str) -> bytes:
+    """An edit that indents a line repeats its text, which keeps the bytes that it had."""
+    old = replaced.decode(encoding, errors="ignore")
+    if old.isascii() or old.encode(encoding) == replaced:
+        return text.encode(encoding)
+    from difflib import SequenceMatcher  # seldom needed
+
+    at = partial(_byte_offset, replaced, encoding=encoding)
+    return b"".join(
+        replaced[at(start) : at(end)] if tag == "equal" else text[first:last].encode(encoding)
+        for tag, start, end, first, last in SequenceMatcher(None, old, text, False).get_opcodes()
+    )
 
 
 def _byte_offset(data: bytes, offset: int, encoding: str) -> int:

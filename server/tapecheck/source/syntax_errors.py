@@ -165,8 +165,7 @@ def _lost_indentation(
             mended = [*lines[:first], indent + lines[first], *lines[first + 1 :]]
             if _gets_past(number, "\n".join(mended), parse):
                 return (
-                    f"line {first + 1} lost its indentation, as happens in pasting: "
-                    "indent it like the lines below"
+                    f"{error.msg}; if this code was pasted, line {first + 1} lost its indentation"
                 )
     return None
 

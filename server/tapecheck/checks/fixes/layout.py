@@ -38,7 +38,16 @@ def stands_alone(statement: Site) -> bool:
     """Whether no other statement, and no `for ...:`, shares its lines."""
     rest = statement.module.source.text[statement.span.end : line_bounds(statement)[1]]
     rest = rest.strip().removeprefix(";").lstrip()
-    return not indentation(statement).strip() and (not rest or rest.startswith("#"))
+    is_first = not indentation(statement).strip() and not _continues_a_line(statement)
+    return is_first and (not rest or rest.startswith("#"))
+
+
+def _continues_a_line(statement: Site) -> bool:
+    source = statement.module.source
+    above = (
+        source.line_text(index - 1) if (index := source.line_index(statement.span.start)) else ""
+    )
+    return above.endswith("\\") and "#" not in above
 
 
 def _has_multiline_string(statement: Site) -> bool:
@@ -131,9 +140,11 @@ def _unfolded(statement: Site, lines: list[str]) -> list[Edit]:
     mates, source = _line_mates(statement), statement.module.source
     lines = [line for mate in mates for line in (lines if mate == statement else [mate.text])]
     before, start, end = indentation(mates[0]), line_bounds(mates[0])[0], mates[-1].span.end
+    if _continues_a_line(mates[0]):
+        return []
     if not before.strip():
         return [Edit(source.path, start, end, _indented(statement, lines, before))]
-    if not before.rstrip().endswith(":") or statement.parent.node is statement.module.tree:
+    if not before.rstrip().endswith(":") or before.lstrip().startswith("%"):
         return []  # a magic, such as `%time`, which holds for this line only
     indent = _leading_space(statement.parent) + _indentation_unit(statement)
     text = source.newline + _indented(statement, lines, indent)

@@ -5,7 +5,7 @@ In `check_harm`, the diff is the tempting edit.
 
 import pytest
 
-from snippets import check_fix, check_harm, check_unsafe
+from snippets import check_fix, check_harm, check_unsafe, offered
 
 
 def test_a_shortcut_that_was_read_before_the_layer_wrote():
@@ -569,4 +569,89 @@ def test_a_sequence_whose_layers_unseen_code_calls():
         x = torch.randn(3, 4, requires_grad=True)
         net(x).sum().backward()
         print(list(itertools.accumulate(net, lambda h, layer: layer(h), initial=x)))
+    """)
+
+
+@pytest.mark.parametrize(
+    "addend",
+    ["sum(o.abs() for o in model(batch)[0] if o > 0.3)", "guarded(model(batch))"],
+)
+def test_what_may_be_a_number_is_not_detached(addend):
+    assert not offered(f"""
+        #- use training
+        def guarded(y):
+            if y.max() < 0.3:
+                return 0.0
+            return y.square().mean()
+        total = 0
+        for batch in batches:
+            total += {addend}  # warning: graph-accumulation
+    """)
+
+
+def test_what_is_a_number_in_late_iterations_is_not_cloned_safely():
+    check_unsafe("""
+        #- use leaves
+        kept = [constant]
+        for i in range(200):
+            scale = constant if i < 150 else 0.1
+            y = a * scale
+            constant *= 0.9
+            y.sum().backward()
+    """)
+
+
+def test_a_twin_that_gives_other_strides_yields_to_a_clone():
+    check_fix(
+        """
+        #- use leaves
+      - y = a.t().exp()
+      + y = a.t().exp().clone()
+        y.masked_fill_(constant > 0.5, 0)  # error: saved-tensor-modified
+        y.t().view(-1).sum().backward()
+    """,
+        safe=True,
+    )
+
+
+def test_a_layer_that_another_script_calls_on_its_own():
+    check_harm(
+        """
+        from model import net
+        net(torch.randn(3, 4)).sum().backward()
+        #- file model.py
+        layers = [nn.Linear(4, 4), nn.Tanh()]
+      - net = nn.Sequential(*layers, nn.ReLU(inplace=True))  # error: saved-tensor-modified
+      + net = nn.Sequential(*layers, nn.ReLU(inplace=False))
+        #- file probe.py
+        from model import net
+        features = net[:2](torch.randn(3, 4))
+        net[2:](features)
+        print(features)
+    """,
+        script="probe.py",
+    )
+
+
+def test_an_attribute_that_was_set_on_the_tensor():
+    check_harm("""
+        #- use leaves
+        def train():
+            y = a.exp()
+            y.source = constant
+      -     y *= 3  # error: saved-tensor-modified
+      +     y = y * 3
+            print(getattr(y, "source", b))
+            y.sum().backward()
+        train()
+    """)
+
+
+def test_an_array_that_reaches_the_loss_through_a_file():
+    check_unsafe("""
+        import numpy as np
+        #- use training
+        np.savetxt("y.txt", model(x).numpy())
+        (model(x) * torch.tensor(np.loadtxt("y.txt"))).sum().backward()
+        optimizer.step()
     """)

@@ -7,8 +7,8 @@ import ast
 from tapecheck.analysis.definitions import FUNCTIONS
 from tapecheck.analysis.entries import HOOKS
 from tapecheck.analysis.verification.equivalence import Comparison
-from tapecheck.analysis.verification.mentions import mentions_of, names_assigned
-from tapecheck.analysis.verification.transcript import SAME_VALUES, Holder
+from tapecheck.analysis.verification.mentions import is_as_given, mentions_of, names_assigned
+from tapecheck.analysis.verification.transcript import Holder
 from tapecheck.analysis.verification.visits import Visits
 from tapecheck.checks.evidence import scope_of
 from tapecheck.checks.fixes import layout
@@ -18,6 +18,7 @@ PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "property", "dataclass", "contextmanager"}
     | {"no_grad", "enable_grad", "inference_mode", "autocast"}
 )
+CALL_NO_LAYER = frozenset({"parameters", "state_dict", "load_state_dict", "zero_grad"})
 BRANCHING = (ast.If, ast.Try, ast.Match)
 
 
@@ -41,29 +42,7 @@ def _is_own_variable(holder: Holder, edited: Site) -> bool:
     ]
     earlier = [site for site in stores if site.span.start < edited.span.start]
     is_conditional = any(_is_conditional(site, edited) for site in earlier)
-    return not is_conditional and not _is_as_given(holder.name, edited)
-
-
-def copies_an_argument(edited: Site) -> bool:
-    """Another caller may pass a number or an array, which has no `clone` and no `detach`."""
-    return any(
-        isinstance(node.value, ast.Name) and _is_as_given(node.value.id, edited)
-        for node in ast.walk(edited.node)
-        if isinstance(node, ast.Attribute) and node.attr in SAME_VALUES
-    )
-
-
-def _is_as_given(name: str, place: Site) -> bool:
-    """Whether it is an argument that its function has not assigned by then."""
-    function = scope_of(place)
-    if not any(getattr(node, "arg", None) == name for node in ast.walk(function.node)):
-        return False
-    return isinstance(function.node, FUNCTIONS) and not any(
-        function.holds(store)
-        and store.span.start < place.span.start
-        and not isinstance(store.parent.node, ast.AugAssign)
-        for store in mentions_of([place.module], name, ast.Store)
-    )
+    return not is_conditional and not is_as_given(holder.name, edited)
 
 
 def _is_conditional(store: Site, edited: Site) -> bool:
@@ -88,6 +67,8 @@ def ways_to(edited: list[Site], seen: Visits, modules: list[Module]) -> list[Sit
 
 def is_followed(mention: Site, seen: Visits) -> bool:
     """A function that is handed on, and not called on the spot, may be called from anywhere."""
+    if getattr(mention.parent.node, "attr", "") in CALL_NO_LAYER:
+        return True
     is_called = getattr(mention.parent.node, "func", None) is mention.node
     is_known = mention.node in seen.evaluated and mention.node not in seen.unknowns
     return is_known and (is_called or mention.node not in seen.functions)
@@ -128,31 +109,21 @@ def _gives_something_callable(site: Site, seen: Visits) -> bool:
     return getattr(user, "func", None) is not site.node or user in seen.constructions
 
 
-def has_unseen_uses(edited: list[Site], seen: Visits, modules: list[Module]) -> bool:
-    """Of a layer that an edited statement builds, such as one that works in place."""
-    for statement in edited:
-        layers = [statement.at(n) for n in ast.walk(statement.node) if n in seen.constructions]
-        if any(map(_works_in_place, layers)) and any(s.node in seen.handed_over for s in layers):
-            return True
-        if any(not _is_inside_a_sequence(layer) for layer in layers if _works_in_place(layer)):
-            uses = (
-                use
-                for name in names_assigned(statement)
-                for use in mentions_of(modules, name, ast.Load)
-            )
-            if not names_assigned(statement) or any(use.node not in seen.evaluated for use in uses):
-                return True
-    return False
+def edited_layers(edited: list[Site], seen: Visits) -> list[Site]:
+    """The statements that build a layer whose `inplace` the edit may have set."""
+    return [s for s in edited if any(map(_works_in_place, _constructions(s, seen)))]
+
+
+def is_handed_to_unseen_code(statement: Site, seen: Visits) -> bool:
+    """Whether what it builds is, so that a layer may be called where we do not see it."""
+    return any(built.node in seen.handed_over for built in _constructions(statement, seen))
+
+
+def _constructions(statement: Site, seen: Visits) -> list[Site]:
+    return [statement.at(node) for node in ast.walk(statement.node) if node in seen.constructions]
 
 
 def _works_in_place(layer: Site) -> bool:
     """Whether it is given a switch, which the edit may have set."""
     given = (getattr(node, "value", None) for node in ast.iter_child_nodes(layer.node))
     return any(getattr(value, "value", value) is False for value in given)
-
-
-def _is_inside_a_sequence(layer: Site) -> bool:
-    """Then it only ever gets the result of the layer before it."""
-    outer = layer.parent.node
-    is_sequence = isinstance(outer, ast.Call) and last_name(outer.func) == "Sequential"
-    return is_sequence and layer.node in getattr(outer, "args", [])[1:]

@@ -26,6 +26,7 @@ class Doubt(StrEnum):
     UNSEEN_CODE = "code that was not followed may see a difference"
     CALLER = "the caller's tensor is no longer written"
     DTYPE = "the result may get a wider dtype"
+    STRIDES = "the result may get other strides"
     UNTRAINED = "some weights of an optimizer get no gradient"
     VALUES = "other values may change, such as those of an alias"
     GRADIENTS = "the gradients may differ"
@@ -73,6 +74,8 @@ def difference(before: Transcript, after: Transcript) -> Doubt | None:
                 return Doubt.GRADIENTS
         if old.is_in_place != new.is_in_place and old.keeps_dtype is False:
             doubt = Doubt.DTYPE
+        elif old.is_in_place != new.is_in_place and not old.keeps_strides:
+            doubt = Doubt.STRIDES
     if before.unseen.has_written_a_lost_array:
         return Doubt.VALUES
     return _of_copies(before, after) or _reuse(before, after) or doubt

@@ -18,7 +18,7 @@ from tapecheck.analysis.verification.numbering import (
     taint_of,
 )
 from tapecheck.autograd.facts import Fact, GraphInTheWay, NotALeaf
-from tapecheck.autograd.graph import INTEGRAL, Node, Tensor, ViewKind, Write, ancestry
+from tapecheck.autograd.graph import INTEGRAL, Layout, Node, Tensor, ViewKind, Write, ancestry
 from tapecheck.autograd.tape import Tape
 from tapecheck.interpreter.values import Unknown, Value
 from tapecheck.models import saving
@@ -31,6 +31,11 @@ from tapecheck.source.module import Site
 PROJECTIONS = frozenset({"clamp", "clip", "clamp_min", "clamp_max", "masked_fill", "renorm"})
 # Of the operations that the table lacks, those that we model by hand.
 MODELLED = frozenset({"index", "to", "normalize", "input"})
+# Out of place, these give a contiguous tensor, where the write keeps the strides that it finds.
+CONTIGUOUS_RESULTS = (
+    *("masked_", "index_", "scatter", "put", "tril", "triu", "renorm", "cum", "mvlgamma"),
+    *("addmm", "addmv", "addr", "addbmm", "baddbmm"),
+)
 
 
 class Event(NamedTuple):
@@ -41,6 +46,7 @@ class Event(NamedTuple):
     is_in_place: bool = False
     # Whether its out-of-place twin gives the first operand's dtype: None if it does for any dtypes.
     keeps_dtype: bool | None = None
+    keeps_strides: bool = True  # likewise
 
 
 class ForgivingTape(Tape):
@@ -171,7 +177,7 @@ class ForgivingTape(Tape):
         if name != "clone":
             label = (name, *literals(given), *[result.dtype for result in recipe.behaviour.results])
             how = operation.vm.site, bool(recipe.in_place), _keeps_dtype(operation)
-            self.events.append(Event(label, readings, False, *how))
+            self.events.append(Event(label, readings, False, *how, _keeps_strides(name, operation)))
         outer, self._is_in_operation = self._is_in_operation, True
         try:
             result = operation.run()
@@ -238,6 +244,11 @@ def _may_give_its_operand(name: str, operation: Operation) -> bool:
 
 def _operands(operation: Operation, names: Sequence[str]) -> list[Tensor]:
     return [tensor for name in names for tensor in operation.operands.get(name, ())]
+
+
+def _keeps_strides(name: str, operation: Operation) -> bool:
+    layouts = (tensor.layout for tensor in operation.all[:1])
+    return not name.startswith(CONTIGUOUS_RESULTS) or Layout.CONTIGUOUS in layouts
 
 
 def _keeps_dtype(operation: Operation) -> bool | None:

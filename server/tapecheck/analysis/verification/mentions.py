@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tapecheck.analysis.definitions import FUNCTIONS
 from tapecheck.analysis.verification.transcript import Holder
+from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.functions import own_nodes
 from tapecheck.source.module import Module, Site, last_name, per_module
 
@@ -70,3 +71,16 @@ def names_assigned(statement: Site) -> set[str]:
 def chooses_precision(module: Module) -> bool:
     """Then a path or an option that no run took may bring other dtypes."""
     return not PRECISION_NAMES.isdisjoint(_mentions(module))
+
+
+def is_as_given(name: str, place: Site) -> bool:
+    """Whether it is an argument that its function has not assigned by then."""
+    function = scope_of(place)
+    if not any(getattr(node, "arg", None) == name for node in ast.walk(function.node)):
+        return False
+    return isinstance(function.node, FUNCTIONS) and not any(
+        function.holds(store)
+        and store.span.start < place.span.start
+        and not isinstance(store.parent.node, ast.AugAssign)
+        for store in mentions_of([place.module], name, ast.Store)
+    )

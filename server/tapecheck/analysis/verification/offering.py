@@ -16,6 +16,7 @@ from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification import learning
 from tapecheck.analysis.verification.equivalence import Doubt, has_a_harmful_copy
 from tapecheck.analysis.verification.forgiving import leaves_in_the_way
+from tapecheck.analysis.verification.receivers import may_copy_a_number
 from tapecheck.analysis.verification.safety import doubt_about
 from tapecheck.analysis.verification.trials import Original, Trial
 from tapecheck.autograd import facts
@@ -97,6 +98,10 @@ def _works(trial: Trial, proposal: Proposal) -> bool:
             return False
     if proposal.may_be_safe and has_a_harmful_copy(*trial.transcripts(original.witness)):
         return False
+    if isinstance(target, HARMLESS):  # the program runs, so it must not risk an exception
+        seen = trial.transcripts(original.witness)[1].visits
+        if any(may_copy_a_number(site, seen) for site in trial.edited):
+            return False
     # On the paths beside the finding's, it need not help, but it must do no harm.
     steps = 0
     for witness in chain(_flips_nearby(original, first, edits), _other_scripts(trial)):

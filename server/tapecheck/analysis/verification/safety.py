@@ -9,7 +9,7 @@ from tapecheck.analysis import entries
 from tapecheck.analysis.entries import Entry
 from tapecheck.analysis.exploration import MOST_RUNS
 from tapecheck.analysis.outcomes import Witness
-from tapecheck.analysis.verification import callers, learning, mentions, readers
+from tapecheck.analysis.verification import callers, learning, mentions, readers, receivers
 from tapecheck.analysis.verification.equivalence import Comparison, Doubt, difference, exposure
 from tapecheck.analysis.verification.trials import Trial
 from tapecheck.analysis.verification.visits import Visits
@@ -51,8 +51,8 @@ class _Inquiry:
                 return Doubt.DTYPE
         # An edit to a layer acts where the layer is called.
         acting = [site for each in compared for site in each.exposure.diverted] or trial.edited
-        is_local = callers.stays_in_its_function(compared, acting)
-        if not is_local or any(map(callers.copies_an_argument, trial.edited)):
+        layers = callers.edited_layers(trial.edited, self.seen)
+        if layers or not callers.stays_in_its_function(compared, acting):
             if doubt := self._compare_callers(modules):
                 return doubt
         compared = list(self.comparisons.values())
@@ -60,7 +60,8 @@ class _Inquiry:
         is_open = (
             readers.has_live_aliases(compared, acting)
             or readers.has_unseen_readers(compared, acting, in_reach)
-            or callers.has_unseen_uses(trial.edited, self.seen, modules)
+            or any(callers.is_handed_to_unseen_code(site, self.seen) for site in layers)
+            or any(receivers.may_copy_a_number(site, self.seen) for site in trial.edited)
             or readers.has_unseen_overrides(holders, self.seen, in_reach)
         )
         return Doubt.UNSEEN_CODE if is_open else None

@@ -34,7 +34,7 @@ from tapecheck.interpreter.loops import Pace
 from tapecheck.interpreter.machine import Frame, Machine
 from tapecheck.interpreter.values import Bound, Builtin, Unknown, Value, is_constant
 from tapecheck.models import table
-from tapecheck.models.runtime import is_plain, known_tensor, parts
+from tapecheck.models.runtime import is_plain, known_tensor, parts, tensors_in
 from tapecheck.models.unknowns import READING_LIBRARIES
 from tapecheck.source.module import Module, Site, last_name
 
@@ -120,10 +120,16 @@ class Transcript:
                 self._use((user.attr,), [value])
             else:
                 self.unseen.write(value, self.tape.stored)
+                if (tensor := known_tensor(value)) is not None and user.attr not in (
+                    "data",
+                    "grad",
+                ):
+                    self.numbers.mark(tensor)
         elif user and (not isinstance(user, PASSING) or self._is_shown(expression.at(user))):
             readings = self._use((type(user).__name__,), [value])
             if isinstance(user, (ast.Return, ast.Yield)):
                 self.returned.update(reading.subject for reading in readings)
+                self.visits.returns |= {(c.node, scope_of(expression)) for c in frame.stack[-1:]}
         if isinstance(value, Instance) and isinstance(user, ast.Attribute):
             self._objects[value] = None
 
@@ -250,13 +256,9 @@ class Transcript:
         readings, operations = self._begun.pop((self.run.vm.frame, node), _Begun((), 0))
         taint, name = self.tape.take_lost(readings), _name(node)
         taint |= self.unseen.taint_in(map(self._value_of, _operands(node)))
-        if isinstance(node, ast.Call) and operations == self.tape.operations:
-            if self._may_keep(node):
-                escape(readings)
-                given = map(self._value_of, _operands(node)[1:])
-                self.visits.handed_over |= {
-                    v.created.node for v in given if isinstance(v, Instance)
-                }
+        taint |= self.unseen.through_files(name, taint) if isinstance(node, ast.Call) else 0
+        if isinstance(node, ast.Call):
+            self._note_result(node, result, readings, operations != self.tape.operations)
         if not self._calls_the_program(node):
             taint |= GRADIENT if name == "grad" else 0
             may_alias = name not in COPYING and isinstance(node, (ast.Call, ast.Subscript))
@@ -264,6 +266,20 @@ class Transcript:
             if any(keyword.arg == "out" for keyword in getattr(node, "keywords", ())):
                 for target in self.numbers.subjects(result):
                     self.numbers.write(target, Reading(None, 0, None, taint, ()))
+
+    def _note_result(
+        self, call: ast.Call, result: Value, given: tuple[Reading, ...], has_operated: bool
+    ) -> None:
+        visits, callee = self.visits, self._value_of(call.func)
+        is_builtin = isinstance(callee, Builtin) and callee.name.startswith("builtins.")
+        if tensors_in(result) and not is_builtin:
+            visits.tensors.add(call)
+        if has_operated and not is_builtin and not _is_a_function(callee):
+            visits.measured.add(call)
+        if not has_operated and self._may_keep(call):
+            escape(given)
+            arguments = map(self._value_of, _operands(call)[1:])
+            visits.handed_over |= {v.created.node for v in arguments if isinstance(v, Instance)}
 
     def _spread(
         self, result: Value, taint: int, readings: tuple[Reading, ...], may_alias: bool

@@ -11,6 +11,9 @@ from tapecheck.interpreter.containers import Container
 from tapecheck.interpreter.values import Unknown, Value
 from tapecheck.models.runtime import known_tensor
 
+SAVING = ("save", "dump", "write", "tofile", "to_", "imwrite")
+LOADING = ("load", "read", "fromfile", "genfromtxt", "imread")
+
 
 class UnseenEffects:
     def __init__(self, tape: ForgivingTape) -> None:
@@ -18,6 +21,7 @@ class UnseenEffects:
         self.numbers = tape.numbers
         # The array from a refused conversion is a view, whose writes autograd does not notice.
         self.has_written_a_lost_array = False
+        self._saved = 0
         self._taints: dict[Container, int] = {}  # of what unseen code may have put in each
 
     def give(self, holders: Iterable[Value], given: Sequence[Reading]) -> None:
@@ -40,6 +44,11 @@ class UnseenEffects:
         for value in values:
             taint |= self._taints.get(value, 0) if isinstance(value, Container) else 0
         return taint
+
+    def through_files(self, callee: str, taint: int) -> int:
+        """What one call saves, any later one may load."""
+        self._saved |= taint & ~GRADIENT if callee.startswith(SAVING) else 0
+        return self._saved if callee.startswith(LOADING) else 0
 
     def write(self, target: Value, written: Sequence[Reading]) -> None:
         """A write that the tape does not see, to an array or to an attribute of a tensor."""

@@ -327,3 +327,32 @@ def test_a_cached_property_that_is_deleted_stays_one():
             def forward(self, x):
                 return self.layer(x) * self.scale{TRAINING}
         del net.scale""")
+
+
+def test_a_backward_is_not_removed_for_a_total_that_only_sometimes_holds_it():
+    fixes = offered("""
+        #- use training
+        for batch in batches:
+            y = model(batch)
+            task, other = y.square().mean(), y.abs().mean()
+            task.backward()  # error: backward-twice
+            if y.max() > 0:
+                other = other + task
+            other.backward()
+    """)
+    assert fixes
+    assert not [fix for fix in fixes if fix.title.startswith("Remove")]
+
+
+def test_a_weight_that_is_updated_by_hand_beside_an_optimizer():
+    fixes = offered("""
+        #- use training
+        code = torch.rand(4, requires_grad=True)
+        target = code.tanh()  # error: backward-twice
+        for batch in batches:
+            optimizer.zero_grad()
+            (model(batch) - target).square().sum().backward()
+            optimizer.step()
+            code.data.sub_(code.grad)
+    """)
+    assert not [fix for fix in fixes if "etach" in fix.title or "no_grad" in fix.title]

@@ -655,3 +655,43 @@ def test_an_array_that_reaches_the_loss_through_a_file():
         (model(x) * torch.tensor(np.loadtxt("y.txt"))).sum().backward()
         optimizer.step()
     """)
+
+
+@pytest.mark.parametrize(
+    "keeping",
+    [
+        "kept = max([constant, y], key=torch.sum)",
+        "kept = next(filter(lambda t: t.min() > 1, [constant, y]))",
+        "match [y]:\n                case [kept]:\n                    pass",
+    ],
+)
+def test_an_alias_that_is_picked_or_captured(keeping):
+    check_harm(f"""
+        #- use leaves
+        def train():
+            y = a.exp()
+            {keeping}
+      -     y *= 2  # error: saved-tensor-modified
+      +     y = y * 2
+            (y + kept).sum().backward()
+        train()
+    """)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        'operator.methodcaller("backward")(total)',
+        "assert total.grad_fn is not None",
+        "getattr(total, os.getenv('ACTION', 'back' + 'ward'))()",
+    ],
+)
+def test_a_total_whose_graph_is_used_out_of_sight(use):
+    assert not offered(f"""
+        import operator, os
+        #- use training
+        total = 0
+        for batch in batches:
+            total += model(batch).square().mean()  # warning: graph-accumulation
+        {use}
+    """)

@@ -104,6 +104,7 @@ def grad(
 
 
 def gradient_of(tape: Tape, leaf: Tensor, gradient: Gradient) -> Tensor:
+    tape.inspected.add(leaf)
     if gradient.tensor is None:
         last = next((p for p in reversed(tape.passes) if p.accumulates), None)
         gradient.tensor = _gradient_tensor(tape, leaf, gradient.node, last)

@@ -50,6 +50,7 @@ class Tape:
         self.has_recorded_write = False
         self.serial = 0
         self.leaves: dict[Tensor, None] = {}  # in the order of their making
+        self.inspected: set[Tensor] = set()  # the leaves whose `.grad` the program has taken
         self._leaf_count = 0
 
     @property

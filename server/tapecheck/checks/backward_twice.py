@@ -16,6 +16,7 @@ from tapecheck.checks.evidence import (
     Proposal,
     loss_of,
     quote,
+    scope_of,
     shared_rounds,
 )
 from tapecheck.checks.fixes import editing, layout, ordering
@@ -137,11 +138,24 @@ def _own_call(backward: Pass, fact: FreedGraph) -> Site:
     return site
 
 
+def _may_vary(whole: Pass, part: Pass) -> bool:
+    """Whether a branch decides what the losses are, so that one need not hold the other."""
+    calls = [backward.moment.site for backward in (whole, part)]
+    joining = set(ancestry(whole.roots)) - set(ancestry(part.roots))
+    places = [node.moment.site for node in joining if node.leaf is None]
+    for call in calls:
+        scope, names = scope_of(call), editing.names_read(call)
+        stores = (n for n in ast.walk(scope.node) if type(getattr(n, "ctx", None)) is ast.Store)
+        places += [scope.at(node) for node in stores if scope.at(node).text in names]
+    return any(editing.is_conditional(place, calls[0]) for place in places)
+
+
 def _without_repetition(fact: FreedGraph) -> Iterator[Proposal]:
     for extra in _repetitions(fact):
         call = _own_call(extra, fact)
         is_only_that = last_name(getattr(call.node, "func", None)).endswith("backward")
-        if is_only_that and isinstance(call.parent.node, ast.Expr):
+        kept = fact.freed_by if extra is fact.during else fact.during
+        if is_only_that and isinstance(call.parent.node, ast.Expr) and not _may_vary(kept, extra):
             which = "earlier" if extra is fact.during else "later"
             title = f"Remove {quote(call)}; the {which} call computes these gradients"
             yield Proposal(title, layout.remove(call.statement), False, restructures=True)

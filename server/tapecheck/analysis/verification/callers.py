@@ -11,7 +11,7 @@ from tapecheck.analysis.verification.mentions import is_as_given, mentions_of, n
 from tapecheck.analysis.verification.transcript import Holder
 from tapecheck.analysis.verification.visits import Visits
 from tapecheck.checks.evidence import scope_of
-from tapecheck.checks.fixes import layout
+from tapecheck.checks.fixes import editing, layout
 from tapecheck.source.module import Module, Site, last_name
 
 PLAIN_DECORATORS = frozenset(
@@ -19,7 +19,6 @@ PLAIN_DECORATORS = frozenset(
     | {"no_grad", "enable_grad", "inference_mode", "autocast"}
 )
 CALL_NO_LAYER = frozenset({"parameters", "state_dict", "load_state_dict", "zero_grad"})
-BRANCHING = (ast.If, ast.Try, ast.Match)
 
 
 def stays_in_its_function(comparisons: list[Comparison], edited: list[Site]) -> bool:
@@ -41,14 +40,8 @@ def _is_own_variable(holder: Holder, edited: Site) -> bool:
         if function.holds(site) and not edited.holds(site)
     ]
     earlier = [site for site in stores if site.span.start < edited.span.start]
-    is_conditional = any(_is_conditional(site, edited) for site in earlier)
+    is_conditional = any(editing.is_conditional(site, edited) for site in earlier)
     return not is_conditional and not is_as_given(holder.name, edited)
-
-
-def _is_conditional(store: Site, edited: Site) -> bool:
-    if any(isinstance(node, (ast.IfExp, ast.BoolOp)) for node in ast.walk(store.statement.node)):
-        return True
-    return any(isinstance(s.node, BRANCHING) and not s.holds(edited) for s in store.ancestors())
 
 
 def ways_to(edited: list[Site], seen: Visits, modules: list[Module]) -> list[Site]:

@@ -78,6 +78,9 @@ def difference(before: Transcript, after: Transcript) -> Doubt | None:
             doubt = Doubt.STRIDES
     if before.unseen.has_written_a_lost_array:
         return Doubt.VALUES
+    for was, now in _pairs(before, after):
+        if was.flow and not now.flow and now.memories[0].has_escaped:
+            return Doubt.UNSEEN_CODE  # which could differentiate it
     return _of_copies(before, after) or _reuse(before, after) or doubt
 
 

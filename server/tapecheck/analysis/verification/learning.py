@@ -119,7 +119,8 @@ def _training_begins(run: Run) -> int:
 
 
 def _meant_to_train(run: Run) -> set[Tensor]:
-    """What an optimizer holds. Where we see none, the parameters and what the program updates."""
+    """What an optimizer holds, or is updated by hand from its gradient. Where we see no optimizer,
+    also the parameters and all else that is updated."""
     state, began = run.state, _training_begins(run)
     sees_optimizers = bool(state.training.owned) and not state.unplaced_optimizers
 
@@ -131,6 +132,7 @@ def _meant_to_train(run: Run) -> set[Tensor]:
         leaf
         for leaf in state.tape.leaves
         if _is_among(leaf, state.training.owned)
+        or (leaf in state.tape.inspected and is_updated(leaf))
         or (not sees_optimizers and (leaf.is_parameter or is_updated(leaf)))
     }
 

@@ -16,7 +16,6 @@ from tapecheck.analysis.runs import Run
 from tapecheck.analysis.verification import learning
 from tapecheck.analysis.verification.equivalence import Doubt, has_a_harmful_copy
 from tapecheck.analysis.verification.forgiving import leaves_in_the_way
-from tapecheck.analysis.verification.receivers import may_copy_a_number
 from tapecheck.analysis.verification.safety import doubt_about
 from tapecheck.analysis.verification.trials import Original, Trial
 from tapecheck.autograd import facts
@@ -46,7 +45,7 @@ def verified(
             yield Fix(proposal.title, trial.edits, False)
         elif (doubt := doubt_about(trial)) is None:
             yield Fix(proposal.title, trial.edits, True)
-        else:
+        elif not isinstance(target, facts.Accumulation):  # a program that works is not put at risk
             title = f"{proposal.title.rpartition('; ')[0] or proposal.title}; {doubt}"
             doubted.append((list(Doubt).index(doubt), Fix(title, trial.edits, False)))
     yield from _mildest_first(doubted)
@@ -98,10 +97,6 @@ def _works(trial: Trial, proposal: Proposal) -> bool:
             return False
     if proposal.may_be_safe and has_a_harmful_copy(*trial.transcripts(original.witness)):
         return False
-    if isinstance(target, HARMLESS):  # the program runs, so it must not risk an exception
-        seen = trial.transcripts(original.witness)[1].visits
-        if any(may_copy_a_number(site, seen) for site in trial.edited):
-            return False
     # On the paths beside the finding's, it need not help, but it must do no harm.
     steps = 0
     for witness in chain(_flips_nearby(original, first, edits), _other_scripts(trial)):

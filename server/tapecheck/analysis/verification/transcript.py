@@ -49,7 +49,13 @@ SAME_VALUES = frozenset({"clone", "detach"})
 # What these give shares no memory with the tensor.
 COPYING = frozenset({"item", "tolist", "float", "int", "len", "size", "dim", "numel", "str"})
 SHARING = frozenset({"from_numpy", "as_tensor", "asarray", "from_dlpack", "frombuffer", "Tensor"})
-FOLLOWED_LIBRARIES = ("builtins.", "torch.", "copy.", *READING_LIBRARIES)
+FOLLOWED_LIBRARIES = ("torch.", "copy.", *READING_LIBRARIES)
+# Others, such as `max` and `filter`, may give back a tensor of which we only know that it is one.
+FOLLOWED_BUILTINS = frozenset(
+    {"print", "isinstance", "range", "round", "abs", "bool", "format", "repr", "sum", "len"}
+    | {"float", "int", "str", "list", "tuple", "dict", "zip", "enumerate", "reversed"}
+)
+ABOUT_THE_GRAPH = frozenset({"requires_grad", "grad_fn", "is_leaf", "backward"})
 BOUND_TO_THE_TENSOR = frozenset({"retain_grad", "register_hook"})
 
 
@@ -112,6 +118,10 @@ class Transcript:
         user = _user_of(expression.module, node)
         if isinstance(user, ast.Attribute) and user.attr == "_base":
             self._use((user.attr,), [value])
+        elif isinstance(user, ast.Attribute) and user.attr in ABOUT_THE_GRAPH:
+            self._use(("graph",), [value])
+        elif isinstance(user, ast.Match):
+            self.unseen.lose_sight_of(value)  # a pattern may capture any part of it
         if isinstance(user, OPERATIONS):
             if node is _operands(user)[-1]:
                 self._operate(user)
@@ -181,7 +191,7 @@ class Transcript:
         readings = self.tape.read(subjects)
         if readings or any(isinstance(value, Container) for value in values):
             constants = literals(part for value in values for part in parts(value))
-            differentiates = label[0] in ("grad", "backward")
+            differentiates = label[0] in ("grad", "backward", "graph")
             self.events.append(Event((*label, *constants), readings, differentiates))
         return readings
 
@@ -245,7 +255,11 @@ class Transcript:
             return _name(call) not in table.tensor_attribute_names()
         if isinstance(callee, Builtin):
             is_followed = isinstance(owner, (Container, Instance)) or callee.functions
-            return not (is_followed or callee.name.startswith(FOLLOWED_LIBRARIES))
+            return not (
+                is_followed
+                or callee.name.startswith(FOLLOWED_LIBRARIES)
+                or callee.name.removeprefix("builtins.") in FOLLOWED_BUILTINS
+            )
         return type(callee) is Unknown and not callee.name.startswith(READING_LIBRARIES)
 
     def _calls_the_program(self, node: ast.AST) -> bool:
@@ -276,7 +290,7 @@ class Transcript:
             visits.tensors.add(call)
         if has_operated and not is_builtin and not _is_a_function(callee):
             visits.measured.add(call)
-        if not has_operated and self._may_keep(call):
+        if (is_builtin or not has_operated) and self._may_keep(call):
             escape(given)
             arguments = map(self._value_of, _operands(call)[1:])
             visits.handed_over |= {v.created.node for v in arguments if isinstance(v, Instance)}

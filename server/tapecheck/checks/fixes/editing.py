@@ -128,6 +128,14 @@ def _names(site: Site, context: type[ast.expr_context]) -> set[str]:
     }
 
 
+def is_conditional(site: Site, beside: Site) -> bool:
+    """Whether its statement chooses between values, or may be skipped on a way to `beside`."""
+    if any(isinstance(node, (ast.IfExp, ast.BoolOp)) for node in ast.walk(site.statement.node)):
+        return True
+    branches = (s for s in site.ancestors() if isinstance(s.node, (ast.If, ast.Try, ast.Match)))
+    return any(not branch.holds(beside) for branch in branches)
+
+
 def method_called(statement: Site) -> str:
     match statement.node:
         case ast.Expr(ast.Call(ast.Attribute(attr=name))):

@@ -661,12 +661,15 @@ def test_an_array_that_reaches_the_loss_through_a_file():
     "keeping",
     [
         "kept = max([constant, y], key=torch.sum)",
+        "kept = y.sum_to_size(4, 4)",
+        "kept = functools.reduce(torch.add, [y] * int(os.getenv('COPIES', '1')))",
         "kept = next(filter(lambda t: t.min() > 1, [constant, y]))",
         "match [y]:\n                case [kept]:\n                    pass",
     ],
 )
 def test_an_alias_that_is_picked_or_captured(keeping):
     check_harm(f"""
+        import functools, os
         #- use leaves
         def train():
             y = a.exp()
@@ -695,3 +698,26 @@ def test_a_total_whose_graph_is_used_out_of_sight(use):
             total += model(batch).square().mean()  # warning: graph-accumulation
         {use}
     """)
+
+
+def test_a_layer_that_another_script_replaces_by_the_identity():
+    check_harm(
+        """
+        from model import Block
+        Block()(torch.rand(4, requires_grad=True)).sum().backward()
+        #- file model.py
+        class Block(nn.Module):
+            gate = nn.Sigmoid()
+            def forward(self, z):
+                g = self.gate(z)
+      -         g *= 2  # error: saved-tensor-modified
+      +         g = g * 2
+                return g + z
+        #- file ablate.py
+        from model import Block
+        block = Block()
+        block.gate = lambda z: z
+        print(block(torch.ones(4)))
+    """,
+        script="ablate.py",
+    )

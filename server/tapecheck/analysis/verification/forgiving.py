@@ -36,6 +36,8 @@ CONTIGUOUS_RESULTS = (
     *("masked_", "index_", "scatter", "put", "tril", "triu", "renorm", "cum", "mvlgamma"),
     *("addmm", "addmv", "addr", "addbmm", "baddbmm"),
 )
+# The table has them make new tensors, but for some arguments they give back an operand's memory.
+SOMETIMES_ALIASES = frozenset({"sum_to_size", "unsafe_chunk", "unsafe_split"})
 
 
 class Event(NamedTuple):
@@ -238,8 +240,9 @@ def leaves_in_the_way(fact: Fact) -> int:
 
 
 def _may_give_its_operand(name: str, operation: Operation) -> bool:
-    """Dropout does in eval mode, which another path may be in. `einsum` may only rearrange it."""
-    return "dropout" in name.lower() or (name == "einsum" and len(operation.all) == 1)
+    """Dropout does in eval mode, which another path may be in."""
+    is_rearranged = name in ("einsum", "cartesian_prod") and len(operation.all) == 1
+    return "dropout" in name.lower() or is_rearranged or name in SOMETIMES_ALIASES
 
 
 def _operands(operation: Operation, names: Sequence[str]) -> list[Tensor]:

@@ -254,6 +254,8 @@ class Transcript:
         if known_tensor(owner) is not None:
             return _name(call) not in table.tensor_attribute_names()
         if isinstance(callee, Builtin):
+            if callee.name == "torch.save":
+                return True  # whether a tensor needs gradients is saved with it
             is_followed = isinstance(owner, (Container, Instance)) or callee.functions
             return not (
                 is_followed
@@ -290,7 +292,11 @@ class Transcript:
             visits.tensors.add(call)
         if has_operated and not is_builtin and not _is_a_function(callee):
             visits.measured.add(call)
-        if (is_builtin or not has_operated) and self._may_keep(call):
+        if self._calls_the_program(call):
+            for reading in self.tape.read([t for t in tensors_in(result) if self.numbers.has(t)]):
+                reading.memories[0].is_a_result = True
+        is_named = isinstance(callee, Builtin) and bool(callee.name)
+        if (is_named or not has_operated) and self._may_keep(call):
             escape(given)
             arguments = map(self._value_of, _operands(call)[1:])
             visits.handed_over |= {v.created.node for v in arguments if isinstance(v, Instance)}

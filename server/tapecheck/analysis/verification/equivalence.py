@@ -190,7 +190,7 @@ def exposure(before: Transcript, after: Transcript) -> Exposure:
         latest = {holder for _, holders in held.get(newest, ()) for holder in holders}
         for side in older:
             missed = _missed_writes(side, memory)
-            found.reaches_callers |= bool(missed and side.is_a_result and side in held)
+            found.reaches_callers |= bool(missed and side.is_a_result)
             # A copy that no name holds, and that is not written, leaves the others as they were.
             if not (missed or latest or len(older) > 1):
                 continue

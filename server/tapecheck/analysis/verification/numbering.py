@@ -35,7 +35,7 @@ class Memory:
     writes: list[MemoryWrite] = field(default_factory=list)
     # Others that it may be, as the result of `to` may be its operand.
     sources: set[Memory] = field(default_factory=set)
-    # A layer or a function gave it, which for another caller may give back its argument.
+    # A layer or a function gave it, which for another caller may give back a named argument.
     is_a_result: bool = False
     has_escaped: bool = False  # to code that we do not follow, which may read it at any time
     # The events that wrote it in a call which began after it was made.

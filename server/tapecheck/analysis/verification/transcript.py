@@ -26,6 +26,7 @@ from tapecheck.analysis.verification.unseen_effects import (
 from tapecheck.analysis.verification.visits import Visits
 from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import scope_of
+from tapecheck.checks.fixes.editing import STORABLE
 from tapecheck.interpreter.classes import Class, Instance
 from tapecheck.interpreter.containers import Container
 from tapecheck.interpreter.expressions import EXPRESSIONS, observed
@@ -34,7 +35,7 @@ from tapecheck.interpreter.loops import Pace
 from tapecheck.interpreter.machine import Frame, Machine
 from tapecheck.interpreter.values import Bound, Builtin, Unknown, Value, is_constant
 from tapecheck.models import table
-from tapecheck.models.runtime import is_plain, known_tensor, parts, tensors_in
+from tapecheck.models.runtime import HOLDERS, is_plain, known_tensor, parts, tensors_in
 from tapecheck.models.unknowns import READING_LIBRARIES
 from tapecheck.source.module import Module, Site, last_name
 
@@ -275,6 +276,10 @@ class Transcript:
         taint |= self.unseen.through_files(name, taint) if isinstance(node, ast.Call) else 0
         if isinstance(node, ast.Call):
             self._note_result(node, result, readings, operations != self.tape.operations)
+        is_incomplete = isinstance(result, Container) and result.absent != 0
+        if is_incomplete or (isinstance(node, ast.BinOp) and is_array_or_object(result)):
+            for operand in map(self._value_of, _operands(node)):  # as in `[x] * unknown`
+                self.unseen.lose_sight_of(operand if isinstance(operand, HOLDERS) else None)
         if not self._calls_the_program(node):
             taint |= GRADIENT if name == "grad" else 0
             may_alias = name not in COPYING and isinstance(node, (ast.Call, ast.Subscript))
@@ -292,7 +297,7 @@ class Transcript:
             visits.tensors.add(call)
         if has_operated and not is_builtin and not _is_a_function(callee):
             visits.measured.add(call)
-        if self._calls_the_program(call):
+        if self._calls_the_program(call) and any(isinstance(a, STORABLE) for a in call.args):
             for reading in self.tape.read([t for t in tensors_in(result) if self.numbers.has(t)]):
                 reading.memories[0].is_a_result = True
         is_named = isinstance(callee, Builtin) and bool(callee.name)

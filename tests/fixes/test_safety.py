@@ -662,6 +662,7 @@ def test_an_array_that_reaches_the_loss_through_a_file():
     [
         "kept = max([constant, y], key=torch.sum)",
         "kept = y.sum_to_size(4, 4)",
+        "class Exit(Exception): pass\n            kept = Exit(y).args[0]",
         "kept = functools.reduce(torch.add, [y] * int(os.getenv('COPIES', '1')))",
         "kept = next(filter(lambda t: t.min() > 1, [constant, y]))",
         "match [y]:\n                case [kept]:\n                    pass",
@@ -720,4 +721,23 @@ def test_a_layer_that_another_script_replaces_by_the_identity():
         print(block(torch.ones(4)))
     """,
         script="ablate.py",
+    )
+
+
+def test_a_number_for_which_another_script_passes_a_wider_tensor():
+    check_harm(
+        """
+        from helpers import scaled
+        scaled(torch.rand(2, requires_grad=True), 2).sum().backward()
+        #- file helpers.py
+        def scaled(x, factor):
+            h = x.sigmoid()
+      -     h *= factor  # error: saved-tensor-modified
+      +     h = h * factor
+            return h
+        #- file report.py
+        from helpers import scaled
+        print(scaled(torch.ones(2).half(), torch.ones(2)))
+    """,
+        script="report.py",
     )

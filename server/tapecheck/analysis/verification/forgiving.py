@@ -20,7 +20,7 @@ from tapecheck.analysis.verification.numbering import (
 from tapecheck.autograd.facts import Fact, GraphInTheWay, NotALeaf
 from tapecheck.autograd.graph import INTEGRAL, Layout, Node, Tensor, ViewKind, Write, ancestry
 from tapecheck.autograd.tape import Tape
-from tapecheck.interpreter.values import Unknown, Value
+from tapecheck.interpreter.values import Unknown, Value, is_number
 from tapecheck.models import saving
 from tapecheck.models.recording import Operation
 from tapecheck.models.runtime import tensors_in
@@ -249,6 +249,16 @@ def _operands(operation: Operation, names: Sequence[str]) -> list[Tensor]:
     return [tensor for name in names for tensor in operation.operands.get(name, ())]
 
 
+def _has_a_computed_number(operation: Operation) -> bool:
+    """Where this run has a number that is no literal, another may have a tensor."""
+    node = operation.vm.node
+    if operation.vm.actor is not None or not any(map(is_number, operation.arguments.values())):
+        return False
+    given = [*node.args, *node.keywords] if isinstance(node, ast.Call) else []
+    given += [node.value] if isinstance(node, ast.AugAssign) else []
+    return any(isinstance(part, ast.Name) for each in given for part in ast.walk(each))
+
+
 def _keeps_strides(name: str, operation: Operation) -> bool:
     layouts = (tensor.layout for tensor in operation.all[:1])
     return not name.startswith(CONTIGUOUS_RESULTS) or Layout.CONTIGUOUS in layouts
@@ -267,8 +277,10 @@ def _keeps_dtype(operation: Operation) -> bool | None:
         for name, value in operation.arguments.items()
         if type(value) is Unknown and operation.operands.get(name) == []
     ]
-    if arrays or not others:
-        return False if arrays else None
+    if arrays:
+        return False
+    if not others:
+        return True if _has_a_computed_number(operation) else None
     return first.dtype is not None and all(
         other.dtype == first.dtype
         or (first.dtype not in INTEGRAL and other.dtype in INTEGRAL)

@@ -252,6 +252,8 @@ class Transcript:
         function = getattr(callee, "function", callee)
         if isinstance(function, Function):
             return function.namespace.hidden
+        if isinstance(callee, Class):
+            return True  # a base that we do not see, such as `Exception`, may take the arguments
         if known_tensor(owner) is not None:
             return _name(call) not in table.tensor_attribute_names()
         if isinstance(callee, Builtin):

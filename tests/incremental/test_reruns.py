@@ -67,8 +67,9 @@ def test_a_message_follows_the_lines_that_it_names(project):
 
 def test_a_moved_finding_still_has_its_fix(project):
     project.replace("train.py", "def warm_up", "# First.\ndef warm_up")
-    [edit] = project.workspace.fixes(project.report.findings[0])[0].edits
-    assert project.texts["train.py"][: edit.start].count("\n") + 1 == 8
+    edits = [e for fix in project.workspace.fixes(project.report.findings[0]) for e in fix.edits]
+    starts = [edit.start for edit in edits if edit.path == project.checked]
+    assert {project.texts["train.py"][:start].count("\n") + 1 for start in starts} == {8}
 
 
 def test_a_suppression_comment_takes_effect_without_a_run(project):

@@ -14,7 +14,7 @@ def rearrange(tensor, pattern, **axes_lengths):
     """Splitting and moving axes always gives a view. Merging them may copy."""
     tensor = _stacked(tensor)
     if not is_seen(pattern) or "(" in pattern.split("->")[-1]:
-        return tensor.permute(number()).clone()
+        return tensor.permute(number()).contiguous()
     before, _, after = pattern.partition("->")
     return tensor if before.split() == after.split() else tensor.permute(number())
 
@@ -29,7 +29,9 @@ def reduce(tensor, pattern, reduction, **axes_lengths):
         return unknown()(tensor)
     method = {"max": "amax", "min": "amin"}.get(reduction, reduction)
     reduced = getattr(tensor.permute(number()), method)(dim=number())
-    return reduced if is_seen(pattern) and "(" not in pattern.split("->")[-1] else reduced.clone()
+    return (
+        reduced if is_seen(pattern) and "(" not in pattern.split("->")[-1] else reduced.contiguous()
+    )
 
 
 def einsum(*tensors_and_pattern):

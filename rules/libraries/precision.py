@@ -3,7 +3,7 @@
 import torch
 from torch.nn import Module
 
-from tapecheck import is_seen
+from tapecheck import is_seen, unknown
 
 _FULL_PRECISION = (None, "no", 32, "32", "32-true", 64, "64", "64-true")
 
@@ -17,7 +17,7 @@ def autocast(is_mixed):
 
 
 def mix_precision(module):
-    """Its `forward` will run under autocast, and its results be converted back, which copies."""
+    """Its `forward` will run under autocast, and its results be converted back, which may copy."""
     if is_seen(module) and isinstance(module, Module):
         forward = module.forward
 
@@ -32,7 +32,7 @@ def _copied(value):
     if not is_seen(value):
         return value
     if isinstance(value, torch.Tensor):
-        return value.clone()
+        return value.type(unknown())
     if type(value) is tuple:
         return tuple([_copied(item) for item in value])
     if type(value) is list:

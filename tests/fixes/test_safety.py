@@ -741,3 +741,62 @@ def test_a_number_for_which_another_script_passes_a_wider_tensor():
     """,
         script="report.py",
     )
+
+
+def test_a_view_that_einops_may_give():
+    check_harm(
+        """
+        from einops import rearrange
+        features = nn.Conv2d(2, 4, 1)(torch.rand(2, 2, 3, 3)).tanh()
+        tokens = rearrange(features, "b c h w -> b c (h w)")
+      - features *= 0.5  # error: saved-tensor-modified
+      + features = features * 0.5
+        (features.sum() + tokens.square().sum()).backward()
+    """
+    )
+
+
+def test_a_sequential_that_an_option_leaves_empty():
+    check_harm(
+        """
+        import sys
+        depth = int(sys.argv[1]) if len(sys.argv) > 1 else 2
+        side = nn.Sequential(*[nn.Tanh() for _ in range(depth)])
+        def loss(x):
+            h = nn.Linear(4, 4)(x).relu()
+            r = side(h)
+      -     h += x  # error: saved-tensor-modified
+      +     h = h + x
+            return (h + r).square().sum()
+        loss(torch.rand(3, 4)).backward()
+    """,
+        arguments=["0"],
+    )
+
+
+def test_a_checkpoint_that_would_repeat_less_of_its_function():
+    check_unsafe("""
+        from torch.utils.checkpoint import checkpoint
+        #- use leaves
+        shared = b.tanh()
+        h = a
+        for _ in range(2):
+            h = checkpoint(lambda h: h * shared, h, use_reentrant=True)
+        h.sum().backward()
+    """)
+
+
+@pytest.mark.parametrize("keeping", ["history.append(first)", "by_step[step] = first"])
+def test_a_retained_branch_that_a_history_keeps(keeping):
+    check_unsafe(f"""
+        #- use training
+        history, by_step = [], {{}}
+        for step, batch in enumerate(batches):
+            h = model(batch)
+            first, second = h.square().mean(), h.abs().mean()
+            optimizer.zero_grad()
+            first.backward()
+            second.backward()
+            optimizer.step()
+            {keeping}
+    """)

@@ -78,8 +78,8 @@ def _in_checkpoint(fact: FreedGraph, call: Site, evidence: Evidence) -> Diagnosi
         Mark(fact.node.moment.site, "builds the shared graph"),
         Mark(fact.moment.site, "raises here", raises=True),
     ]
-    title = "Pass `use_reentrant=False`; gradients are unchanged"
-    fix = Proposal(title, editing.set_keyword(call, "use_reentrant", "False"), True)
+    title = "Pass `use_reentrant=False`; the backward may then repeat only a part of the function"
+    fix = Proposal(title, editing.set_keyword(call, "use_reentrant", "False"), False)
     advice = "pass `use_reentrant=False`, or hand the shared tensor in as an argument"
     return Diagnosis(RULE, message, Mark(call, "re-enters here"), related, advice, lambda: [fix])
 

@@ -14,6 +14,8 @@ from tapecheck.analysis.verification.transcript import Holder, Transcript
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.autograd.training import terms_of
 from tapecheck.checks.evidence import shared_rounds
+from tapecheck.interpreter.containers import Container
+from tapecheck.models.runtime import tensors_in
 from tapecheck.source.module import Site
 
 # These can tell a tensor from its copy.
@@ -148,7 +150,22 @@ def _reuse(before: Transcript, after: Transcript) -> Doubt | None:
                 return Doubt.COUNTED_TWICE
         if shared_rounds(first.moment, second.moment)[1] or first.moment.site == second.moment.site:
             return Doubt.EARLIER_GRAPH
-    return None
+    return Doubt.EARLIER_GRAPH if _outlives_its_iteration(retaining, after) else None
+
+
+def _outlives_its_iteration(retaining: list[Pass], after: Transcript) -> bool:
+    """Whether a part that no later pass frees is kept, as by a list of losses."""
+    state, names = after.run.state, after.run.vm.frame.namespace.scope.names
+    kept = [*(entry[3] for entry in state.appended), *state.sums]
+    kept = [node for node in kept if node.freed_by is None]
+    held = tensors_in(tuple(v for v in names.values() if isinstance(v, Container)))
+    kept += [tensor.node for tensor in held if tensor.node is not None]
+    last = max(retaining, key=lambda backward: backward.moment.time)
+    roots = {root for backward in retaining for root in backward.roots}
+    earlier = ancestry(root for p in retaining if p is not last for root in p.roots)
+    unfreed = {node for node in earlier if node.frees and node.freed_by is None}
+    outside = (node for node in kept if node in roots or node.last_pass is None)
+    return not unfreed.isdisjoint(ancestry(outside))
 
 
 def _formulas(nodes: set[Node]) -> dict[Node, int]:

@@ -230,6 +230,8 @@ class Transcript:
         callee, name, owner = self._value_of(call.func), _name(call), values[0]
         if isinstance(callee, Class):
             self.visits.constructions.add(call)
+        if _may_be_an_empty_sequence(callee):
+            escape(given)
         if name.endswith("hook"):
             self.hooks += values[-1:]
         if name in BOUND_TO_THE_TENSOR:
@@ -329,6 +331,13 @@ class Transcript:
 def _is_a_function(value: Value) -> bool:
     value = value.function if isinstance(value, Bound) else value
     return isinstance(value, Function) or (isinstance(value, Builtin) and bool(value.functions))
+
+
+def _may_be_an_empty_sequence(callee: Value) -> bool:
+    """With a computed number of layers, a `Sequential` may give back what it is given."""
+    if not (isinstance(callee, Instance) and callee.cls.derives_from("torch.nn.Sequential")):
+        return False
+    return all(isinstance(a, ast.Starred) for a in getattr(callee.created.node, "args", ()))
 
 
 def _is_seen_as_tensor(unknown: Unknown) -> bool:

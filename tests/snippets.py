@@ -22,8 +22,8 @@ from pathlib import Path
 
 import forgiven
 import oracle
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.catalogue import EXCEPTION_RULES
+from tapecheck.workspace.workspace import Workspace
 from trees import plant
 
 IMPORTS = "import torch\nimport torch.nn.functional as F\nfrom torch import nn\n"

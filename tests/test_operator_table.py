@@ -10,7 +10,14 @@ import pytest
 import torch
 from torch import nn
 
-from tapecheck.models.table import Alias, Given, Saved, layer, operator, tensor_attribute_names
+from tapecheck.libraries.torch.operators.table import (
+    Alias,
+    Given,
+    Saved,
+    layer,
+    operator,
+    tensor_attribute_names,
+)
 
 ROOT = Path(__file__).parent.parent
 TABLE = json.loads((ROOT / "rules" / "operators.json").read_bytes())

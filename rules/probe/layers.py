@@ -11,7 +11,7 @@ from rules.probe.layer_samples import layer_samples
 from rules.probe.measurement import POOLED_WEIGHTS, REJECTIONS, Experiment
 from rules.probe.signatures import Signature, python_signature
 from rules.probe.variants import Arguments, Subject, Variant, measure_variants
-from tapecheck.models.table_facts import SETTING_PREFIX
+from tapecheck.libraries.torch.operators.table_facts import SETTING_PREFIX
 
 _TRAINING = SETTING_PREFIX + "training"
 

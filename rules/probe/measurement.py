@@ -15,7 +15,7 @@ from torch._C._autograd import (
     _unsafe_set_version_counter,
 )
 
-from tapecheck.models.table_facts import (
+from tapecheck.libraries.torch.operators.table_facts import (
     Alias,
     Behaviour,
     Result,

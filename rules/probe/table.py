@@ -11,7 +11,7 @@ import torch
 from rules.probe.layers import measure_layers
 from rules.probe.operators import measure_operators
 from rules.probe.variants import Variant
-from tapecheck.models.table_facts import Result
+from tapecheck.libraries.torch.operators.table_facts import Result
 
 TABLE_PATH = Path(__file__).parent.parent / "operators.json"
 

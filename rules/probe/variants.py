@@ -9,7 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from rules.probe.measurement import Experiment, Measurement, measure, tensors_in
-from tapecheck.models.table_facts import (
+from tapecheck.libraries.torch.operators.table_facts import (
     SETTING_PREFIX,
     common_behaviour,
     flag_class,

@@ -9,11 +9,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from tapecheck.analysis.report import Note, NoteKind
 from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.cli.formats import write_results
 from tapecheck.cli.results import FileOutcome, Outcome, Remark, Result
 from tapecheck.source.text import SourceText, Span
+from tapecheck.workspace.report import Note, NoteKind
 
 
 def script(text, name="train.py"):

@@ -5,10 +5,10 @@ import difflib
 from enum import StrEnum
 from typing import NamedTuple
 
-from tapecheck.analysis.report import NoteKind
-from tapecheck.analysis.workspace import MOST_SUCCESSIVE_FIXES, Workspace
 from tapecheck.checks.catalogue import EXCEPTION_RULES
 from tapecheck.checks.findings import Severity
+from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.workspace import MOST_SUCCESSIVE_FIXES, Workspace
 from tests import forgiven, oracle
 
 

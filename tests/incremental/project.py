@@ -1,7 +1,7 @@
 """A project that is edited as in an editor, and compared with a fresh analysis at every check."""
 
-from tapecheck.analysis.workspace import Depth, Workspace
 from tapecheck.source.reading import decode
+from tapecheck.workspace.workspace import Depth, Workspace
 from trees import plant
 
 # Without a branch, each entry point is one run: here the script, `warm_up` and `probe`.

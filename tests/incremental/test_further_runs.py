@@ -4,8 +4,8 @@ import pytest
 
 import oracle
 from snippets import check
-from tapecheck.analysis import exploration
-from tapecheck.analysis.workspace import Workspace
+from tapecheck.workspace import exploration
+from tapecheck.workspace.workspace import Workspace
 from tests.incremental.project import Project
 from trees import plant
 

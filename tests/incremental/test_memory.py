@@ -1,7 +1,7 @@
 import gc
 
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.workspace import Workspace
 from tests.incremental.project import FILES
 from trees import plant
 

@@ -4,8 +4,8 @@ import pytest
 
 import oracle
 from command import WRITTEN
-from tapecheck.analysis.workspace import Cancelled, Depth
 from tapecheck.source.text import Position, SourceText
+from tapecheck.workspace.workspace import Cancelled, Depth
 from tests.incremental.project import FILES, Project
 from trees import notebook_text, plant
 

@@ -4,8 +4,8 @@ import pytest
 
 import oracle
 from snippets import IMPORTS, check
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.workspace import Workspace
 from trees import plant
 
 SAVES = IMPORTS + "def activate(x):\n    return x.tanh()\n"

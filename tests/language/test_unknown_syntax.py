@@ -7,11 +7,11 @@ import pytest
 import oracle
 from new_syntax import PROGRAMS
 from snippets import check
-from tapecheck.analysis.report import NoteKind
-from tapecheck.analysis.workspace import Workspace
-from tapecheck.interpreter.expressions import EXPRESSIONS, OBSERVED_EXPRESSIONS
-from tapecheck.interpreter.statements import STATEMENTS
-from tapecheck.interpreter.unknown_syntax import evaluate_unknown, execute_unknown
+from tapecheck.interpreter.execution.expressions import EXPRESSIONS, OBSERVED_EXPRESSIONS
+from tapecheck.interpreter.execution.statements import STATEMENTS
+from tapecheck.interpreter.execution.unknown_syntax import evaluate_unknown, execute_unknown
+from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.workspace import Workspace
 from trees import plant
 
 

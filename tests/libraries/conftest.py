@@ -4,8 +4,8 @@ from textwrap import dedent
 import pytest
 
 import oracle
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.findings import Severity
+from tapecheck.workspace.workspace import Workspace
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 

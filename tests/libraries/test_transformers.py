@@ -1,6 +1,6 @@
 import pytest
 
-from tapecheck.models.stubs import builds_network
+from tapecheck.libraries.stubs.loading import builds_network
 
 PREAMBLE = """
     import torch

@@ -11,16 +11,16 @@ from pathlib import Path
 import pytest
 
 from command import CLEAN, WRITTEN, tapecheck, with_workers
-from tapecheck.analysis.report import NoteKind
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.cli.version import version
-from tapecheck.interpreter.statements import STATEMENTS
+from tapecheck.interpreter.execution.statements import STATEMENTS
+from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.workspace import Workspace
 from trees import plant
 
 # No known program breaks the interpreter, so this plants a fault in `del`.
 FAULTY_DEL = """\
 import ast
-from tapecheck.interpreter.statements import STATEMENTS
+from tapecheck.interpreter.execution.statements import STATEMENTS
 STATEMENTS[ast.Delete] = lambda vm, node: 1 / 0
 """
 BODY = textwrap.indent(WRITTEN, "    ")
@@ -95,7 +95,7 @@ def test_a_fault_fails_any_test_of_the_command(tmp_path):
 def test_a_fault_fails_a_test_that_does_not_look_for_it(tmp_path):
     careless = FAULTY_DEL + textwrap.dedent("""
         from pathlib import Path
-        from tapecheck.analysis.workspace import Workspace
+        from tapecheck.workspace.workspace import Workspace
         def test_careless():
             assert Workspace().check(Path("a.py").resolve()).findings
     """)

@@ -2,9 +2,9 @@
 
 import time
 
-from tapecheck.analysis.report import Note, NoteKind, Report
-from tapecheck.analysis.workspace import Cancelled, Workspace
 from tapecheck.lsp.server import serve
+from tapecheck.workspace.report import Note, NoteKind, Report
+from tapecheck.workspace.workspace import Cancelled, Workspace
 
 real_check = Workspace.check
 

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.workspace import Workspace
 from tests.lsp.editor import Editor, loud
 from tests.lsp.programs import CARRIED, OPTIONAL, TWICE
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tapecheck.analysis.pictures import Picture, PictureNode
 from tapecheck.picture.layout import Size, lay_out
 from tapecheck.picture.page import page
 from tapecheck.source.text import SourceText, Span
+from tapecheck.workspace.pictures import Picture, PictureNode
 
 
 class Page(HTMLParser):

@@ -3,8 +3,8 @@
 import pytest
 
 import oracle
-from tapecheck.analysis.pictures import MOST_STEPS
-from tapecheck.analysis.workspace import Workspace
+from tapecheck.workspace.pictures import MOST_STEPS
+from tapecheck.workspace.workspace import Workspace
 
 GAN = """\
 import torch

@@ -8,9 +8,9 @@ import pytest
 
 import oracle
 from snippets import covers, has_gradients
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.catalogue import EXCEPTION_RULES
 from tapecheck.source.reading import write
+from tapecheck.workspace.workspace import Workspace
 
 CASES = Path(__file__).parents[1] / "cases"
 MOST_FIXES = 6

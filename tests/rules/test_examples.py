@@ -7,8 +7,8 @@ import pytest
 
 import oracle
 from snippets import covers, has_gradients
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.source.reading import write
+from tapecheck.workspace.workspace import Workspace
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "examples").glob("*.py"))
 

@@ -1,7 +1,7 @@
 """A notebook is one program, and each of its cells may be run again."""
 
 import oracle
-from tapecheck.analysis.workspace import Workspace
+from tapecheck.workspace.workspace import Workspace
 from trees import notebook_text, plant
 
 SETUP = "import torch\nx = torch.ones(3, requires_grad=True)\n"

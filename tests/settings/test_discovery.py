@@ -1,6 +1,6 @@
-from tapecheck.analysis.discovery import discover
-from tapecheck.analysis.report import NoteKind
 from tapecheck.source import walking
+from tapecheck.workspace.discovery import discover
+from tapecheck.workspace.report import NoteKind
 from trees import plant
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from tapecheck.analysis.settings import BadSettings, SettingsFinder
 from tapecheck.checks.catalogue import RULES
 from tapecheck.checks.findings import Severity
+from tapecheck.workspace.settings import BadSettings, SettingsFinder
 from trees import plant
 
 

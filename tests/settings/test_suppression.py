@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tapecheck.analysis.suppression import is_suppressed, suppressing_edit
 from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.source.text import SourceText, Span
+from tapecheck.workspace.suppression import is_suppressed, suppressing_edit
 
 IGNORE = "# tapecheck: ignore[no-graph]"
 quick = settings(max_examples=300, derandomize=True, deadline=None, database=None)

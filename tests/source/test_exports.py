@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 import oracle
 from command import CARRIED, WRITTEN
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.source.parsing import parse
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.workspace import Workspace
 from trees import plant
 
 COLAB = "# Commented out IPython magic to ensure Python compatibility.\n"

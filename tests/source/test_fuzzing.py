@@ -9,10 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from command import WRITTEN
-from tapecheck.analysis.report import NoteKind
-from tapecheck.analysis.suppression import suppressing_edit
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.source.reading import Unreadable, decode, encode
+from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.suppression import suppressing_edit
+from tapecheck.workspace.workspace import Workspace
 from trees import notebook_text
 
 quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)

@@ -7,9 +7,9 @@ import pytest
 
 import oracle
 from command import SPLIT
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.source import import_index
 from tapecheck.source.import_index import ImportIndex
+from tapecheck.workspace.workspace import Workspace
 from trees import notebook_text, plant
 
 

@@ -7,10 +7,10 @@ import sys
 import pytest
 
 from new_syntax import PROGRAMS
-from tapecheck.analysis.workspace import Workspace
-from tapecheck.interpreter.expressions import BINARY, EXPRESSIONS, UNARY
-from tapecheck.interpreter.statements import STATEMENTS
-from tapecheck.interpreter.unknown_syntax import evaluate_unknown, execute_unknown
+from tapecheck.interpreter.execution.expressions import BINARY, EXPRESSIONS, UNARY
+from tapecheck.interpreter.execution.statements import STATEMENTS
+from tapecheck.interpreter.execution.unknown_syntax import evaluate_unknown, execute_unknown
+from tapecheck.workspace.workspace import Workspace
 from trees import plant
 
 

@@ -6,7 +6,7 @@ import pytest
 
 import oracle
 from snippets import check
-from tapecheck.analysis.workspace import Workspace
+from tapecheck.workspace.workspace import Workspace
 
 
 def test_a_model_may_normalise_its_data_in_place():

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from tapecheck.autograd import facts
-from tapecheck.checks import (
+from tapecheck.checks.evidence import Diagnosis, Evidence
+from tapecheck.checks.rules import (
     backward_twice,
     discarded_result,
     graph_accumulation,
@@ -24,7 +25,6 @@ from tapecheck.checks import (
     unused_grad_input,
     view_modified,
 )
-from tapecheck.checks.evidence import Diagnosis, Evidence
 
 RULE_OF_FACT: dict[type[facts.Fact], Callable[[Any, Evidence], Diagnosis | None]] = {
     facts.FreedGraph: backward_twice.diagnose,

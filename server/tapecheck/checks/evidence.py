@@ -10,8 +10,8 @@ from typing import NamedTuple
 from tapecheck.autograd.graph import Counter, Node, Tensor, Write
 from tapecheck.checks.findings import Severity
 from tapecheck.interpreter.machine import Moment
-from tapecheck.models.runtime import Runtime
-from tapecheck.models.trace import Event, Tracer
+from tapecheck.libraries.torch.state import Runtime
+from tapecheck.runs.replay import Event, Tracer
 from tapecheck.source.module import Site
 from tapecheck.source.text import Edit
 

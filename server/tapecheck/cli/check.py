@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tapecheck.analysis.discovery import discover
 from tapecheck.cli import summary
 from tapecheck.cli.ending import signals_postponed
 from tapecheck.cli.faults import log_to_stderr
@@ -23,6 +22,7 @@ from tapecheck.cli.running import Job, check_files
 from tapecheck.cli.terminal import write_lines
 from tapecheck.source.reading import Unreadable, decode, encode, size_limit, write
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.discovery import discover
 
 
 @dataclass(frozen=True)

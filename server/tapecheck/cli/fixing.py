@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tapecheck.analysis.workspace import Workspace, never
 from tapecheck.checks.findings import Finding, Fix
 from tapecheck.cli.faults import internal_error
 from tapecheck.cli.file_names import FileNames
@@ -15,6 +14,7 @@ from tapecheck.cli.results import Remark
 from tapecheck.cli.terminal import progress
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.replacing import CHANGED, Unwritable, require_replaceable
+from tapecheck.workspace.workspace import Workspace, never
 
 
 def plan_fixes(

@@ -8,7 +8,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.ending import signals_postponed
 from tapecheck.cli.formats import remark_line
@@ -16,6 +15,7 @@ from tapecheck.cli.results import Remark
 from tapecheck.cli.terminal import write_lines
 from tapecheck.picture.page import page
 from tapecheck.source.text import Span
+from tapecheck.workspace.workspace import Workspace
 
 
 def graph(target: str, output: str | None) -> int:

@@ -126,9 +126,9 @@ def _check(options: argparse.Namespace) -> int:
 
 
 def _explain(options: argparse.Namespace) -> int:
-    from tapecheck.analysis.settings import unknown_name
     from tapecheck.checks.catalogue import RULES, page
     from tapecheck.cli.terminal import write_markdown
+    from tapecheck.workspace.settings import unknown_name
 
     if options.rule not in RULES:
         options.refuse(unknown_name("rule", options.rule, RULES))

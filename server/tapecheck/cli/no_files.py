@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from tapecheck.analysis.discovery import discover
 from tapecheck.cli.results import Remark, shown_path
 from tapecheck.source.walking import SUFFIXES
+from tapecheck.workspace.discovery import discover
 
 MOST_ENTRIES_FOR_A_REASON = 20_000
 

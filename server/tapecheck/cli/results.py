@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tapecheck.analysis.report import Note, NoteKind
 from tapecheck.checks.findings import Finding, Fix, Place, Severity
 from tapecheck.source.text import Position
+from tapecheck.workspace.report import Note, NoteKind
 
 MAX_QUOTED_LINES = 3
 _MOST_SEVERE_FIRST = (Severity.ERROR, Severity.WARNING, Severity.INFO)

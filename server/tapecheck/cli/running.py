@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tapecheck.analysis.workspace import Workspace
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.collecting import Collector
 from tapecheck.cli.ending import before_ending, die_at_signals
@@ -19,6 +18,7 @@ from tapecheck.cli.faults import internal_error, log_to_stderr
 from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from concurrent.futures import ProcessPoolExecutor

@@ -9,18 +9,19 @@ from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tapecheck.interpreter import limits
-from tapecheck.interpreter.chooser import Chooser
-from tapecheck.interpreter.constants import constant_attribute
-from tapecheck.interpreter.containers import Container, List
-from tapecheck.interpreter.cursors import Cursor, Repeating, cursor_over_constant
-from tapecheck.interpreter.values import MISSING, Call, Object, Raised, Unknown, Value
+from tapecheck.interpreter.paths.chooser import Chooser
+from tapecheck.interpreter.values.constants import constant_attribute
+from tapecheck.interpreter.values.containers import Container, List
+from tapecheck.interpreter.values.iterators import Cursor, Repeating, cursor_over_constant
+from tapecheck.interpreter.values.objects import MISSING, Call, Object, Raised, Unknown, Value
 from tapecheck.source.module import Module, Site
 
 if TYPE_CHECKING:
-    from tapecheck.interpreter.branches import Branch
-    from tapecheck.interpreter.functions import Function
-    from tapecheck.interpreter.loops import Loop, Pace, Round
-    from tapecheck.interpreter.modules import Importer, Namespace
+    from tapecheck.interpreter.importing.namespaces import Importer, Namespace
+    from tapecheck.interpreter.paths.branches import Branch
+    from tapecheck.interpreter.paths.loops import Loop, Pace, Round
+    from tapecheck.interpreter.values.classes import Class
+    from tapecheck.interpreter.values.functions import Function
 
 STEPS_BETWEEN_POLLS = 500
 # Makes a named tuple from all of its fields, in half the time of calling its class.
@@ -61,6 +62,9 @@ class Host(Protocol):
     def member(self, full_name: str) -> Value: ...
     def undefined(self, name: str) -> Value: ...
     def library_bases(self, base: Unknown, defined: Iterable[str]) -> list[Value]: ...
+    def finish_class(self, cls: Class) -> Class:
+        """Do what the metaclass of a library's base would."""
+
     def call_unknown(self, callee: Unknown, call: Call) -> Value: ...
     def unknown_attribute(self, owner: Unknown, name: str) -> Value: ...
     def set_unknown_attribute(self, owner: Unknown, name: str, value: Value) -> bool: ...

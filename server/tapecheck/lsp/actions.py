@@ -7,8 +7,6 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from tapecheck.analysis.suppression import suppressing_edit
-from tapecheck.analysis.workspace import Depth
 from tapecheck.checks.findings import Finding, Fix
 from tapecheck.lsp import diagnostics
 from tapecheck.lsp.abilities import FIX_ALL, GRAPH_COMMAND
@@ -16,6 +14,8 @@ from tapecheck.lsp.diagnostics import Mark
 from tapecheck.lsp.edits import combined, workspace_edit
 from tapecheck.lsp.worker import Context
 from tapecheck.source.text import Edit
+from tapecheck.workspace.suppression import suppressing_edit
+from tapecheck.workspace.workspace import Depth
 
 QUICK_FIX = types.CodeActionKind.QuickFix
 

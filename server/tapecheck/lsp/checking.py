@@ -15,8 +15,6 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from tapecheck.analysis.report import NoteKind
-from tapecheck.analysis.workspace import Depth
 from tapecheck.checks.findings import Finding
 from tapecheck.lsp import diagnostics
 from tapecheck.lsp.documents import Document
@@ -25,6 +23,8 @@ from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Priority, Stale
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.workspace import Depth
 
 # The pause in typing after which the full analysis starts.
 IDLE_SECONDS = 0.4

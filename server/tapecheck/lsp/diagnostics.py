@@ -8,13 +8,13 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from tapecheck.analysis.report import Note, NoteKind, Report
-from tapecheck.analysis.workspace import Depth
 from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.lsp.documents import Document, Notebook, Script
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Context
 from tapecheck.source.text import Span
+from tapecheck.workspace.report import Note, NoteKind, Report
+from tapecheck.workspace.workspace import Depth
 
 SOURCE = "tapecheck"
 SEVERITIES = {

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from lsprotocol import types
 
-from tapecheck.analysis.workspace import Depth
 from tapecheck.lsp import diagnostics
 from tapecheck.lsp.markdown import as_markdown
 from tapecheck.lsp.options import InlayHints
 from tapecheck.lsp.worker import Context
 from tapecheck.source.text import Span
+from tapecheck.workspace.workspace import Depth
 
 
 def hover(

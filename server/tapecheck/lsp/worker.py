@@ -14,9 +14,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tapecheck.analysis.workspace import Cancelled, Workspace
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.workspace import Cancelled, Workspace
 
 STACK_BYTES = 64 * 1024 * 1024
 

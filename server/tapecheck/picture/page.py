@@ -11,8 +11,8 @@ from itertools import pairwise
 
 from rich.cells import cell_len
 
-from tapecheck.analysis.pictures import Picture, PictureNode
 from tapecheck.picture.layout import Point, Size, lay_out
+from tapecheck.workspace.pictures import Picture, PictureNode
 
 MEANINGS = {
     "culprit": "the code to change",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tapecheck.checks.evidence import Proposal
 from tapecheck.checks.fixes import editing, writes
 from tapecheck.interpreter.machine import Moment
-from tapecheck.models.trace import Event
+from tapecheck.runs.replay import Event
 
 MOST_WRITES = 3  # of those that one place makes to one tensor, the first few tell all
 

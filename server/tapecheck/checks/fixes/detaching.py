@@ -9,7 +9,7 @@ from tapecheck.checks.evidence import Proposal, in_scope, quote, scope_of
 from tapecheck.checks.fixes import editing, layout
 from tapecheck.checks.fixes.ordering import MOST_STATEMENTS
 from tapecheck.interpreter.machine import Moment
-from tapecheck.models.trace import Event
+from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site
 from tapecheck.source.text import Edit
 

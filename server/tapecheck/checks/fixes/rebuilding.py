@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.graph import Cut
 from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import editing
-from tapecheck.models.conversions import LEGACY_TYPES
+from tapecheck.libraries.torch.tensor.conversions import LEGACY_TYPES
 from tapecheck.source.module import Site, last_name
 from tapecheck.source.text import Edit
 

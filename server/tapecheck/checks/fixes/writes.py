@@ -8,9 +8,9 @@ from dataclasses import replace
 
 from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import editing, layout
+from tapecheck.interpreter.importing.namespaces import outline
 from tapecheck.interpreter.machine import Moment
-from tapecheck.interpreter.modules import outline
-from tapecheck.models import table
+from tapecheck.libraries.torch.operators import table
 from tapecheck.source.module import Site, last_name
 from tapecheck.source.text import Edit
 

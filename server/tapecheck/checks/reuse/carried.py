@@ -16,7 +16,7 @@ from tapecheck.checks.evidence import (
 from tapecheck.checks.fixes import caches, detaching, editing, layout, ordering, writes
 from tapecheck.checks.reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
-from tapecheck.models.trace import Event
+from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site, last_name
 
 ADDITIONS = ("__add__", "__iadd__", "__radd__", "add", "add_", "__sub__", "__isub__")

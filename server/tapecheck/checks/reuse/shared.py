@@ -13,7 +13,7 @@ from tapecheck.checks.evidence import (
 from tapecheck.checks.fixes import caches, detaching, layout, ordering, writes
 from tapecheck.checks.reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
-from tapecheck.models.trace import Event
+from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site
 
 BECOMES_CONSTANT = "it becomes a constant, and gets no gradients"

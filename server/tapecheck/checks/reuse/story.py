@@ -13,7 +13,7 @@ from tapecheck.checks.evidence import (
     Mark,
     Proposal,
 )
-from tapecheck.models.trace import Event, Tracer
+from tapecheck.runs.replay import Event, Tracer
 
 
 @dataclass

@@ -1,0 +1,115 @@
+"""Establishes that a fix is safe: on every path to it, the program computes what it did."""
+
+from __future__ import annotations
+
+import ast
+from pathlib import Path
+
+from tapecheck.autograd.facts import GraphInTheWay, InferenceUse
+from tapecheck.checks.fixes.verification import callers, learning, mentions, readers, receivers
+from tapecheck.checks.fixes.verification.equivalence import Comparison, Doubt, difference, exposure
+from tapecheck.checks.fixes.verification.trials import Trial
+from tapecheck.checks.fixes.verification.visits import Visits
+from tapecheck.runs import entries
+from tapecheck.runs.limits import MOST_RUNS
+from tapecheck.runs.scenarios import Entry, Scenario
+from tapecheck.source.module import Module
+
+COMPARED_STEPS = 100_000  # of the original program's runs, for one fix
+# PyTorch refuses these behind a cut, which may have been a mistake that a fix would hide.
+AFTER_A_CUT = (GraphInTheWay, InferenceUse)
+
+
+def doubt_about(trial: Trial) -> Doubt | None:
+    """None if the fix is safe."""
+    return _Inquiry(trial).doubt()
+
+
+class _Inquiry:
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.scenario = trial.original.scenario
+        self.comparisons: dict[Scenario, Comparison] = {}
+        self.seen = Visits()
+        self.steps = 0
+
+    def doubt(self) -> Doubt | None:
+        trial = self.trial
+        if doubt := self._compare(self.scenario) or self._compare_paths(self.scenario.entry):
+            return doubt
+        run = trial.transcripts(self.scenario)[1].run
+        if isinstance(trial.original.target, AFTER_A_CUT) and learning.idle_weights(run):
+            return Doubt.UNTRAINED
+        if (modules := trial.modules) is None:
+            return Doubt.UNSEEN_CODE
+        compared = list(self.comparisons.values())
+        called = (site.module for site in run.vm.called if site.module.path.is_absolute())
+        in_reach = list(dict.fromkeys([*modules, *called]))
+        if any(each.exposure.relies_on_dtypes for each in compared):
+            if any(map(mentions.chooses_precision, in_reach)):
+                return Doubt.DTYPE
+        # An edit to a layer acts where the layer is called.
+        acting = [site for each in compared for site in each.exposure.diverted] or trial.edited
+        layers = callers.edited_layers(trial.edited, self.seen)
+        if layers or not callers.stays_in_its_function(compared, acting):
+            if doubt := self._compare_callers(modules):
+                return doubt
+        compared = list(self.comparisons.values())
+        holders = {holder for each in compared for holder in each.exposure.holders}
+        is_open = (
+            readers.has_live_aliases(compared, acting)
+            or readers.has_unseen_readers(compared, acting, in_reach)
+            or any(callers.is_handed_to_unseen_code(site, self.seen) for site in layers)
+            or any(receivers.may_copy_a_number(site, self.seen) for site in trial.edited)
+            or readers.has_unseen_overrides(holders, self.seen, in_reach)
+        )
+        return Doubt.UNSEEN_CODE if is_open else None
+
+    def _compare_callers(self, modules: list[Module]) -> Doubt | None:
+        entry, edited = self.scenario.entry, self.trial.edited
+        if entry.name:
+            return Doubt.UNSEEN_CODE
+        for module in dict.fromkeys(m.module for m in callers.ways_to(edited, self.seen, modules)):
+            if module.path != entry.path and not entries.only_defines(module):
+                if doubt := self._compare_paths(Entry(module.path)):
+                    return doubt
+        ways = callers.ways_to(edited, self.seen, modules)  # now with what those runs built
+        is_closed = all(callers.is_followed(way, self.seen) for way in ways)
+        is_closed &= not any(map(callers.is_in_a_registered_definition, [*edited, *ways]))
+        return None if is_closed else Doubt.UNSEEN_CODE
+
+    def _compare_paths(self, entry: Entry) -> Doubt | None:
+        """The first run, and one for each answer that the edit may hang on."""
+        if doubt := self._compare(first := Scenario(entry)):
+            return doubt
+        files: set[Path | None] = {entry.path, *self.trial.paths}
+        files |= {h.path for each in self.comparisons.values() for h in each.exposure.holders}
+        alternatives = self.trial.original.transcript(first).run.vm.chooser.alternatives
+        flips = [f for f, at in alternatives.items() if any(s.module.path in files for s in at)]
+        if len(flips) >= MOST_RUNS:
+            return Doubt.UNSEEN_CODE
+        return next(filter(None, (self._compare(first.with_flips(flip)) for flip in flips)), None)
+
+    def _compare(self, scenario: Scenario) -> Doubt | None:
+        if scenario in self.comparisons:
+            return None
+        if self.steps > COMPARED_STEPS:
+            return Doubt.UNSEEN_CODE
+        before, after = self.trial.transcripts(scenario)
+        self.steps += before.run.vm.steps
+        if before.run.vm.cut_short or after.run.vm.cut_short:
+            return Doubt.UNSEEN_CODE
+        if after.run.vm.faults > before.run.vm.faults:
+            return Doubt.VALUES
+        if {type(fact) for fact in after.tape.facts} - {type(fact) for fact in before.tape.facts}:
+            return Doubt.GRADIENTS
+        if doubt := difference(before, after):
+            return doubt
+        edited = [node for site in self.trial.edited for node in ast.walk(site.node)]
+        if not all(after.copied.get(node, True) for node in edited):
+            return Doubt.VALUES  # only a tensor has these methods
+        found = exposure(before, after)
+        found.reaches_callers &= not after.visits.evaluated.isdisjoint(edited)
+        self.seen.add(after.visits)
+        self.comparisons[scenario] = Comparison(found, after.visits.evaluated)
+        return None

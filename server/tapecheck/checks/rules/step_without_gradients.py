@@ -1,0 +1,54 @@
+"""step-without-gradients: a step follows a backward, and finds nothing to apply."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tapecheck.autograd.facts import StepWithoutGradients
+from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, in_scope, quote, scope_of
+from tapecheck.checks.findings import Severity
+from tapecheck.checks.fixes import layout
+from tapecheck.checks.rules.no_graph import explain_cut, reconnect
+
+RULE = "step-without-gradients"
+
+
+def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
+    step, cut = fact.moment.site, fact.cut
+    related = [Mark(fact.backward.site, "computes gradients"), Mark(step, "finds none")]
+    if cut is None:
+        cleared = fact.cleared_at.site
+        message = (
+            f"{quote(cleared)} clears the gradients before {evidence.line(step)} can apply them"
+        )
+        culprit, advice = (
+            Mark(cleared, "too early"),
+            "clear them before the backward, or after the step",
+        )
+        return Diagnosis(
+            RULE, message, culprit, related, advice, lambda: _clear_later(fact), Severity.WARNING
+        )
+    effect, advice = explain_cut(cut)
+    message = f"the loss never reaches the parameters that {evidence.line(step)} updates: {effect}"
+    revived = fact.revived_at.site
+    related.insert(0, Mark(revived, "this hides the error, and reconnects nothing"))
+
+    def propose() -> Iterator[Proposal]:
+        is_own_line = (
+            not revived.statement.holds(cut.moment.site) and "requires_grad" in revived.text
+        )
+        for proposal in filter(None, reconnect(cut, fact.backward)):
+            if is_own_line and proposal.edits:
+                yield proposal._replace(edits=proposal.edits + layout.remove(revived.statement))
+            yield proposal
+
+    culprit = Mark(cut.moment.site, "the graph is cut here")
+    return Diagnosis(RULE, message, culprit, related, advice, propose, Severity.WARNING)
+
+
+def _clear_later(fact: StepWithoutGradients) -> Iterator[Proposal]:
+    statement = fact.cleared_at.site.statement
+    if (step := in_scope(fact.moment, scope_of(statement))) is not None:
+        if edits := layout.insert_after(step.statement, layout.lines_of(statement)):
+            title = f"Move {quote(statement)} after the step; the gradients are then applied"
+            yield Proposal(title, layout.remove(statement) + edits, False, restructures=True)

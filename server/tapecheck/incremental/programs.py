@@ -1,0 +1,185 @@
+"""The texts that runs read: buffers over the disk, parsed once, and what each run used of them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tapecheck.incremental.fingerprints import SCRIPT, fingerprints
+from tapecheck.interpreter.importing.namespaces import EVERYTHING
+from tapecheck.interpreter.values.objects import MISSING
+from tapecheck.source.definitions import Key
+from tapecheck.source.environments import site_paths
+from tapecheck.source.imports import ImportResolver, is_always_a_library
+from tapecheck.source.libraries import Libraries
+from tapecheck.source.module import Module
+from tapecheck.source.parsing import parse, parse_edited
+from tapecheck.source.reading import Unreadable, read
+from tapecheck.source.text import SourceText
+
+# Syntax trees take about forty times the memory of their text.
+MOST_PARSED_CHARACTERS = 1_500_000
+MOST_PARSED_IN_A_BATCH = 6_000_000  # the command line does not hold its memory all day
+
+
+class _Parsed:
+    """Trees, the least recently used first."""
+
+    def __init__(self) -> None:
+        self.modules: dict[Path, Module] = {}
+        self.characters = 0
+
+    def take(self, path: Path) -> Module | None:
+        if (module := self.modules.pop(path, None)) is not None:
+            self.characters -= len(module.source.text)
+        return module
+
+    def put(self, module: Module) -> None:
+        self.modules[module.path] = module
+        self.characters += len(module.source.text)
+
+
+class Programs:
+    def __init__(self, roots: Sequence[Path], environment: Path | None, watch: bool) -> None:
+        self.buffers: dict[Path, SourceText] = {}
+        self.resolver = ImportResolver(roots, self.buffers.__contains__)
+        self.libraries = Libraries(site_paths(environment, roots))
+        self._watch = watch
+        self._disk: dict[Path, tuple[object, SourceText]] = {}
+        self._fresh: set[Path] = set()  # checked against the disk since `refresh`
+        self._parsed = _Parsed()
+        self._trial: dict[Path, Module] = {}
+
+    @property
+    def sees_edits(self) -> bool:
+        """If not, it is not worth recording which parts of a file a run has read."""
+        return self._watch or bool(self._trial or self.buffers)
+
+    def refresh(self) -> None:
+        """Look at the disk again from here on, and let go of the least recently used trees."""
+        if self._watch:
+            self._fresh.clear()
+            self.resolver.forget()
+        most = MOST_PARSED_CHARACTERS if self._watch else MOST_PARSED_IN_A_BATCH
+        while self._parsed.characters > most:
+            self._parsed.take(path := next(iter(self._parsed.modules)))
+            self._disk.pop(path, None)
+            self._fresh.discard(path)
+
+    def trying(self, sources: Iterable[SourceText]) -> Programs:
+        """The same files, but for these texts."""
+        variant = copy.copy(self)
+        variant._trial = self._trial | {
+            source.path: parse_edited(source, self.module(source.path)) for source in sources
+        }
+        return variant
+
+    def source(self, path: Path) -> SourceText:
+        if self._trial and path in self._trial:
+            return self._trial[path].source
+        if self.buffers and path in self.buffers:
+            return self.buffers[path]
+        if path not in self._fresh:
+            stamp = _stamp(path)
+            if stamp is None or path not in self._disk or self._disk[path][0] != stamp:
+                self._disk[path] = stamp, read(path)
+            self._fresh.add(path)
+        return self._disk[path][1]
+
+    def text(self, path: Path) -> str | None:
+        try:
+            return self.source(path).text
+        except Unreadable:
+            return None
+
+    def module(self, path: Path) -> Module:
+        if path in self._trial:
+            return self._trial[path]
+        source, module = self.source(path), self._parsed.take(path)
+        if module is None or (module.source.text, module.source.cells) != (
+            source.text,
+            source.cells,
+        ):
+            module = parse(source)
+        self._parsed.put(module)
+        return module
+
+    def usable_module(self, path: Path) -> Module | None:
+        try:
+            module = self.module(path)
+        except Unreadable:
+            return None
+        return None if module.is_refused else module
+
+
+def _stamp(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+Question = tuple[Any, ...]  # a kind, and what it asks about
+
+
+class Reader:
+    """The interpreter's loader for one run. It remembers every answer that the run depends on."""
+
+    def __init__(self, programs: Programs, script: Path, search_paths: Sequence[Path]) -> None:
+        self.programs = programs
+        self.script = script
+        self.search_paths = tuple(search_paths)
+        self.answers: dict[Question, Hashable] = {}
+
+    def ask(self, question: Question) -> Hashable:
+        if (answer := self.answers.get(question, MISSING)) is MISSING:
+            answer = self.answers[question] = self._answer(question)
+        return answer
+
+    def _answer(self, question: Question) -> Hashable:
+        programs = self.programs
+        match question:
+            case "locate", name, level, importer, also_in:
+                return programs.resolver.resolve(
+                    name, level, importer, self.script, (*self.search_paths, *also_in)
+                )
+            case "mentions", path, name:
+                text = programs.text(path) if path.suffix else ""
+                return text is not None and (name in text or "import *" in text)
+            case "text", path:
+                return hash(programs.text(path))
+            case "parses", path:
+                return programs.usable_module(path) is not None
+            case "fingerprint", path, key:
+                module = programs.usable_module(path)
+                if module and module.quoted:  # fingerprints go by lines, and a string may be one
+                    return hash(module.source.text)
+                return module and fingerprints(module).value(key)
+        raise ValueError(question)
+
+    def agrees_with(self, answers: dict[Question, Hashable]) -> bool:
+        return all(self.ask(question) == answer for question, answer in answers.items())
+
+    def locate(
+        self, name: str, level: int, importer: Path, also_in: tuple[Path, ...] = ()
+    ) -> Path | None:
+        if is_always_a_library(name, level, importer):
+            return None
+        found = self.ask(("locate", name, level, importer, also_in))
+        return found if isinstance(found, Path) else None
+
+    def load(self, path: Path) -> Module | None:
+        self.ask(("parses" if self.programs.sees_edits else "text", path))
+        return self.programs.usable_module(path)
+
+    def may_define(self, path: Path, name: str) -> bool:
+        return bool(self.ask(("mentions", path, name)))
+
+    def note_read(self, module: Module, name: str) -> None:
+        self.depend_on(module.path, SCRIPT if name == EVERYTHING else ("name", name))
+
+    def depend_on(self, path: Path, key: Key) -> None:
+        self.ask(("fingerprint", path, key) if self.programs.sees_edits else ("text", path))

@@ -1,0 +1,299 @@
+"""Modules and imports.
+
+A script runs from top to bottom. An imported module runs only the statements that a wanted name
+depends on, when it is first wanted: running all of a large package would take seconds.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from tapecheck.interpreter import limits
+from tapecheck.interpreter.execution.assignment import Deferred, bind_name
+from tapecheck.interpreter.machine import Frame, Machine, Scope
+from tapecheck.interpreter.values.containers import Container
+from tapecheck.interpreter.values.objects import MISSING, Object, Raised, Unknown, Value
+from tapecheck.source.module import Module, per_module
+
+EVERYTHING = "*"  # as a name: all of a module's top-level statements
+
+
+class Loader(Protocol):
+    def locate(
+        self, name: str, level: int, importer: Path, also_in: tuple[Path, ...] = ()
+    ) -> Path | None:
+        """The file or package directory of one of the user's own modules."""
+
+    def load(self, path: Path) -> Module | None: ...
+
+    def may_define(self, path: Path, name: str) -> bool:
+        """A cheap test, to spare parsing."""
+
+    def note_read(self, module: Module, name: str) -> None:
+        """The run depends on the top-level statements that concern this name."""
+
+
+class Outline:
+    """Which top-level statements bind or change each name."""
+
+    def __init__(self, module: Module) -> None:
+        self.concerning: dict[str, list[ast.stmt]] = {}
+        self.stars: list[ast.ImportFrom] = []
+        self._bound: set[str] = set()
+        self._changed: set[str] = set()
+        for statement in module.tree.body:
+            for name in dict.fromkeys(self._names(statement)):
+                self.concerning.setdefault(name, []).append(statement)
+        for name in self._changed - self._bound:  # such as `range`, in `for i in range(3)`
+            self.concerning.pop(name, None)
+
+    def _names(self, statement: ast.stmt) -> list[str]:
+        bound, changed = [], []
+        match statement:
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                bound = [statement.name]
+            case ast.ImportFrom(names=[ast.alias("*")]):
+                self.stars.append(statement)
+            case ast.Import() | ast.ImportFrom():
+                bound = [(a.asname or a.name).partition(".")[0] for a in statement.names]
+            case ast.Assign(targets):
+                bound = [name for target in targets for name in _roots(target)]
+            case ast.AnnAssign(target) | ast.AugAssign(target):
+                bound = _roots(target)
+            case ast.Expr(ast.Call(ast.Attribute() as method)):
+                changed = _roots(method)
+            case ast.For(_, items, body) if len(body) <= 2 and ast.For not in map(type, body):
+                # Such a loop sets things up. Longer ones are the program, not its definitions.
+                changed = _roots(items) + [name for inner in body for name in self._names(inner)]
+            case ast.If(ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING"), _, rest):
+                changed = [name for child in rest for name in self._names(child)]
+            case ast.If() | ast.Try() | ast.With():
+                children = [n for n in ast.iter_child_nodes(statement) if isinstance(n, ast.stmt)]
+                children += [s for h in getattr(statement, "handlers", ()) for s in h.body]
+                changed = [name for child in children for name in self._names(child)]
+        self._bound.update(bound)
+        self._changed.update(changed)
+        return bound + changed
+
+
+outline = per_module(Outline)
+
+
+def _roots(node: ast.expr) -> list[str]:
+    while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred, ast.Call)):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    if isinstance(node, (ast.Tuple, ast.List)):
+        return [name for element in node.elts for name in _roots(element)]
+    return [node.id] if isinstance(node, ast.Name) else []
+
+
+class Namespace(Object):
+    """A module's globals. A `hidden` one is the model of a library."""
+
+    def __init__(self, module: Module, name: str, hidden: bool = False) -> None:
+        self.module = module
+        self.name = name
+        self.hidden = hidden
+        self.scope = Scope({"__name__": name, "__file__": str(module.path)}, None)
+        self.is_lazy = name != "__main__"
+        self._outline = outline(module)
+        self.stars: list[ast.ImportFrom] = self._outline.stars if self.is_lazy else []
+        self._executed: set[ast.stmt] = set()
+        self._wanted: set[str] = set()
+        self._unbound: dict[str, Value] = {}
+
+    def defines(self, name: str) -> bool:
+        statements = self._outline.concerning.get(name, ())
+        return any(
+            isinstance(s, (ast.FunctionDef, ast.ClassDef, ast.ImportFrom)) for s in statements
+        )
+
+    def find(self, vm: Machine, name: str) -> Value:
+        if self.is_lazy and name not in self._wanted:
+            self._wanted.add(name)
+            if not self.hidden:
+                vm.importer.loader.note_read(self.module, name)
+            if statements := self._outline.concerning.get(name):
+                vm.host.at_import_time(lambda: self._execute(vm, name, statements))
+        value = self.scope.names.get(name, MISSING)
+        if isinstance(value, Deferred):
+            self.scope.names[name] = Unknown()  # what an import cycle will find
+            value = self.scope.names[name] = value.force(vm)
+        return self._find_in_stars(vm, name) if value is MISSING else value
+
+    def _execute(self, vm: Machine, name: str, statements: list[ast.stmt]) -> None:
+        saved = vm.frame, vm.node, vm.module, vm.loop, vm.rounds, vm.catching, vm.chooser.asking
+        vm.frame = Frame(self, self.scope, vm.frame.stack if self.hidden else ())
+        vm.loop, vm.rounds, vm.catching = None, (), []
+        vm.import_depth += 1
+        try:
+            for statement in statements:
+                if statement not in self._executed:
+                    self._executed.add(statement)
+                    vm.execute([statement])
+        except Raised:
+            pass
+        finally:
+            vm.frame, vm.node, vm.module, vm.loop, vm.rounds, vm.catching = saved[:-1]
+            vm.chooser.asking = saved[-1]
+            vm.import_depth -= 1
+        value = self.scope.names.get(name)
+        if isinstance(value, Container) and not value.size():
+            # A registry, which code that we do not run may fill.
+            value.leave_out(None)
+
+    def _find_in_stars(self, vm: Machine, name: str) -> Value:
+        importer = vm.importer
+        if name.startswith("_") or self in importer.searching.get(name, ()):
+            return MISSING
+        is_outermost = name not in importer.searching
+        importer.searching.setdefault(name, set()).add(self)
+        try:
+            for star in reversed(self.stars):
+                path = importer.locate(star.module or "", star.level, self)
+                if path is None:
+                    member = vm.library(f"{star.module}.{name}")
+                    if not isinstance(member, Unknown):
+                        return member
+                elif importer.loader.may_define(path, name):
+                    source = importer.namespace(vm, path)
+                    if isinstance(source, Namespace):
+                        found = source.find(vm, name)
+                        if found is not MISSING:
+                            return found
+            return MISSING
+        finally:
+            if is_outermost:
+                del importer.searching[name]
+
+    def look_up_unbound(self, vm: Machine, name: str) -> Value:
+        if (value := self._unbound.get(name, MISSING)) is not MISSING:
+            return value
+        is_builtin = vm.importer.is_builtin(name) and name not in self._outline.concerning
+        if is_builtin:
+            value = vm.library(f"builtins.{name}")
+        elif (value := self.find(vm, name)) is MISSING:
+            vm.faults += 1  # a `NameError`, unless this is a fragment
+            value = vm.host.undefined(name)
+        self._unbound[name] = value
+        return value
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if (value := self.find(vm, name)) is not MISSING:
+            return value
+        if self.module.path.stem == "__init__":
+            return Package(self.module.path.parent).attribute(vm, name)
+        return self._unbound.setdefault(name, Unknown())
+
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        self.find(vm, name)
+        vm.store(self.scope.names, name, value)
+
+
+class Package(Object):
+    """A directory of modules."""
+
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        path = vm.importer.loader.locate(name, 1, self.directory / "__init__.py")
+        return Unknown() if path is None else vm.importer.namespace(vm, path)
+
+
+class Importer:
+    first: Namespace  # where the run began
+
+    def __init__(self, loader: Loader, is_builtin: Callable[[str], bool]) -> None:
+        self.loader = loader
+        self.is_builtin = is_builtin
+        self.searching: dict[str, set[Namespace]] = {}  # where each name was sought among stars
+        self.sought_keys: set[str] = set()  # in registries
+        self._namespaces: dict[Path, Value] = {}
+        self._characters = 0
+        self._added_folders: list[Path] = []
+
+    def search_too(self, folder: Path) -> None:
+        """The program has put this folder on `sys.path`."""
+        if folder not in self._added_folders and len(self._added_folders) < limits.ADDED_FOLDERS:
+            self._added_folders.append(folder)
+
+    def locate(self, name: str, level: int, importer: Namespace) -> Path | None:
+        if importer.hidden:
+            return None
+        return self.loader.locate(name, level, importer.module.path, tuple(self._added_folders))
+
+    def namespace(self, vm: Machine, path: Path) -> Value:
+        if path not in self._namespaces:
+            if path.suffix not in (".py", ".ipynb"):
+                self._namespaces[path] = Package(path)
+            elif self._characters > limits.IMPORTED_CHARACTERS:
+                limit = f"{limits.IMPORTED_CHARACTERS:,} characters of imported code"
+                vm.cut_short.setdefault(limit, vm.site)
+                self._namespaces[path] = Unknown()
+            elif (module := self.loader.load(path)) is None:
+                self._namespaces[path] = Unknown()
+            else:
+                self._characters += len(module.source.text)
+                self._namespaces[path] = Namespace(module, path.stem.strip("_"))
+        return self._namespaces[path]
+
+    @property
+    def loaded(self) -> list[Namespace]:
+        return [found for found in self._namespaces.values() if isinstance(found, Namespace)]
+
+    def adopt(self, namespace: Namespace) -> None:
+        self.first = self._namespaces[namespace.module.path] = namespace
+
+
+class Import:
+    def __init__(self, importer: Namespace, module: str, level: int, member: str = "") -> None:
+        self.importer = importer
+        self.module = module
+        self.level = level
+        self.member = member
+
+    def bind_as(self, vm: Machine, name: str) -> None:
+        bind_name(vm, name, Deferred(self.force, self.is_own))
+
+    def is_own(self, vm: Machine) -> bool:
+        return vm.importer.locate(self.module, self.level, self.importer) is not None
+
+    def force(self, vm: Machine) -> Value:
+        importer = vm.importer
+        path = importer.locate(self.module, self.level, self.importer)
+        if path is None:
+            if self.level:
+                return Unknown()
+            return vm.library(f"{self.module}.{self.member}" if self.member else self.module)
+        source = importer.namespace(vm, path)
+        if source is self.importer:  # `from . import sibling`, in a package's own __init__
+            source = Package(path.parent)
+        return vm.attribute(source, self.member) if self.member else source
+
+
+def imported_modules(node: ast.stmt) -> list[tuple[str, int]]:
+    """The modules that a statement imports, each with its number of leading dots."""
+    if isinstance(node, ast.ImportFrom):
+        names = [node.module] if node.module else [alias.name for alias in node.names]
+        return [(name, node.level) for name in names]
+    return [(alias.name, 0) for alias in node.names] if isinstance(node, ast.Import) else []
+
+
+def execute_import(vm: Machine, node: ast.Import) -> None:
+    for alias in node.names:
+        module = alias.name if alias.asname else alias.name.partition(".")[0]
+        Import(vm.frame.namespace, module, 0).bind_as(vm, alias.asname or module)
+
+
+def execute_import_from(vm: Machine, node: ast.ImportFrom) -> None:
+    namespace = vm.frame.namespace
+    for alias in node.names:
+        if alias.name != "*":
+            member = Import(namespace, node.module or "", node.level, alias.name)
+            member.bind_as(vm, alias.asname or alias.name)
+        elif node not in namespace.stars:
+            namespace.stars.append(node)

@@ -1,0 +1,1 @@
+"""Which arms and which rounds a run takes."""

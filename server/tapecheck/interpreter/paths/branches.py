@@ -1,0 +1,199 @@
+"""Which arm of an `if` to prefer, and whether its other arm is worth a further run or round."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from tapecheck.interpreter.values.objects import MISSING, Builtin, Object, Unknown, Value
+
+if TYPE_CHECKING:
+    from tapecheck.interpreter.machine import Machine, Scope
+
+EXITS = (ast.Raise, ast.Return, ast.Break, ast.Continue)
+# Functions of the standard library and of loggers that only report.
+REPORTING = re.compile(
+    r"p?print|info|debug|warn(ing)?|error|log|write|flush|save\w*|dump|makedirs|mkdir|(manual_)?seed"
+    r"|add_(scalars?|images?|histogram|text)|set_(description|postfix)|close|exit"
+)
+Path = tuple[str, ...]  # `self.encoder.reset`, in parts
+
+
+class Survey(NamedTuple):
+    wanted: bool  # the arm that does not leave
+    leaves_loop: bool | None  # the arm that does
+    certainly_matters: bool
+    breaks: bool
+    sets_attribute: bool
+    mentioned: tuple[Path, ...]
+    called: tuple[Path, ...]
+    latch: Path  # the attribute that the condition reads and its first arm changes
+
+
+class Branch:
+    """What a run knows of one `if`."""
+
+    def __init__(self, vm: Machine, node: ast.If | ast.IfExp) -> None:
+        self.arms = _remembered_survey(vm, node)
+        self.matters = _matters(vm, node, self.arms)
+        self.taken: set[bool] = set()
+
+
+REMEMBERED_SURVEYS = 8192
+_BY_TEXT: dict[int, Survey] = {}  # an edit leaves most branches as they were
+
+
+def _remembered_survey(vm: Machine, node: ast.If | ast.IfExp) -> Survey:
+    module = vm.frame.module
+    if (known := module.derived.get(node)) is None:
+        if len(_BY_TEXT) > REMEMBERED_SURVEYS:
+            _BY_TEXT.clear()
+        if (known := _BY_TEXT.get(key := hash(module.text_of(node)))) is None:
+            known = _BY_TEXT[key] = _survey(node, vm.host.significant_names)
+        module.derived[node] = known
+    result: Survey = known
+    return result
+
+
+def _survey(node: ast.If | ast.IfExp, significant: re.Pattern[str]) -> Survey:
+    wanted, leaves_loop, matters = True, None, False
+    pending: list[ast.AST] = []
+    if isinstance(node, ast.IfExp):
+        pending += [node.body, node.orelse]
+        matters = isinstance(getattr(node.body, "value", None), bool)
+    else:
+        ends = [arm[-1] if arm else None for arm in (node.body, node.orelse)]
+        exits = [isinstance(end, EXITS) or _called_name(end) in ("exit", "quit") for end in ends]
+        wanted = not isinstance(ends[0], ast.Raise) if all(exits) else not exits[0]
+        leaves = [isinstance(end, (ast.Break, ast.Return)) for end in ends]
+        leaves_loop = leaves[0] if any(leaves) else None
+        if not any(isinstance(end, ast.Raise) for end in ends):
+            pending += node.body + node.orelse
+    mentioned, called, breaks, sets_attribute = set(), set(), False, False
+    while pending and not matters:
+        part: Any = pending.pop()
+        kind = type(part)
+        if kind is ast.Name or kind is ast.Attribute:
+            matters = bool(significant.fullmatch(part.id if kind is ast.Name else part.attr))
+            mentioned.add(_path(part))
+            if kind is ast.Attribute:
+                sets_attribute |= type(part.ctx) is ast.Store
+                pending.append(part.value)
+        elif kind is not ast.Constant and not _only_reports(part):
+            breaks |= kind is ast.Break
+            matters = _certainly_matters(part, significant)
+            if kind is ast.Call:
+                called.add(_path(part.func))
+            pending += ast.iter_child_nodes(part)
+    names, callees = (tuple(filter(None, found)) for found in (mentioned, called))
+    return Survey(
+        wanted, leaves_loop, matters, breaks, sets_attribute, names, callees, _latched(node)
+    )
+
+
+def _only_reports(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return getattr(node.func, "attr", "") == "item"
+    if isinstance(node, ast.Expr):
+        return REPORTING.fullmatch(_called_name(node)) is not None
+    return isinstance(node, (ast.Assert, ast.Raise))
+
+
+def _certainly_matters(node: ast.AST, significant: re.Pattern[str]) -> bool:
+    match node:
+        case ast.Return(None) | ast.Continue() | ast.Delete() | ast.Yield():
+            return True
+        case ast.Assign(value=ast.Constant(None | bool() | int())):
+            return True  # a switch or a counter, for a later condition
+        case ast.keyword(str(name)):
+            return significant.fullmatch(name) is not None
+    return False
+
+
+def _latched(node: ast.If | ast.IfExp) -> Path:
+    for statement in node.body if isinstance(node, ast.If) else ():
+        match statement:
+            case ast.Assign([target]) | ast.AugAssign(target):
+                changed = _path(target.value if isinstance(target, ast.Subscript) else target)
+            case ast.Expr(ast.Call(ast.Attribute(target, method))) if method.endswith("_"):
+                changed = _path(target)
+            case _:
+                continue
+        changed = changed[:-1] if changed[-1:] == ("data",) else changed
+        if len(changed) > 1 and changed in map(_path, ast.walk(node.test)):
+            return changed
+    return ()
+
+
+def latch(vm: Machine, node: ast.AST, arms: Survey) -> object:
+    """Names a branch that runs once for each object, as `if not self.ready:` with its setting."""
+    return node, id(_peek(vm, arms.latch[:1]))
+
+
+def _called_name(statement: ast.AST | None) -> str:
+    match statement:
+        case ast.Expr(ast.Call(ast.Name(name) | ast.Attribute(attr=name))):
+            return name
+    return ""
+
+
+def _path(node: ast.AST) -> Path:
+    names = []
+    while isinstance(node, ast.Attribute):
+        names.append(node.attr)
+        node = node.value
+    return (node.id, *reversed(names)) if isinstance(node, ast.Name) else ()
+
+
+def _matters(vm: Machine, node: ast.AST, arms: Survey) -> bool:
+    """Whether the arms can change the host's history, by themselves or through the user's code."""
+    return (
+        arms.certainly_matters
+        or (arms.breaks and not _ends_the_round(vm, node))
+        or (arms.sets_attribute and not _is_constructing(vm))
+        or any(vm.host.has_history(_peek(vm, path)) for path in arms.mentioned)
+        or any(_is_program(vm, _peek(vm, path)) for path in arms.called)
+    )
+
+
+def _ends_the_round(vm: Machine, node: ast.AST) -> bool:
+    """Leaving a `for` loop from its last statement is no different from its coming to an end."""
+    last = vm.rounds[-1].loop.node if vm.rounds else None
+    if not isinstance(last, ast.For) or last.orelse:
+        return False
+    last = last.body[-1]
+    while last is not node and isinstance(last, ast.If):
+        last = last.body[-1]
+    return last is node
+
+
+def _is_constructing(vm: Machine) -> bool:
+    return not vm.active or any(getattr(f.node, "name", "") == "__init__" for f in vm.active)
+
+
+def _is_program(vm: Machine, callee: Value) -> bool:
+    if hasattr(callee, "is_own"):
+        return bool(callee.is_own(vm))
+    if isinstance(callee, Builtin):
+        return bool(callee.functions)
+    return (
+        isinstance(callee, Object)
+        and not isinstance(callee, Unknown)
+        and not hasattr(callee, "absent")
+    )
+
+
+def _peek(vm: Machine, path: Path) -> Value:
+    """As much of a dotted name as can be read without running anything."""
+    scope: Scope | None = vm.frame.scope
+    while scope is not None and path[0] not in scope.names:
+        scope = scope.parent
+    if scope is None:
+        return vm.frame.namespace if vm.frame.namespace.defines(path[0]) else None
+    value = scope.names[path[0]]
+    for name in path[1:]:
+        if (found := getattr(value, "attributes", {}).get(name, MISSING)) is MISSING:
+            break
+        value = found
+    return value

@@ -1,0 +1,247 @@
+"""Answers the conditions that a run cannot evaluate, so that the answers agree with each other."""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from tapecheck.interpreter import limits
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Unknown,
+    Value,
+    ZeroOption,
+    is_constant,
+    is_number,
+)
+from tapecheck.source.module import Site
+
+ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "floordiv": operator.floordiv,
+    "mod": operator.mod,
+}
+FOLDED = ARITHMETIC | {f"r{name}": operation for name, operation in ARITHMETIC.items()}
+ORDERINGS: dict[str, Callable[[Value, Value], Value]] = {"lt": operator.lt, "gt": operator.gt}
+DISJOINT_CLASSES = frozenset(
+    {"torch.Tensor", *(f"builtins.{name}" for name in ("list", "tuple", "dict", "str", "float"))}
+)
+FORMULA_DEPTH = 6
+SMALL_WEIGHT = 0.1  # tried for a rate or a weight that is zero by default
+
+
+class Flip(NamedTuple):
+    """The one answer in which a further run differs from the first.
+
+    It names a condition by its text, so that it means the same after an edit.
+    """
+
+    path: Path | None
+    subject: str  # a condition or, without a path, a command-line option
+    answer: bool | str | float
+
+
+class Chooser:
+    def __init__(self, flips: Sequence[Flip] = ()) -> None:
+        self.flipped: set[Flip] = set()  # those of `flips` that the run has come to
+        self._flips = {flip[:2]: flip for flip in reversed(flips)}
+        self.asking: Site | None = None  # the condition being decided
+        self.branch: Site | None = None  # the `if` that it belongs to
+        self.is_worth_flipping = False
+        self.alternatives: dict[Flip, set[Site]] = {}  # with the branches that each would change
+        self.suggested: list[tuple[Flip, Site] | None] = []  # in order; None for a repeat
+        self.guesses: set[ast.AST] = set()  # conditions answered without a declared default
+        self.has_guessed = False  # at a branch that matters
+        self.doubts_defaults = False  # a configuration that we cannot see may have replaced them
+        self.skipping: dict[Site, list[ast.stmt]] = {}  # guessed conditions, with the arms left out
+        self.flipped_node: ast.AST | None = None
+        self.outcomes: dict[ast.AST, bool] = {}  # how those, and the flipped one, first came out
+        self._asked: set[Site] = set()
+
+    def decide(self, unknown: Unknown, wanted: bool) -> bool:
+        self.rely_on(unknown)
+        if unknown.answer is not None:
+            return unknown.answer
+        if (value := resolve(unknown)) is not unknown:
+            return bool(value)
+        match unknown.formula:
+            case ("not", subject):
+                return not self.decide(subject, not wanted)
+            case ("truth", Unknown() as subject):
+                return self.decide(subject, wanted)
+            case ("or" | "and" as connective, Unknown() as left, Unknown() as right):
+                answers = (self.decide(side, wanted) for side in (left, right))
+                return any(answers) if connective == "or" else all(answers)
+            case ("isinstance", subject, kind) if _is_of_another_class(subject, kind):
+                return False
+            case ("eq", subject, bool() as other):
+                return self.decide(subject, wanted == other) == other
+            case ("eq", subject, other) if is_constant(other):
+                answer = self._decide_equality(unknown, wanted)
+            case ("lt" | "gt", _, _):
+                answer = self._decide_ordering(unknown, wanted)
+            case ("mod", *_):
+                answer = not self.decide(unknown.derive("eq", 0), True)
+            case _ if unknown.prior is not MISSING:
+                answer = self._ask(unknown, bool(unknown.prior), declared=True)
+            case _:
+                answer = self._ask(unknown, wanted)
+        unknown.answer = answer
+        return answer
+
+    def _decide_equality(self, equality: Unknown, wanted: bool) -> bool:
+        _, subject, other = equality.formula
+        self.rely_on(subject)
+        if (value := resolve(subject)) is not subject:
+            return bool(value == other)
+        if subject.answer == (not other) or not _fits(subject, other):
+            return False
+        if subject.prior is not MISSING and subject.answer is None:
+            answer = self._ask(equality, subject.prior == other, declared=True)
+        elif subject.formula[:1] == ("mod",):
+            answer = self._ask(equality, other == 0)  # as if the period were 1, which skips nothing
+        else:
+            answer = self._ask(equality, wanted and other is not None)
+        if answer:
+            subject.value = other
+            subject.decided_by, subject.is_guess = equality.decided_by, equality.is_guess
+        elif subject.prior is None and other is None:
+            subject.prior, subject.answer = MISSING, True
+        return answer
+
+    def _decide_ordering(self, comparison: Unknown, wanted: bool) -> bool:
+        ordering, subject, other = comparison.formula
+        left, right = resolve(subject), resolve(other)
+        if is_number(left) and is_number(right):
+            return bool(ORDERINGS[ordering](left, right))
+        if is_number(right) and (implied := _implied(subject, ordering, right)) is not None:
+            return implied
+        opposite = subject.derive("gt" if ordering == "lt" else "lt", other)
+        return not opposite.answer and self._ask(comparison, wanted)
+
+    def _ask(self, about: Unknown, default: bool, declared: bool = False) -> bool:
+        if (site := self.asking) is None:
+            return default
+        answer = default
+        if site not in self._asked:
+            self._asked.add(site)
+            flip = about.decided_by = Flip(site.module.path, site.text, not default)
+            if (wanted := self._flips.pop(flip[:2], None)) is not None:
+                self.flipped.add(wanted)
+                self.flipped_node, answer = site.node, not default
+        about.is_guess = not declared or self.doubts_defaults
+        self.rely_on(about)
+        return answer
+
+    def rely_on(self, unknown: Unknown) -> None:
+        """The present condition hangs on an answer, perhaps given where it did not matter."""
+        if self.asking is not None and unknown.is_guess:
+            self.guesses.add(self.asking.node)
+            self.has_guessed |= self.is_worth_flipping
+        if isinstance(unknown.decided_by, Flip):
+            self.suggest(unknown.decided_by)
+
+    def suggest(self, flip: Flip) -> None:
+        if self.asking is not None and self.is_worth_flipping:
+            branch, known = self.branch or self.asking, self.alternatives.setdefault(flip, set())
+            self.suggested.append(None if branch in known else (flip, branch))
+            known.add(branch)
+
+    def withdraw(self, since: int) -> None:
+        """The present branch would go the same way after the flips suggested from then on."""
+        for flip, branch in filter(None, self.suggested[since:]):
+            if branch == self.branch and flip in self.alternatives:
+                self.alternatives[flip].discard(branch)
+                if not self.alternatives[flip]:
+                    del self.alternatives[flip]
+
+    def suggest_nonzero(self, option: ZeroOption, use: Site) -> None:
+        self.alternatives.setdefault(Flip(None, option.flag, SMALL_WEIGHT), set()).add(use)
+
+    def note_outcome(self, condition: ast.AST, outcome: bool) -> None:
+        if condition in self.guesses or condition is self.flipped_node:
+            self.outcomes.setdefault(condition, outcome)
+
+    def option(self, name: str, default: Value) -> Value:
+        if (flip := self._flips.get((None, name))) is None:
+            return default
+        self.flipped.add(flip)
+        return flip.answer
+
+    def settle_length(self, length: Value) -> int:
+        """Give an unknown loop bound a value, so that `i == n - 1` is true exactly once."""
+        _settle(length, FORMULA_DEPTH)
+        value = resolve(length)
+        return max(value, 0) if isinstance(value, int) else limits.ASSUMED_LENGTH
+
+
+def resolve(value: Value, depth: int = FORMULA_DEPTH) -> Value:
+    """The constant that earlier answers have made of an unknown, or else the value itself."""
+    if type(value) is not Unknown:
+        return value
+    if value.value is not MISSING:
+        return value.value
+    if depth and len(formula := value.formula) == 3 and formula[0] in FOLDED:
+        if isinstance(first := resolve(formula[1], depth - 1), int):
+            second, is_reflected = resolve(formula[2], depth - 1), formula[0] not in ARITHMETIC
+            left, right = (second, first) if is_reflected else (first, second)
+            if isinstance(second, int) and right:
+                return FOLDED[formula[0]](left, right)
+    return value
+
+
+def _settle(value: Value, depth: int) -> None:
+    if type(value) is not Unknown or value.value is not MISSING or not depth:
+        return
+    match value.formula:
+        case ("add" | "radd" | "mul" | "rmul", left, right):
+            _settle(left, depth - 1)
+            _settle(right, depth - 1)
+        case ("sub" | "floordiv", left, right):
+            _settle(left, depth - 1)
+            if type(right) is Unknown and resolve(right) is right:
+                right.value = 1
+        case _:
+            lengths = (limits.ASSUMED_LENGTH, 3, 1) if value.answer is not False else (0,)
+            value.value = next((n for n in lengths if _fits(value, n)), 0)
+
+
+def _implied(subject: Unknown, ordering: str, bound: float) -> bool | None:
+    """What earlier comparisons of the same unknown leave as the only answer, if they do."""
+    for known in subject.derived.values():
+        match getattr(known, "formula", ()):
+            case ("lt" | "gt" as other, _, limit) if is_number(limit) and known.answer is not None:
+                is_upper: bool = (other == "lt") == known.answer  # the subject lies below `limit`
+                if limit < bound if is_upper else limit > bound:
+                    return is_upper == (ordering == "lt")
+    return None
+
+
+def _is_of_another_class(subject: Unknown, kind: Value) -> bool:
+    """Whether it was already taken for a class that excludes this one."""
+    return getattr(kind, "name", "") in DISJOINT_CLASSES and any(
+        known.formula[:1] == ("isinstance",)
+        and known.formula[2] is not kind
+        and getattr(known.formula[2], "name", "") in DISJOINT_CLASSES
+        for known in subject.derived.values()
+        if type(known) is Unknown and known.answer
+    )
+
+
+def _fits(subject: Unknown, candidate: Value) -> bool:
+    """Whether the answers so far allow `subject` to equal this constant."""
+    for derived in subject.derived.values():
+        if type(derived) is Unknown and derived.answer is not None:
+            match derived.formula:
+                case ("lt" | "gt" as ordering, _, bound) if is_number(bound):
+                    holds = is_number(candidate) and ORDERINGS[ordering](candidate, bound)
+                    if holds != derived.answer:
+                        return False
+                case ("eq", _, other) if is_constant(other) and other == candidate:
+                    return derived.answer
+    return True

@@ -1,0 +1,159 @@
+"""Evaluates conditions, and says which arm to take where we cannot know."""
+
+from __future__ import annotations
+
+import ast
+import operator
+
+from tapecheck.interpreter.execution import arithmetic
+from tapecheck.interpreter.machine import Machine, make_tuple
+from tapecheck.interpreter.paths import branches
+from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Object,
+    Residue,
+    Unknown,
+    Value,
+    ZeroOption,
+)
+from tapecheck.source.module import Site
+
+COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt"}
+COMPARISONS[ast.GtE] = "ge"
+
+
+def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
+    site, chooser = make_tuple(Site, (vm.frame.module, node)), vm.chooser
+    if (branch := vm.branches.get(site)) is None:
+        branch = vm.branches[site] = branches.Branch(vm, node)
+    arms, matters = branch.arms, branch.matters
+    if arms.leaves_loop is not None and vm.loop is not None and vm.loop.last_round:
+        return test(vm, node.test, arms.leaves_loop, matters=False, chase=False)
+    latch = branches.latch(vm, node, arms) if arms.latch else None
+    wanted = arms.wanted and latch not in vm.closed_latches
+    outer, chooser.branch = chooser.branch, site
+    taken = test(vm, node.test, wanted, matters, matters and node not in vm.idle_branches)
+    chooser.branch = outer
+    branch.taken.add(taken)
+    if node.test in chooser.guesses and isinstance(node, ast.If):
+        chooser.skipping.setdefault(site.at(node.test), node.orelse if taken else node.body)
+    if taken and latch is not None:
+        vm.closed_latches.add(latch)
+    return taken
+
+
+def test(
+    vm: Machine, node: ast.expr, wanted: bool = True, matters: bool = True, chase: bool = True
+) -> bool:
+    """`matters`: the other answer is worth a further run. `chase`: and a loop's further round."""
+    if type(node) is ast.UnaryOp and isinstance(node.op, ast.Not):
+        return not test(vm, node.operand, not wanted, matters, chase)
+    if type(node) is ast.BoolOp:
+        return _test_each(vm, node, wanted, matters, chase)
+    outer, vm.in_branch = vm.in_branch, True
+    try:
+        answer = _test_atom(vm, node, wanted, matters, chase)
+    finally:
+        vm.in_branch = outer
+    if node in vm.chooser.guesses or vm.chooser.flipped:
+        vm.chooser.note_outcome(node, answer)
+    return answer
+
+
+def _test_each(vm: Machine, node: ast.BoolOp, wanted: bool, matters: bool, chase: bool) -> bool:
+    stops_at, suggested = isinstance(node.op, ast.Or), vm.chooser.suggested
+    first = len(suggested)
+    for part in node.values:
+        before = len(suggested)
+        if test(vm, part, wanted, matters, chase) == stops_at:
+            if first < before == len(suggested) and ast.Call not in map(type, ast.walk(part)):
+                vm.chooser.withdraw(first)  # as in `if x.is_cuda and gpus > 1`, with one GPU
+            return stops_at
+    return not stops_at
+
+
+def _test_atom(vm: Machine, node: ast.expr, wanted: bool, matters: bool, chase: bool) -> bool:
+    if isinstance(node, ast.Compare):
+        value = evaluate_comparison(vm, node, wanted, matters, chase)
+    else:
+        value = vm.evaluate(node)
+        if chase and isinstance(value, Residue):
+            arithmetic.note_guard(vm, node, operator.ne, value, 0)
+        elif chase and isinstance(value, List) and value.absent is not None:
+            arithmetic.note_guard(vm, node, operator.gt, value.size(), 0)
+        elif isinstance(value, ZeroOption):
+            _ask_about(vm, node, matters)
+            arithmetic.note_option(vm, value, 0)
+            vm.chooser.asking = None
+    if isinstance(value, Object) and isinstance(node, (ast.Compare, ast.Call)):
+        value = _as_asked_before(vm, node, value.truth(vm))
+    return decide(vm, node, value, wanted, matters)
+
+
+def _as_asked_before(vm: Machine, node: ast.expr, truth: bool | Unknown) -> Value:
+    """Code that asks twice in the same words, as in `x.sum() > 0`, expects the same answer."""
+    if isinstance(truth, bool) or truth.answer is not None or truth.prior is not MISSING:
+        return truth
+    if truth.formula[:1] not in ((), ("call",)) or vm.frame.hidden:
+        return truth  # the chooser relates these itself
+    site, is_negated = Site(vm.frame.module, node), False
+    words: tuple[object, ...] = (site.text,)
+    if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in COMPARISONS:
+        name = COMPARISONS[type(node.ops[0])]
+        is_negated = name in arithmetic.NEGATED
+        sides = (site.at(side).text for side in (node.left, *node.comparators))
+        words = (arithmetic.NEGATED.get(name, name), *sides)
+    first, was_negated = vm.asked.setdefault((vm.frame, vm.rounds, words), (truth, is_negated))
+    return first if is_negated == was_negated else arithmetic.negate(first)
+
+
+def decide(vm: Machine, node: ast.expr, value: Value, wanted: bool, matters: bool = True) -> bool:
+    if not isinstance(value, Object):
+        return bool(value)
+    _ask_about(vm, node, matters)
+    answer = vm.truth(value, wanted)
+    vm.chooser.asking = None
+    return answer
+
+
+def _ask_about(vm: Machine, node: ast.expr, matters: bool) -> None:
+    frame = vm.frame
+    vm.chooser.asking = None if frame.hidden else make_tuple(Site, (frame.module, node))
+    vm.chooser.is_worth_flipping = matters
+
+
+def evaluate_comparison(
+    vm: Machine, node: ast.Compare, wanted: bool = True, matters: bool = True, chase: bool = True
+) -> Value:
+    left, result = vm.evaluate(node.left), True
+    for index, comparator in enumerate(node.comparators):
+        if result is not True and not decide(vm, node, result, wanted, matters):
+            return False
+        right = vm.evaluate(comparator)
+        vm.at(node)
+        _ask_about(vm, node, matters)
+        for operand in (left, right):
+            if type(operand) is Unknown and operand.value is not MISSING:
+                vm.chooser.rely_on(operand)
+        result = _compare(
+            vm, type(node.ops[index]), left, right, wanted, comparator if chase else None
+        )
+        vm.chooser.asking = None
+        left = right
+    return result
+
+
+def _compare(
+    vm: Machine, sign: type[ast.cmpop], left: Value, right: Value, wanted: bool, key: object
+) -> Value:
+    if sign in COMPARISONS:
+        return arithmetic.compare(vm, COMPARISONS[sign], left, right, key)
+    positive = sign in (ast.Is, ast.In)
+    if sign in (ast.Is, ast.IsNot):
+        result = arithmetic.identical(left, right)
+    else:
+        result = arithmetic.contains(vm, right, left, wanted == positive, key)
+    if not isinstance(result, (bool, Unknown)):
+        result = vm.truth(result)
+    return result if positive else arithmetic.negate(result)

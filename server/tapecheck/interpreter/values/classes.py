@@ -1,0 +1,291 @@
+"""Classes, their instances, and descriptors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.containers import Container, List
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.iterators import Counting, Cursor, Zipping
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Bound,
+    Builtin,
+    Call,
+    Object,
+    ReceiverMethod,
+    Unknown,
+    Value,
+)
+
+CONTAINER_BASES = {"dict": Dict, "OrderedDict": Dict, "defaultdict": Dict, "list": List}
+# Library bases that give their subclasses nothing we could miss.
+EMPTY_BASES = frozenset({"object", "ABC", "Generic", "Protocol", "Dataset", "IterableDataset"})
+
+
+class Class(Object):
+    def __init__(self, name: str, bases: list[Value], attributes: dict[str, Value]) -> None:
+        self.name = name
+        self.attributes = attributes
+        self.is_frozen = False  # its instances refuse new values, as named tuples do
+        self.fields: list[str] = []  # the annotated names of its body
+        parents = [base for base in bases if isinstance(base, Class)]
+        # Each class keeps its last place, which agrees with C3 on ordinary hierarchies.
+        ancestors = [ancestor for parent in parents for ancestor in parent.order]
+        self.order: list[Class] = [self, *reversed(dict.fromkeys(reversed(ancestors)))]
+        foreign = [getattr(base, "name", "") for base in bases if not isinstance(base, Class)]
+        self.foreign_bases: list[str] = foreign + [n for p in parents for n in p.foreign_bases]
+        names = [name.rpartition(".")[2] for name in self.foreign_bases]
+        self.is_open = any(n not in EMPTY_BASES and n not in CONTAINER_BASES for n in names)
+        self.container_type = next(
+            (CONTAINER_BASES[n] for n in names if n in CONTAINER_BASES), None
+        )
+        self.instance_type: type[Instance] = next(
+            (p.instance_type for p in parents if p.instance_type is not Instance), Instance
+        )
+        for value in attributes.values():
+            if type(value) is Function:
+                value.owner = self
+            for function in getattr(value, "functions", ()):
+                if isinstance(function, Function):
+                    function.owner = self
+
+    def find(self, name: str, after: Class | None = None) -> Value:
+        order = self.order
+        if after is not None and after in order:
+            order = order[order.index(after) + 1 :]
+        for ancestor in order:
+            if name in ancestor.attributes:
+                return ancestor.attributes[name]
+        return MISSING
+
+    def derives_from(self, name: str) -> bool:
+        return any(ancestor.name == name for ancestor in self.order)
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if (found := self.find(name)) is not MISSING:
+            return found.bind(vm, MISSING, self) if isinstance(found, Object) else found
+        if name == "__name__":
+            return self.name.rpartition(".")[2]
+        if name == "__init__":
+            return Builtin(lambda call: None)
+        return Unknown() if self.is_open or name.startswith("__") else MISSING
+
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        vm.store(self.attributes, name, value)
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return self
+
+    def call(self, call: Call) -> Value:
+        vm = call.vm
+        if self.find("__new__") is not MISSING:
+            return vm.host.call_unknown(Unknown(), call)
+        instance = self.instance_type(vm, self)
+        vm.apply(Super(None, instance).attribute(vm, "__init__"), call)
+        return instance
+
+
+class Instance(Object):
+    def __init__(self, vm: Machine, cls: Class) -> None:
+        vm.instances += 1
+        self.cls = cls
+        self.created = vm.site
+        self.born = vm.steps
+        self.attributes: dict[str, Value] = {}
+        self.is_open = cls.is_open  # it may have attributes that we never saw set
+        self.guessed = Unknown()  # holds what we answered for those
+        self.contents: Container | None = cls.container_type() if cls.container_type else None
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        found = self.attributes.get(name, MISSING)
+        if found is not MISSING:
+            return found
+        if (found := self.cls.find(name)) is not MISSING:
+            return found.bind(vm, self, self.cls) if isinstance(found, Object) else found
+        if name == "__class__":
+            return self.cls
+        if name == "__dict__":
+            return AttributeDict(self)
+        if self.contents is not None and hasattr(self.contents, f"do_{name}"):
+            return self.contents.attribute(vm, name)
+        if (fallback := self.special(vm, "__getattr__", name)) is not MISSING:
+            return fallback
+        return self.inherited_unknown(name) if self.is_open else MISSING
+
+    def inherited_unknown(self, name: str) -> Value:
+        if name not in self.guessed.derived:
+            self.guessed.derived[name] = Unknown(formula=("attribute", self, name))
+        return self.guessed.derived[name]
+
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        if self.cls.is_frozen:
+            vm.fail("AttributeError")
+        elif isinstance(found := self.cls.find(name), Property) and not found.cached:
+            if found.setter is not None:
+                vm.call(found.setter, self, value)
+        elif name == "__dict__" and isinstance(value, (Dict, Instance)):
+            contents = getattr(value, "contents", value)
+            self.attributes = contents.entries if isinstance(contents, Dict) else self.attributes
+        elif self.special(vm, "__setattr__", name, value) is MISSING:
+            vm.store(self.attributes, name, value)
+            if (
+                vm.loop is not None
+                and isinstance(value, (Object, tuple))
+                and vm.host.has_history(value)
+            ):
+                vm.loop.note_keeper(self, self.born)
+
+    def override_any(self, vm: Machine) -> None:
+        """An attribute with a name that we cannot see was set, as from a configuration file."""
+        self.is_open = vm.chooser.doubts_defaults = True
+        for name, value in [*self.cls.attributes.items(), *self.attributes.items()]:
+            if isinstance(value, bool) and name != "training":
+                self.attributes[name] = Unknown(prior=value)
+
+    def delete_attribute(self, vm: Machine, name: str) -> None:
+        self.attributes.pop(name, None)
+
+    def special(self, vm: Machine, name: str, *args: Value) -> Value:
+        """Call a special method, or return MISSING if the class has none."""
+        method = self.cls.find(name)
+        if method is MISSING or not isinstance(method, Object):
+            return MISSING
+        if isinstance(method, Builtin) and method.name.startswith("builtins.dict."):
+            args = (self, *args)
+        return vm.call(method.bind(vm, self, self.cls), *args)
+
+    def call(self, call: Call) -> Value:
+        if type(method := self.cls.find("__call__")) is ReceiverMethod:
+            return method.call_on(self, call)
+        if method is MISSING or not isinstance(method, Object):
+            return call.vm.host.call_unknown(self.inherited_unknown("__call__"), call)
+        return call.vm.apply(method.bind(call.vm, self, self.cls), call)
+
+    def _or_contents(self, vm: Machine, name: str, fallback: str, *args: Value) -> Any:
+        if (result := self.special(vm, name, *args)) is not MISSING:
+            return result
+        return getattr(self.contents or self.guessed, fallback)(vm, *args)
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return self._or_contents(vm, "__getitem__", "item", key)
+
+    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
+        self._or_contents(vm, "__setitem__", "set_item", key, value)
+
+    def delete_item(self, vm: Machine, key: Value) -> None:
+        self._or_contents(vm, "__delitem__", "delete_item", key)
+
+    def length(self, vm: Machine) -> Value:
+        return self._or_contents(vm, "__len__", "length")
+
+    def contains(self, vm: Machine, value: Value) -> Value:
+        return self._or_contents(vm, "__contains__", "contains", value)
+
+    def iterate(self, vm: Machine) -> Cursor:
+        iterator = self.special(vm, "__iter__")
+        if isinstance(iterator, Instance) and iterator.cls.find("__next__") is not MISSING:
+            return vm.repeat(lambda: iterator.special(vm, "__next__"), Unknown())
+        if iterator is not MISSING and not isinstance(iterator, Instance):
+            return vm.iterate(iterator)
+        if self.contents is None and self.cls.find("__getitem__") is not MISSING:
+            indices = Counting(0, 1, vm.chooser.settle_length(self.length(vm)))
+            return Zipping([indices], lambda index: self.item(vm, index[0]))
+        return (self.contents or self.guessed).iterate(vm)
+
+    def truth(self, vm: Machine) -> bool | Unknown:
+        for name in ("__bool__", "__len__"):
+            if (result := self.special(vm, name)) is not MISSING:
+                return result.truth(vm) if isinstance(result, Object) else bool(result)
+        return True if self.contents is None else self.contents.truth(vm)
+
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+        return self.special(vm, method, *others)
+
+    def is_instance(self, class_name: str) -> bool | None:
+        if class_name in self.cls.foreign_bases or self.cls.derives_from(class_name):
+            return True
+        if self.contents is not None:
+            return self.contents.is_instance(class_name)
+        is_abstract = class_name.startswith(("collections.", "typing."))
+        return None if self.cls.is_open or is_abstract else False
+
+
+class AttributeDict(Dict):
+    """An instance's `__dict__`."""
+
+    def __init__(self, instance: Instance) -> None:
+        super().__init__(instance.attributes, None if instance.is_open else 0)
+        self.instance = instance
+
+    def leave_out(self, count: int | None) -> None:
+        self.instance.is_open |= count != 0
+
+    def do_update(self, call: Call) -> None:
+        super().do_update(call)
+        if isinstance(call.get(0, default=None), Unknown):
+            self.instance.override_any(call.vm)
+
+
+class Super(Object):
+    def __init__(self, after: Class | None, receiver: Instance | Class) -> None:
+        self.after = after
+        self.receiver = receiver
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        receiver = self.receiver
+        cls = receiver if isinstance(receiver, Class) else receiver.cls
+        if (found := cls.find(name, self.after)) is not MISSING:
+            instance = MISSING if receiver is cls else receiver
+            return found.bind(vm, instance, cls) if isinstance(found, Object) else found
+        if isinstance(receiver, Class):
+            return Unknown()
+        contents = receiver.contents
+        if name == "__init__":
+            filler = "update" if isinstance(contents, Dict) else "extend"
+            return Builtin(
+                lambda call: contents and call.values and contents.attribute(vm, filler).call(call)
+            )
+        if name == "__setattr__":
+            return Builtin(lambda call: vm.store(receiver.attributes, call.get(0), call.get(1)))
+        if contents is not None and name in ("__setitem__", "__getitem__"):
+            return vm.library(f"builtins.dict.{name}").bind(vm, receiver, cls)
+        if contents is not None:
+            return contents.attribute(vm, name)
+        return receiver.inherited_unknown(f"super().{name}")
+
+
+class Property(Object):
+    def __init__(self, getter: Value, setter: Value = None, cached: bool = False) -> None:
+        self.getter = getter
+        self.setter = setter
+        self.cached = cached
+        self.functions = (getter, setter)
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "setter":
+            return Builtin(lambda call: Property(self.getter, call.get(0)))
+        return Builtin(lambda call: self)
+
+    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+        if instance is MISSING:
+            return self
+        value = vm.call(self.getter, instance)
+        if self.cached and isinstance(self.getter, Function):
+            instance.attributes[self.getter.attributes["__name__"]] = value
+        return value
+
+
+class ClassLevel(Object):
+    """A static method or, with `takes_class`, a class method."""
+
+    def __init__(self, function: Value, takes_class: bool) -> None:
+        self.functions = (function,)
+        self.takes_class = takes_class
+
+    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+        (function,) = self.functions
+        takes_class = self.takes_class and isinstance(function, Object)
+        return Bound(function, owner) if takes_class else function

@@ -1,0 +1,64 @@
+"""Methods of constants, and the bound on what is worth computing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from tapecheck.interpreter import limits
+from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.containers import List, as_tuple, collect
+from tapecheck.interpreter.values.objects import MISSING, Builtin, Call, Unknown, Value, is_constant
+
+if TYPE_CHECKING:
+    from tapecheck.interpreter.machine import Machine
+
+# Those whose result is never much longer than their arguments.
+STRING_METHODS = frozenset(
+    """capitalize count endswith find index isalpha isdigit lower lstrip partition removeprefix
+    removesuffix rfind rpartition rsplit rstrip split splitlines startswith strip title
+    upper""".split()  # noqa: SIM905
+)
+
+
+def constant_attribute(vm: Machine, owner: Value, name: str) -> Value:
+    if isinstance(owner, tuple):
+        return List(owner).attribute(vm, name) if name in ("index", "count") else MISSING
+    if not hasattr(owner, name):
+        return MISSING
+    if not isinstance(owner, str):
+        return Unknown()
+
+    def string_method(call: Call) -> Value:
+        args = [resolve(value) for value in call.args]
+        if name == "join":
+            args = [as_tuple(collect(vm, call.get(0)))]
+        if call.keywords or not all(map(is_constant, args)):
+            return Unknown()
+        if name == "format":
+            is_plain = owner.count("{") == owner.count("{}")
+            if not is_plain or not all(isinstance(value, (str, int)) for value in args):
+                return Unknown()
+        elif name == "replace":
+            if len(owner) * len(str(args[1:2])) > limits.STRING_LENGTH:
+                return Unknown()
+        elif name != "join" and name not in STRING_METHODS:
+            return Unknown()
+        try:
+            return bounded(getattr(owner, name)(*args))
+        except (TypeError, ValueError, IndexError):
+            return Unknown()
+
+    return Builtin(string_method)
+
+
+def bounded(value: Value) -> Value:
+    """A computed constant, unless it is too large to be worth knowing."""
+    if isinstance(value, (str, bytes)):
+        return value if len(value) <= limits.STRING_LENGTH else Unknown()
+    if isinstance(value, int):
+        return value if value.bit_length() <= limits.INTEGER_BITS else Unknown()
+    if isinstance(value, (tuple, list)):
+        if len(value) > limits.CONTAINER_ITEMS:
+            return Unknown()
+        return List(value) if isinstance(value, list) else value
+    return value

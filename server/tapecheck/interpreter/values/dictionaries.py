@@ -1,0 +1,156 @@
+"""Dicts, which may hold more than we know of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from tapecheck.interpreter import limits
+from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.containers import Container, List, collect, note_index
+from tapecheck.interpreter.values.iterators import Cursor
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    UNSEEN_ARGUMENTS,
+    Call,
+    Unknown,
+    Value,
+    is_constant,
+    is_hashable,
+)
+
+if TYPE_CHECKING:
+    from tapecheck.interpreter.machine import Machine
+
+
+class Dict(Container):
+    on_missing: Callable[[str], None] | None = None  # of a registry: may yet fill in this key
+
+    def __init__(self, entries: dict[Any, Value] | None = None, absent: int | None = 0) -> None:
+        self.entries = {} if entries is None else entries
+        self.absent = absent
+        self.factory: Value = None
+        self._guessed = Unknown()  # answers for the keys that we do not know
+
+    @classmethod
+    def of_keywords(cls, keywords: dict[str, Value]) -> Dict:
+        entries = {name: value for name, value in keywords.items() if name != UNSEEN_ARGUMENTS}
+        return cls(entries, None if UNSEEN_ARGUMENTS in keywords else 0)
+
+    def known_count(self) -> int:
+        return len(self.entries)
+
+    def forget(self) -> None:
+        self.entries.clear()
+        self.absent = None
+
+    def is_instance(self, class_name: str) -> bool | None:
+        return class_name.rpartition(".")[2] in ("dict", "OrderedDict", "Mapping", "Iterable")
+
+    def iterate(self, vm: Machine) -> Cursor:
+        return self.do_keys(Call(vm, [], {})).iterate(vm)
+
+    def find(self, key: Value) -> Value:
+        """The value, an unknown one if the key may be there, or MISSING."""
+        key = resolve(key)
+        if self.on_missing is not None and isinstance(key, str) and key not in self.entries:
+            self.on_missing(key)
+        if is_hashable(key) and key in self.entries:
+            return self.entries[key]
+        if self.absent != 0 or (isinstance(key, Unknown) and self.entries):
+            return self._guessed.derive("item", key)
+        return MISSING
+
+    def contains(self, vm: Machine, value: Value) -> Value:
+        if (found := self.find(value)) is MISSING:
+            return False
+        is_guess = isinstance(found, Unknown) and found.formula[1:2] == (self._guessed,)
+        return self._guessed.derive("contains", value) if is_guess else True
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        note_index(vm, key)
+        if (found := self.find(key)) is not MISSING:
+            return found
+        if self.factory is None:
+            return vm.fail("KeyError")
+        self.set_item(vm, key, made := vm.call(self.factory))
+        return made
+
+    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
+        self.changing(vm)
+        key = resolve(key)
+        if isinstance(key, Unknown) and key not in self.entries:
+            vm.steps += len(self.entries) // 8
+            # It may replace any entry, so only the constants are left as they were.
+            for old in [k for k, v in self.entries.items() if not is_constant(v)]:
+                if not isinstance(old, Unknown):
+                    self.entries[old] = Unknown()
+            self.absent = None
+        if is_hashable(key) and (key in self.entries or self.size() < limits.CONTAINER_ITEMS):
+            vm.store(self.entries, key, value)
+        else:
+            self.absent = None
+
+    def delete_item(self, vm: Machine, key: Value) -> None:
+        self.do_pop(Call(vm, [key, None], {}))
+
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+        if method not in ("__or__", "__ior__"):
+            return MISSING
+        merged = self if method == "__ior__" else Dict(dict(self.entries), self.absent)
+        merged.do_update(Call(vm, list(others), {}))
+        return merged
+
+    def do_get(self, call: Call) -> Value:
+        found = self.find(call.get(0))
+        return call.get(1, "default", None) if found is MISSING else found
+
+    def do_pop(self, call: Call) -> Value:
+        found = self.do_get(call)
+        self.changing(call.vm)
+        if is_hashable(key := resolve(call.get(0))):
+            self.entries.pop(key, None)
+        return found
+
+    def do_popitem(self, call: Call) -> Value:
+        return self.entries.popitem() if self.entries else Unknown()
+
+    def do_setdefault(self, call: Call) -> Value:
+        self.set_item(call.vm, call.get(0), value := self.do_get(call))
+        return value
+
+    def do_update(self, call: Call) -> None:
+        for source in [*call.args[:1], Dict.of_keywords(call.keywords)]:
+            source = getattr(source, "contents", None) or source
+            if isinstance(source, Dict):
+                pairs, absent = list(source.entries.items()), source.absent
+            elif isinstance(source, (List, Cursor, tuple)):
+                listed = collect(call.vm, source)
+                rows = (row.items if isinstance(row, List) else row for row in listed.items)
+                pairs = [tuple(r) for r in rows if isinstance(r, (tuple, list)) and len(r) == 2]
+                absent = listed.absent if len(pairs) == len(listed.items) else None
+            else:
+                pairs, absent = [(key, Unknown()) for key in self.entries], None
+            for key, value in pairs:
+                self.set_item(call.vm, key, value)
+            self.leave_out(absent)
+
+    def do_clear(self, call: Call) -> None:
+        self.changing(call.vm)
+        self.entries.clear()
+        self.absent = 0
+
+    def do_copy(self, call: Call) -> Value:
+        return Dict(dict(self.entries), self.absent)
+
+    def listed(self) -> dict[Value, Value]:
+        return self.entries
+
+    def do_keys(self, call: Call) -> List:
+        return List(self.listed(), self.absent)
+
+    def do_values(self, call: Call) -> Value:
+        return List(self.listed().values(), self.absent)
+
+    def do_items(self, call: Call) -> Value:
+        return List(self.listed().items(), self.absent)

@@ -1,0 +1,153 @@
+"""Functions written in Python: binding their arguments and running their bodies."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tapecheck.interpreter import limits
+from tapecheck.interpreter.execution.generators import start_generator
+from tapecheck.interpreter.execution.recursion import may_recurse
+from tapecheck.interpreter.machine import Frame, Machine, Scope
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    UNSEEN_ARGUMENTS,
+    Bound,
+    Builtin,
+    Call,
+    Object,
+    Raised,
+    Unknown,
+    Value,
+    ZeroOption,
+)
+from tapecheck.source.module import Module, Site
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+
+
+class Signature:
+    """What a definition's syntax says, worked out once for all runs."""
+
+    def __init__(self, module: Module, node: Definition) -> None:
+        spec = node.args
+        self.site = Site(module, node)
+        self.positional = [a.arg for a in spec.posonlyargs + spec.args]
+        self.parameters = self.positional + [a.arg for a in spec.kwonlyargs]
+        self.is_variadic = bool(spec.vararg or spec.kwarg)
+        defaulted = zip(self.positional[::-1], spec.defaults[::-1], strict=False)
+        keyword_only = zip((a.arg for a in spec.kwonlyargs), spec.kw_defaults, strict=True)
+        self.defaults = [(name, value) for name, value in [*defaulted, *keyword_only] if value]
+        self.is_generator = (
+            not isinstance(node, ast.Lambda)
+            and "yield" in self.site.text
+            and any(isinstance(part, (ast.Yield, ast.YieldFrom)) for part in own_nodes(node))
+        )
+
+
+class Function(Object):
+    def __init__(self, vm: Machine, node: Definition) -> None:
+        frame = vm.frame
+        self.node = node
+        self.namespace = frame.namespace
+        self.closure = frame.scope
+        self.owner: Value = frame.function.owner if frame.function else None  # its class
+        self.attributes: dict[str, Value] = {"__name__": getattr(node, "name", "<lambda>")}
+        module = frame.module
+        if (signature := module.derived.get(node)) is None:
+            signature = module.derived[node] = Signature(module, node)
+        self.signature: Signature = signature
+        self.defaults: dict[str, Value] = {}
+        for name, default in signature.defaults:
+            self.defaults[name] = vm.evaluate(default)
+
+    @property
+    def positional(self) -> list[str]:
+        return self.signature.positional
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "__get__":
+            return Builtin(lambda call: Bound(self, call.get(0)))
+        return self.attributes.get(name, Unknown() if name.startswith("__") else MISSING)
+
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        vm.store(self.attributes, name, value)
+
+    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+        return self if instance is MISSING else Bound(self, instance)
+
+    def call(self, call: Call) -> Value:
+        vm, node, is_generator = call.vm, self.node, self.signature.is_generator
+        # A generator is not active between its items, so only the calls that led here show it.
+        repeats = vm.frame.stack.count(vm.site) if is_generator else vm.active.count(self)
+        if len(vm.active) >= limits.CALL_DEPTH or repeats >= limits.CALL_DEPTH:
+            vm.cut_short.setdefault(f"calls nested {limits.CALL_DEPTH} deep", vm.site)
+            return Unknown()
+        if repeats and not may_recurse(self, call, repeats):
+            return vm.host.call_unknown(Unknown(), call)
+        caller = vm.frame
+        stack = caller.stack if self.namespace.hidden else (*caller.stack, vm.site)
+        frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
+        vm.called.add(self.signature.site)
+        if is_generator and not isinstance(node, ast.Lambda):
+            return start_generator(vm, frame, node.body)
+        position = vm.node, vm.module, vm.actor
+        vm.frame = frame
+        vm.actor = vm.actor if frame.hidden else None
+        vm.active.append(self)
+        try:
+            if isinstance(node, ast.Lambda):
+                return vm.evaluate(node.body)
+            vm.execute(node.body)
+            return frame.result
+        except Raised:
+            # Another file's checks fail more often for what we could not see than for a fault.
+            if vm.catching or self.namespace is caller.namespace:
+                raise
+            return Unknown()
+        finally:
+            vm.active.pop()
+            vm.frame = caller
+            vm.node, vm.module, vm.actor = position
+
+    def _bind(self, call: Call) -> dict[str, Value]:
+        signature, args = self.signature, call.args
+        names = dict(zip(signature.positional, args))  # noqa: B905 (a keyword doubles its cost)
+        if len(names) == len(signature.parameters) and not (call.keywords or signature.is_variadic):
+            return names
+        spec, keywords = self.node.args, dict(call.keywords)
+        call.vm.chooser.doubts_defaults |= isinstance(keywords.get(UNSEEN_ARGUMENTS), Unknown)
+        for name in signature.parameters[len(names) :]:
+            if name in keywords:
+                names[name] = keywords.pop(name)
+            elif name not in self.defaults:
+                names[name] = Unknown()
+            elif UNSEEN_ARGUMENTS in keywords:
+                names[name] = overridable(call.vm, name, self.defaults[name])
+            else:
+                names[name] = self.defaults[name]
+        if spec.vararg:
+            names[spec.vararg.arg] = tuple(args[len(signature.positional) :])
+        if spec.kwarg:
+            names[spec.kwarg.arg] = Dict.of_keywords(keywords)
+        return names
+
+
+def overridable(vm: Machine, label: str, default: Value) -> Value:
+    """A default that may have been replaced. A switch or a zero keeps it only in the first run."""
+    if isinstance(default, float) and default == 0:
+        zero = ZeroOption()
+        zero.flag = label
+        return vm.chooser.option(label, zero)
+    return Unknown(prior=default) if default is None or isinstance(default, bool) else default
+
+
+def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
+    """The syntax of a scope, without the insides of the scopes nested in it."""
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, SCOPES):
+            pending.extend(ast.iter_child_nodes(node))

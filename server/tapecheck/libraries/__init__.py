@@ -1,0 +1,1 @@
+"""What each library means to a run."""

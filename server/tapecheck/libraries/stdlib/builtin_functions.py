@@ -1,0 +1,374 @@
+"""Python's built-in functions."""
+
+from __future__ import annotations
+
+import ast
+import builtins
+from collections.abc import Callable
+
+from tapecheck.interpreter.execution import arithmetic
+from tapecheck.interpreter.execution.assignment import set_attribute
+from tapecheck.interpreter.importing.registries import new_dict
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.classes import Class, ClassLevel, Instance, Property, Super
+from tapecheck.interpreter.values.constants import bounded
+from tapecheck.interpreter.values.containers import List, Set, as_tuple, collect, note_index
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.iterators import (
+    Counting,
+    Generating,
+    Walking,
+    Zipping,
+    drain,
+    range_length,
+)
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Bound,
+    Builtin,
+    Call,
+    Model,
+    Object,
+    Raised,
+    Unknown,
+    Value,
+    is_constant,
+    is_hashable,
+    is_number,
+)
+
+NAMES = frozenset(dir(builtins))
+ABSTRACT_CLASSES = {
+    "Sequence": (tuple, str, range),
+    "Iterable": (tuple, str, range),
+    "Number": (int, float),
+    "Real": (int, float),
+    "Integral": (int,),
+}
+
+
+def _length(call: Call) -> Value:
+    value = call.get(0)
+    if isinstance(value, Object):
+        return resolve(value.length(call.vm))
+    if isinstance(value, range):
+        return range_length(value)
+    return len(value) if isinstance(value, (tuple, str, bytes)) else Unknown()
+
+
+def _range(call: Call) -> Value:
+    vm, bounds = call.vm, [resolve(value) for value in call.args[:3]] or [Unknown()]
+    start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    if not all(isinstance(bound, int) for bound in (start, stop, step)):
+        if not vm.frame.hidden:
+            vm.chooser.guesses.add(vm.node)
+            vm.chooser.has_guessed = True
+        start = start if isinstance(start, int) else 0
+        step = step if isinstance(step, int) else 1
+        if step < 0:
+            start = vm.chooser.settle_length(bounds[0])
+            stop = stop if isinstance(stop, int) else 0
+        elif not isinstance(stop, int):
+            stop = max(vm.chooser.settle_length(stop), start + 1)
+    return range(start, stop, step or 1)
+
+
+def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
+    if isinstance(kind, tuple):
+        answers = [is_instance(vm, value, one) if is_hashable(one) else Unknown() for one in kind]
+        if any(answer is True for answer in answers):
+            return True
+        return next((answer for answer in answers if answer is not False), False)
+    value, name = resolve(value), getattr(kind, "name", "")
+    if isinstance(value, Unknown):
+        return value.derive("isinstance", kind)
+    if isinstance(kind, Class) and isinstance(value, Instance):
+        return kind in value.cls.order
+    if not name:
+        return Unknown()
+    if isinstance(value, Object):
+        answer = value.is_instance(name)
+        return Unknown() if answer is None else answer
+    short = name.rpartition(".")[2]
+    real = getattr(builtins, short, None) if name.startswith("builtins.") else None
+    return isinstance(value, real if isinstance(real, type) else ABSTRACT_CLASSES.get(short, ()))
+
+
+def _is_subclass(call: Call) -> Value:
+    cls, base = call.get(0), call.get(1)
+    return base in cls.order if isinstance(cls, Class) and isinstance(base, Class) else Unknown()
+
+
+def _type(call: Call) -> Value:
+    value = call.get(0)
+    if isinstance(value, Instance):
+        return value.cls
+    if not isinstance(value, Object):
+        plain = next(kind for kind in type(value).__mro__ if kind.__module__ == "builtins")
+        return call.vm.library(f"builtins.{plain.__name__}")
+    if isinstance(value, (List, Dict)):
+        return call.vm.library(f"builtins.{getattr(value, 'kind', 'dict')}")
+    return call.vm.attribute(value, "__class__")
+
+
+def _find_attribute(call: Call) -> Value:
+    owner, name = call.get(0), resolve(call.get(1))
+    if not isinstance(name, str):
+        return Unknown()
+    note_index(call.vm, name)
+    return call.vm.find_attribute(owner, str(name))
+
+
+def _get_attribute(call: Call) -> Value:
+    if (found := _find_attribute(call)) is not MISSING:
+        return found
+    return call.args[2] if len(call.args) > 2 else call.vm.fail("AttributeError")
+
+
+def _has_attribute(call: Call) -> Value:
+    found = _find_attribute(call)
+    if isinstance(found, Unknown) and found.formula[:1] == ("attribute",):
+        return found.derive("exists")
+    return found is not MISSING
+
+
+def _set_attribute(call: Call) -> None:
+    owner, name = call.get(0), resolve(call.get(1))
+    if isinstance(name, str):
+        set_attribute(call.vm, owner, str(name), call.get(2))
+    elif isinstance(owner, Instance):
+        owner.override_any(call.vm)
+        if isinstance(call.get(2), Instance):  # it may have replaced any part
+            call.vm.call(Unknown(), owner)
+
+
+def _delete_attribute(call: Call) -> None:
+    if isinstance(owner := call.get(0), Object) and isinstance(name := call.get(1), str):
+        owner.delete_attribute(call.vm, name)
+
+
+def _set_plain_attribute(call: Call) -> None:
+    if isinstance(owner := call.get(0), Instance) and isinstance(call.get(1), str):
+        call.vm.store(owner.attributes, call.get(1), call.get(2))
+
+
+def _on_contents(method: str) -> Model:
+    """A method of `dict`, applied to an instance of a subclass."""
+
+    def model(call: Call) -> Value:
+        contents = getattr(call.get(0), "contents", call.get(0))
+        if not isinstance(contents, Dict):
+            return Unknown()
+        if method == "set_item":
+            return contents.set_item(call.vm, call.get(1), call.get(2))
+        return contents.item(call.vm, call.get(1))
+
+    return model
+
+
+def _super(call: Call) -> Value:
+    frame = call.vm.frame
+    after = call.get(0, default=frame.function.owner if frame.function else None)
+    receiver = call.get(1, default=frame.receiver)
+    if isinstance(after, Class) and isinstance(receiver, (Instance, Class)):
+        return Super(after, receiver)
+    return Unknown()
+
+
+def _dict(call: Call) -> Value:
+    result = Dict() if call.values else new_dict(call.vm)
+    result.do_update(call)
+    return result
+
+
+def _set(call: Call) -> Value:
+    result = Set(kind="set")
+    result.do_extend(Call(call.vm, [call.get(0, default=())], {}))
+    return result
+
+
+def _listed(call: Call) -> List:
+    return collect(call.vm, call.get(0, default=()))
+
+
+def _keeping_unknown(model: Model) -> Model:
+    """A copy of an unknown sequence has its length and its items."""
+    return lambda call: (
+        call.args[0] if isinstance(call.get(0, default=None), Unknown) else model(call)
+    )
+
+
+def _enumerate(call: Call) -> Value:
+    start = call.get(1, "start", 0)
+    numbers = Counting(start if isinstance(start, int) else 0, 1, None)
+    return Zipping([numbers, call.vm.iterate(call.get(0, "iterable"))], tuple)
+
+
+def _map(call: Call) -> Value:
+    vm, function = call.vm, call.get(0)
+    return Zipping([vm.iterate(v) for v in call.args[1:]], lambda items: vm.call(function, *items))
+
+
+def _filter(call: Call) -> Value:
+    vm, keep, items = call.vm, call.get(0), collect(call.vm, call.get(1))
+    cursor = Walking(items.items, items.absent == 0)
+    kept = (v for v in drain(vm, cursor) if vm.truth(v if keep is None else vm.call(keep, v)))
+    return Generating(kept, cursor)
+
+
+def _reversed(call: Call) -> Value:
+    if isinstance(value := call.get(0), range):
+        return call.vm.iterate(value[::-1])
+    items = collect(call.vm, value)
+    return Walking(items.items[::-1], items.absent == 0)
+
+
+def _sorted(call: Call) -> Value:
+    items = _listed(call)
+    items.do_sort(call)
+    return items
+
+
+def _next(call: Call) -> Value:
+    vm, iterator = call.vm, call.get(0)
+    if isinstance(iterator, Instance):
+        return vm.call_method(iterator, "__next__")
+    if isinstance(iterator, Unknown):
+        return vm.host.part_of(iterator)
+    if (item := vm.iterate(iterator).next(vm)) is not MISSING:
+        return item
+    return call.args[1] if len(call.args) > 1 else vm.fail("StopIteration")
+
+
+def _sum(call: Call) -> Value:
+    items, total = _listed(call), call.get(1, "start", 0)
+    for item in items.items:
+        total = arithmetic.binary(call.vm, "add", total, item)
+    return Unknown() if items.absent != 0 and is_constant(total) else total
+
+
+def _extreme(choose: Callable[..., Value]) -> Model:
+    def model(call: Call) -> Value:
+        items = _listed(call) if len(call.args) == 1 else List(map(resolve, call.args))
+        if items.items and items.absent == 0 and not call.keywords:
+            if all(map(is_number, items.items)):
+                return choose(items.items)
+        tensors = [v for v in items.items if isinstance(v, Object) and not isinstance(v, Unknown)]
+        return tensors[0] if len(tensors) == len(items.items) > 0 else Unknown()
+
+    return model
+
+
+def _quantifier(combine: Callable[..., bool]) -> Model:
+    def model(call: Call) -> Value:
+        items = _listed(call)
+        if items.absent != 0 or any(isinstance(item, Unknown) for item in items.items):
+            return Unknown()
+        return combine(call.vm.truth(item) for item in items.items)
+
+    return model
+
+
+def folding(function: Callable[..., Value]) -> Model:
+    """A function of the standard library that is quick and has no effects."""
+
+    def model(call: Call) -> Value:
+        args = [resolve(value) for value in call.args]
+        if args and isinstance(args[0], Object):
+            result = args[0].operate(call.vm, f"__{function.__name__}__")
+            if result is not MISSING:
+                return result
+            if isinstance(args[0], Unknown):
+                keeps = function is int  # so that `range(int(n))` and `n` agree
+                return args[0] if keeps else args[0].derive(function.__name__, *args[1:])
+        if call.keywords or not all(isinstance(value, (int, float, str)) for value in args):
+            return Unknown()
+        try:
+            return Unknown() if function is round and args[1:] else bounded(function(*args))
+        except (ArithmeticError, TypeError, ValueError):
+            return Unknown()
+
+    return model
+
+
+def _callable(call: Call) -> Value:
+    value = call.get(0)
+    if isinstance(value, Unknown):
+        return value.derive("callable")
+    if isinstance(value, Instance):
+        return value.is_open or value.cls.find("__call__") is not MISSING
+    return isinstance(value, (Function, Builtin, Bound, Class))
+
+
+def _truth(call: Call) -> Value:
+    value = call.get(0, default=False)
+    return value.truth(call.vm) if isinstance(value, Object) else bool(value)
+
+
+def _expose_globals(call: Call) -> Value:
+    """`globals()` and `exec` are how some scripts take their options."""
+    if not isinstance(call.vm.site.parent.node, ast.Subscript):
+        call.vm.chooser.doubts_defaults = True
+        names = call.vm.frame.namespace.scope.names
+        names |= {name: Unknown(prior=v) for name, v in names.items() if isinstance(v, bool)}
+    return Unknown()
+
+
+def leave(call: Call) -> Value:
+    raise Raised(Unknown("builtins.SystemExit"))
+
+
+_MODELS: dict[str, Model] = {
+    "abs": folding(abs),
+    "all": _quantifier(all),
+    "any": _quantifier(any),
+    "bool": _truth,
+    "callable": _callable,
+    "classmethod": lambda call: ClassLevel(call.get(0), takes_class=True),
+    "delattr": _delete_attribute,
+    "dict": _dict,
+    "dict.__getitem__": _on_contents("item"),
+    "dict.__setitem__": _on_contents("set_item"),
+    "dict.get": _on_contents("item"),
+    "enumerate": _enumerate,
+    "exec": _expose_globals,
+    "exit": leave,
+    "filter": _filter,
+    "float": folding(float),
+    "frozenset": _set,
+    "getattr": _get_attribute,
+    "globals": _expose_globals,
+    "hasattr": _has_attribute,
+    "int": folding(int),
+    "isinstance": lambda call: is_instance(call.vm, call.get(0), call.get(1)),
+    "issubclass": _is_subclass,
+    "iter": _keeping_unknown(lambda call: call.vm.iterate(call.get(0))),
+    "len": _length,
+    "list": _keeping_unknown(_listed),
+    "map": _map,
+    "max": _extreme(max),
+    "min": _extreme(min),
+    "next": _next,
+    "object.__setattr__": _set_plain_attribute,
+    "property": lambda call: Property(call.get(0, "fget"), call.get(1, "fset", None)),
+    "quit": leave,
+    "range": _range,
+    "reversed": _keeping_unknown(_reversed),
+    "round": folding(round),
+    "set": _set,
+    "setattr": _set_attribute,
+    "slice": lambda call: slice(*call.args) if 1 <= len(call.args) <= 3 else Unknown(),
+    "sorted": _keeping_unknown(_sorted),
+    "staticmethod": lambda call: ClassLevel(call.get(0), takes_class=False),
+    "str": folding(str),
+    "sum": _sum,
+    "super": _super,
+    "tuple": _keeping_unknown(lambda call: as_tuple(_listed(call))),
+    "type": _type,
+    "vars": lambda call: call.vm.attribute(call.get(0), "__dict__"),
+    "zip": lambda call: Zipping([call.vm.iterate(value) for value in call.args], tuple),
+    **dict.fromkeys(("print", "repr", "format", "id", "hash", "open"), lambda call: Unknown()),
+}
+MODELS = {f"builtins.{name}": model for name, model in _MODELS.items()}

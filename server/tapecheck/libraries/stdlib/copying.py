@@ -1,0 +1,83 @@
+"""`copy.copy` and `copy.deepcopy`."""
+
+from __future__ import annotations
+
+import copy
+
+from tapecheck.autograd.facts import NotALeaf
+from tapecheck.autograd.graph import Tensor
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.objects import MISSING, Bound, Call, Model, Unknown, Value
+from tapecheck.libraries.torch.nn.module_tree import weights_of
+from tapecheck.libraries.torch.state import runtime
+
+
+def _shallow(value: Value) -> Value:
+    if not isinstance(value, (Instance, List, Dict)):
+        return value
+    result = copy.copy(value)
+    for name, part in vars(value).items():
+        if isinstance(part, (list, dict, set)):
+            setattr(result, name, part.copy())
+    return result
+
+
+def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
+    if id(value) in copies:
+        return copies[id(value)]
+    vm.tick()
+    result: Value
+    if isinstance(value, tuple):
+        result = tuple(_deep(vm, item, copies) for item in value)
+    elif isinstance(value, Tensor):
+        result = _tensor(vm, value)
+    elif isinstance(value, Unknown):
+        result = value if value.name else Unknown(prior=value.prior)
+        if value.shadow and value.shadow.weights:
+            weights_of(vm, result).requires_grad = value.shadow.weights.requires_grad
+    elif isinstance(value, Bound):
+        result = Bound(value.function, _deep(vm, value.receiver, copies))
+    elif isinstance(value, Instance) and value.cls.find("__deepcopy__") is not MISSING:
+        result = Unknown()
+    else:
+        result = _shallow(value)
+    copies[id(value)] = result
+    if isinstance(result, List):
+        result.items = [_deep(vm, item, copies) for item in result.items]
+    elif isinstance(result, Dict):
+        result.entries = {key: _deep(vm, item, copies) for key, item in result.entries.items()}
+    elif isinstance(result, Instance):
+        vm.instances += 1
+        result.guessed, result.contents = Unknown(), _deep(vm, result.contents, copies)
+        result.attributes = {k: _deep(vm, item, copies) for k, item in result.attributes.items()}
+    return result
+
+
+def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
+    tape = runtime(vm).tape
+    node = tape.history(tensor)
+    if not tensor.is_parameter:
+        tape.note_hazard()
+    if node is not None and node.real and not node.assumption and not tensor.maybe_leaf:
+        tape.report(NotALeaf(tape.now(), "deepcopy", node))
+    result = tape.tensor() if node is None else tape.unseen_tensor()
+    result.describe_like(tensor)
+    result.is_parameter, result.cut = tensor.is_parameter, tensor.cut
+    if node is None and tensor.requires_grad:
+        result.requires_grad = True
+        tape.note_leaf(result)
+    return result
+
+
+def _copy(call: Call) -> Value:
+    value = call.get(0)
+    return Unknown() if isinstance(value, Tensor) else _shallow(value)
+
+
+MODELS: dict[str, Model] = {
+    "copy.copy": _copy,
+    "copy.deepcopy": lambda call: _deep(call.vm, call.get(0), {}),
+}

@@ -1,0 +1,134 @@
+"""Classes whose methods Python generates: dataclasses, named tuples, enums and namespaces."""
+
+from __future__ import annotations
+
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.classes import Class, Instance
+from tapecheck.interpreter.values.containers import List, collect
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function, overridable
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    UNSEEN_ARGUMENTS,
+    Builtin,
+    BuiltinMethod,
+    Call,
+    Model,
+    Object,
+    Unknown,
+    Value,
+)
+
+
+class Field(Object):
+    def __init__(self, call: Call) -> None:
+        self.default = call.keywords.get("default", MISSING)
+        self.factory = call.keywords.get("default_factory")
+
+
+def _all_fields(cls: Class) -> list[str]:
+    return list(dict.fromkeys(name for base in reversed(cls.order) for name in base.fields))
+
+
+def _initialize(call: Call) -> None:
+    vm, instance = call.vm, call.get(0)
+    if not isinstance(instance, Instance):
+        return
+    for position, name in enumerate(_all_fields(instance.cls), start=1):
+        default = instance.cls.find(name)
+        if isinstance(default, Field):
+            default = vm.call(default.factory) if default.factory else default.default
+        if UNSEEN_ARGUMENTS in call.keywords:
+            vm.chooser.doubts_defaults |= isinstance(call.keywords[UNSEEN_ARGUMENTS], Unknown)
+            default = overridable(vm, name, default)
+        instance.attributes[name] = call.get(position, name, default)
+    instance.special(vm, "__post_init__")
+
+
+def _dataclass(call: Call) -> Value:
+    if not call.args:
+        return Builtin(lambda later: _dataclass(call.after(later.get(0))))
+    if isinstance(cls := call.args[0], Class):
+        cls.is_frozen = call.keywords.get("frozen") is True
+        cls.attributes.setdefault("__init__", BuiltinMethod(_initialize))
+    return cls
+
+
+def _as_dict(call: Call) -> Value:
+    instance = call.get(0)
+    return Dict(dict(instance.attributes)) if isinstance(instance, Instance) else Unknown()
+
+
+def _replace(call: Call) -> Value:
+    if not isinstance(original := call.get(0), Instance):
+        return Unknown()
+    return original.cls.call(Call(call.vm, [], {**original.attributes, **call.keywords}))
+
+
+def _initialize_tuple(call: Call) -> None:
+    _initialize(call)
+    if isinstance(instance := call.get(0), Instance):
+        values = [instance.attributes[name] for name in _all_fields(instance.cls)]
+        instance.contents = List(values, kind="tuple")
+
+
+def _make_tuple_class(cls: Class) -> Class:
+    cls.is_open, cls.is_frozen, cls.foreign_bases = False, True, []
+    cls.attributes |= {
+        "__init__": BuiltinMethod(_initialize_tuple),
+        "_replace": BuiltinMethod(_replace),
+        "_asdict": BuiltinMethod(_as_dict),
+        "_fields": tuple(cls.fields),
+    }
+    return cls
+
+
+def _named_tuple(call: Call) -> Value:
+    spec = call.get(1, "field_names")
+    names = (
+        spec.replace(",", " ").split() if isinstance(spec, str) else collect(call.vm, spec).items
+    )
+    if not all(isinstance(name, str) for name in names):
+        return Unknown()
+    cls = Class("namedtuple", [], {})
+    cls.fields = list(names)
+    return _make_tuple_class(cls)
+
+
+def named_tuple(vm: Machine, fields: tuple[str, ...], values: tuple[Value, ...]) -> Value:
+    cls = Class("namedtuple", [], {})
+    cls.fields = list(fields)
+    return vm.call(_make_tuple_class(cls), *values)
+
+
+def finish_class(vm: Machine, cls: Class) -> Class:
+    """Do what the metaclass of a library base would."""
+    bases = {name.rpartition(".")[2] for name in cls.foreign_bases}
+    if "NamedTuple" in bases:
+        return _make_tuple_class(cls)
+    if bases & {"Enum", "IntEnum", "StrEnum"}:
+        for name, value in cls.attributes.items():
+            if not isinstance(value, Function) and not hasattr(value, "functions"):
+                if bases == {"Enum"} or isinstance(value, Object):
+                    member = cls.attributes[name] = Instance(vm, cls)
+                    member.attributes |= {"name": name, "value": value}
+        cls.attributes["__new__"] = None
+    return cls
+
+
+def namespace(vm: Machine, keywords: dict[str, Value]) -> Instance:
+    instance = Instance(vm, Class("Namespace", [], {}))
+    given = Dict.of_keywords(keywords)
+    instance.attributes, instance.is_open = given.entries, given.absent != 0
+    return instance
+
+
+MODELS: dict[str, Model] = {
+    "dataclasses.dataclass": _dataclass,
+    "dataclasses.field": Field,
+    "dataclasses.asdict": _as_dict,
+    "dataclasses.replace": _replace,
+    "collections.namedtuple": _named_tuple,
+    "types.SimpleNamespace": lambda call: namespace(call.vm, call.keywords),
+    "argparse.Namespace": lambda call: namespace(call.vm, call.keywords),
+}

@@ -1,0 +1,259 @@
+"""`backward`, `grad`, custom functions and checkpoints."""
+
+from __future__ import annotations
+
+from tapecheck.autograd import engine
+from tapecheck.autograd.graph import INTEGRAL, Node, Pass, Tensor, ViewKind, ancestry
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.classes import Class, ClassLevel
+from tapecheck.interpreter.values.containers import List, collect
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    UNSEEN_ARGUMENTS,
+    Builtin,
+    Call,
+    Model,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.stdlib.record_classes import namespace
+from tapecheck.libraries.torch.grad_modes import unrecorded
+from tapecheck.libraries.torch.state import as_tensor, runtime, tensors_in
+from tapecheck.source.module import Site
+
+
+def _listed(vm: Machine, value: Value) -> tuple[list[Tensor], bool]:
+    """The tensors in an argument that takes one or several, and whether those are all."""
+    if isinstance(value, (Tensor, Unknown)):
+        return list(filter(None, [as_tensor(vm, value)])), isinstance(value, Tensor)
+    listed = collect(vm, value)
+    tensors = [tensor for item in listed.items if (tensor := as_tensor(vm, item)) is not None]
+    return tensors, listed.absent == 0 and len(tensors) == len(listed.items)
+
+
+def _switch(vm: Machine, value: Value, if_unknown: bool) -> bool:
+    if isinstance(value, Unknown) and value.prior is MISSING:
+        return vm.truth(value, if_unknown)
+    return vm.truth(value)
+
+
+def _start(call: Call, outputs: Value, given: Value, first_switch: int, kind: str) -> Pass | None:
+    vm, state = call.vm, runtime(call.vm)
+    vm.milestones += 1
+    vm.effects += 1
+    unseen = UNSEEN_ARGUMENTS in call.keywords
+    retain = call.get(first_switch, "retain_graph", Unknown() if unseen else None)
+    creates = _switch(
+        vm, call.get(first_switch + 1, "create_graph", Unknown() if unseen else False), True
+    )
+    retains = creates if retain is None else _switch(vm, retain, True)
+    implicit = given is None and not unseen
+    tape, roots = state.tape, _listed(vm, outputs)[0]
+    current = engine.start_pass(tape, roots, implicit, retains, creates, kind)
+    if current is not None and creates and given is not None:
+        seeds = tape.edges(tensors_in(given))
+        if seeds:
+            seed = tape.node("gradient", seeds, any(edge.real for edge in seeds))
+            current.seeds = dict.fromkeys(current.roots, seed)
+    if current is not None and retain is True and not creates:
+        state.explicit_retains.append(current)
+    return current
+
+
+def _backward(call: Call, given: Value, inputs: Value) -> None:
+    state = runtime(call.vm)
+    if (current := _start(call, call.get(0, "tensors"), given, 2, "backward")) is not None:
+        current.is_weighted = given is not None or inputs is not None
+        targets = None if inputs is None else _listed(call.vm, inputs)[0]
+        engine.backward(state.tape, current, targets)
+        state.training.note_pass(current)
+        _run_hooks(call.vm, current)
+
+
+def _run_hooks(vm: Machine, current: Pass) -> None:
+    """What a hook returns is ignored, but it may clear a cache or reset a state."""
+    for is_due, hook, arguments in list(runtime(vm).backward_hooks):
+        if is_due(current):
+            with unrecorded(vm, "hook"):
+                vm.call(hook, *arguments, Unknown())
+
+
+def register_hook(call: Call) -> Value:
+    tensor, hooks = call.args[0], runtime(call.vm).backward_hooks
+    node = tensor.node
+
+    def is_due(current: Pass) -> bool:
+        return node.last_pass is current if node else tensor in current.reached
+
+    hooks.append(entry := (is_due, call.get(1, "hook"), ()))
+    remove = Builtin(lambda _: hooks.remove(entry) if entry in hooks else None)
+    return namespace(call.vm, {"remove": remove})
+
+
+def tensor_backward(call: Call) -> None:
+    _backward(call, call.get(1, "gradient", None), call.get(4, "inputs", None))
+
+
+def retain_grad(call: Call) -> None:
+    call.args[0].retains_grad = True
+
+
+def _autograd_backward(call: Call) -> None:
+    _backward(call, call.get(1, "grad_tensors", None), call.get(5, "inputs", None))
+
+
+def _grad(call: Call) -> Value:
+    vm, state = call.vm, runtime(call.vm)
+    wanted = call.get(1, "inputs")
+    inputs, exact = _listed(vm, wanted)
+    current = _start(call, call.get(0, "outputs"), call.get(2, "grad_outputs", None), 3, "grad")
+    if current is None:
+        return Unknown()
+    materializes = call.keywords.get("materialize_grads", False) is not False
+    lenient = materializes or UNSEEN_ARGUMENTS in call.keywords
+    lenient = lenient or call.get(6, "allow_unused", None) not in (None, False)
+    results = engine.grad(state.tape, current, inputs, lenient)
+    state.training.note_pass(current)
+    values = [Unknown() if result is None and materializes else result for result in results]
+    return tuple(values) if exact else List(values, None, "tuple")
+
+
+def _apply_function(call: Call) -> Value:
+    """`Function.apply`: the forward runs unrecorded, and leaves one node."""
+    vm, cls, args, tape = call.vm, call.args[0], call.args[1:], runtime(call.vm).tape
+    inputs = [tensor for value in args if (tensor := as_tensor(vm, value)) is not None]
+    marked: dict[str, list[Value]] = {}
+
+    def marker(name: str) -> Builtin:
+        return Builtin(lambda marking: marked.setdefault(name, []).extend(marking.args))
+
+    names = ("save_for_backward", "mark_dirty", "mark_non_differentiable")
+    context = namespace(vm, {name: marker(name) for name in names})
+    context.is_open = True
+    parents = tape.edges(inputs) if tape.recording else []
+    real = tape.recording and any(tensor.needs_grad for tensor in inputs)
+    with unrecorded(vm, "Function"):
+        if isinstance(cls, Class) and cls.find("setup_context") is not MISSING:
+            result = vm.call_method(cls, "forward", *args)
+            vm.call_method(cls, "setup_context", context, tuple(args), result)
+        else:
+            result = vm.call_method(cls, "forward", context, *args)
+    if not parents and not real:
+        return result
+    node = tape.node(cls.name, parents, real)
+    vm.growth += 1
+
+    def recorded(value: Value) -> Value:
+        output = as_tensor(vm, value)
+        if output is None or any(value is v for v in marked.get("mark_non_differentiable", ())):
+            return value
+        if output.dtype in INTEGRAL:
+            return value
+        if not any(value is dirty for dirty in marked.get("mark_dirty", ())):
+            if any(output is tensor or output.base is tensor for tensor in inputs):
+                value = tape.view(output, ViewKind.CUSTOM)
+                value.describe_like(output)
+                output = value
+            elif output.base is not None or output.is_parameter:
+                value = output = tape.detached(output)
+        tape.attach(output, node)
+        return value
+
+    result = tuple(map(recorded, result)) if isinstance(result, tuple) else recorded(result)
+    if real and _reads_saved_tensors(vm, cls):
+        for tensor in tensors_in(tuple(marked.get("save_for_backward", ()))):
+            tape.save(node, tensor, "input")
+    return result
+
+
+def _reads_saved_tensors(vm: Machine, cls: Class) -> bool:
+    """PyTorch checks saved tensors only when the custom backward asks for them."""
+    found = cls.find("backward")
+    function = found.functions[0] if isinstance(found, ClassLevel) else found
+    if not isinstance(function, Function):
+        return False
+    vm.called.add(site := Site(function.namespace.module, function.node))
+    return ".saved_" in site.text
+
+
+def _checkpoint(call: Call) -> Value:
+    """The function runs again during backward, so only its arguments are saved and checked."""
+    vm, tape = call.vm, runtime(call.vm).tape
+    own = ("use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug")
+    inner = Call(vm, call.args[1:], {k: v for k, v in call.keywords.items() if k not in own})
+    inputs = [tensor for value in inner.args if (tensor := as_tensor(vm, value)) is not None]
+    is_reentrant = call.keywords.get("use_reentrant") is True
+    if is_reentrant and not any(tensor.may_need_grad for tensor in inputs):
+        with unrecorded(vm, "checkpoint"):
+            return vm.apply(call.get(0), inner)
+    entry = tape.node("checkpoint", [], real=False)  # holds the arguments as they are now
+    for tensor in inputs:
+        tape.save(entry, tensor, "input", is_copy=tensor.inference_at is not None)
+    checked, tape.checks_versions, start = tape.checks_versions, False, entry.serial
+    try:
+        result = vm.apply(call.get(0), inner)
+    finally:
+        tape.checks_versions = checked
+    outputs = [edge for edge in tape.edges(tensors_in(result)) if edge.real and edge.serial > start]
+    # Without re-entry, the function runs again only when a node asks for what it saved.
+    for node in [] if is_reentrant else _savers_since(start, outputs):
+        node.saved += entry.saved
+    for node in outputs[:1] if is_reentrant else []:
+        if borrowed := _cut_borrowed(start, outputs, set(tape.edges(inputs))):
+            node.nested = entry.moment, borrowed
+        for tensor in inputs:
+            tape.save(node, tensor, "input")
+    return result
+
+
+def _cut_borrowed(start: int, outputs: list[Node], arguments: set[Node]) -> tuple[Node, ...]:
+    """The older graphs that the function took from its closure, which only its own backward visits.
+
+    Their leaves stand in for them in the outer graph.
+    """
+    borrowed: list[Node] = []
+    pending, seen = list(outputs), set(outputs)
+    while pending:
+        node = pending.pop()
+        older = [p for p in node.parents if p.real and 0 < p.serial < start and p not in arguments]
+        borrowed += older
+        inner = [p for p in dict.fromkeys(node.parents) if p.serial > start and p not in seen]
+        seen.update(inner)
+        pending += inner
+        leaves = [n for n in ancestry(older) if n.leaf is not None]
+        node.parents = [p for p in node.parents if p not in older] + leaves
+    return tuple(dict.fromkeys(borrowed))
+
+
+def _savers_since(start: int, roots: list[Node]) -> list[Node]:
+    """The last nodes to have saved a tensor, among those younger than `start`."""
+    savers, pending, seen = [], list(roots), set(roots)
+    while pending:
+        if (node := pending.pop()).saved:
+            savers.append(node)
+            continue
+        parents = [p for p in dict.fromkeys(node.parents) if p.serial > start and p not in seen]
+        seen.update(parents)
+        pending += parents
+    return savers
+
+
+def _unrelated(call: Call) -> Value:
+    """Transforms such as `jacobian` and `vmap` differentiate in ways that we do not follow."""
+    runtime(call.vm).tape.is_blind = True
+    return Unknown()
+
+
+def function_class(vm: Machine) -> Value:
+    apply = ClassLevel(Builtin(_apply_function), takes_class=True)
+    return Class("torch.autograd.Function", [], {"apply": apply})
+
+
+MODELS: dict[str, Model] = {
+    "torch.autograd.backward": _autograd_backward,
+    "torch.autograd.grad": _grad,
+    "torch.utils.checkpoint.checkpoint": _checkpoint,
+    "torch.autograd.gradcheck": _unrelated,
+    **{f"torch.autograd.functional.{name}": _unrelated for name in ("jacobian", "hessian", "vjp")},
+}

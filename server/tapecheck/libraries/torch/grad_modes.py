@@ -1,0 +1,144 @@
+"""Grad modes and autocast, as context managers, decorators and plain calls."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    BuiltinMethod,
+    Call,
+    Model,
+    Object,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.torch.state import runtime
+
+
+class Mode(Object):
+    """Sets those of the three modes that are not None."""
+
+    def __init__(
+        self,
+        vm: Machine,
+        grad: bool | None = None,
+        inference: bool | None = None,
+        autocast: bool | None = None,
+    ) -> None:
+        self.runtime = runtime(vm)
+        self.created = vm.now()
+        self.grad, self.inference, self.autocast = grad, inference, autocast
+        self._outer: list[tuple[bool, Value, Value, bool]] = []
+        self.is_entered_early = False  # `set_grad_enabled` acts as soon as it is called
+
+    def enter(self) -> None:
+        if self.is_entered_early:
+            self.is_entered_early = False
+            return
+        state, tape = self.runtime, self.runtime.tape
+        self._outer.append((tape.grad_enabled, tape.mode_set_at, tape.inference_at, state.autocast))
+        if self.grad is not None:
+            tape.grad_enabled, tape.mode_set_at = self.grad, self.created
+        if self.inference is not None:
+            tape.inference_at = self.created if self.inference else None
+            tape.grad_enabled = not self.inference
+        if self.autocast is not None:
+            state.autocast = self.autocast
+
+    def exit(self) -> None:
+        if self._outer:
+            state, tape = self.runtime, self.runtime.tape
+            tape.grad_enabled, tape.mode_set_at, tape.inference_at, state.autocast = (
+                self._outer.pop()
+            )
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if name in ("__enter__", "__exit__"):
+            return Builtin(lambda call: self.enter() if name == "__enter__" else self.exit())
+        return Unknown()
+
+    def call(self, call: Call) -> Value:
+        if self.is_entered_early:
+            self.is_entered_early = False
+            self.exit()
+        function = call.get(0)
+
+        def decorated(later: Call) -> Value:
+            self.enter()
+            try:
+                return later.vm.apply(function, later)
+            finally:
+                self.exit()
+
+        wrapper = BuiltinMethod(decorated)
+        wrapper.functions = getattr(function, "functions", (function,))
+        return wrapper
+
+
+@contextmanager
+def unrecorded(vm: Machine, actor: str) -> Iterator[None]:
+    """`actor` names the part of torch that switches recording off for the user's code."""
+    mode = Mode(vm, grad=False)
+    mode.created = mode.created._replace(actor=actor)
+    mode.enter()
+    try:
+        yield
+    finally:
+        mode.exit()
+
+
+def _or_decorated(mode: Mode, call: Call) -> Value:
+    """`@torch.no_grad` works without its parentheses."""
+    return mode.call(call) if isinstance(call.get(0, default=None), Function) else mode
+
+
+def _set_grad_enabled(call: Call) -> Value:
+    mode = Mode(call.vm, grad=call.vm.truth(call.get(0, "mode")))
+    mode.enter()
+    mode.is_entered_early = True
+    return mode
+
+
+def _inference_mode(call: Call) -> Value:
+    return _or_decorated(Mode(call.vm, inference=call.vm.truth(call.get(0, "mode", True))), call)
+
+
+def _autocast(position: int) -> Model:
+    def model(call: Call) -> Value:
+        enabled = call.get(position, "enabled", True)
+        is_open = isinstance(enabled, Unknown) and enabled.prior is MISSING
+        return Mode(call.vm, autocast=is_open or call.vm.truth(enabled))
+
+    return model
+
+
+def _unchecked_saving(call: Call) -> Value:
+    """Hooks and `allow_mutation_on_saved_tensors` switch the version check off."""
+    runtime(call.vm).tape.checks_versions = False
+    return Unknown()
+
+
+_GRAD_MODES: dict[str, Model] = {
+    "no_grad": lambda call: _or_decorated(Mode(call.vm, grad=False), call),
+    "enable_grad": lambda call: _or_decorated(Mode(call.vm, grad=True), call),
+    "set_grad_enabled": _set_grad_enabled,
+    "inference_mode": _inference_mode,
+}
+MODELS: dict[str, Model] = {
+    **{f"torch.{name}": model for name, model in _GRAD_MODES.items()},
+    **{f"torch.autograd.{name}": model for name, model in _GRAD_MODES.items()},
+    **dict.fromkeys(("torch.autocast", "torch.amp.autocast"), _autocast(2)),
+    **dict.fromkeys(("torch.cuda.amp.autocast", "torch.cpu.amp.autocast"), _autocast(0)),
+    **{
+        f"torch.autograd.graph.{name}": _unchecked_saving
+        for name in ("saved_tensors_hooks", "save_on_cpu", "allow_mutation_on_saved_tensors")
+    },
+    "torch._C._set_grad_enabled": _set_grad_enabled,
+    "torch.is_grad_enabled": lambda call: runtime(call.vm).tape.recording,
+    "torch.is_inference_mode_enabled": lambda call: runtime(call.vm).tape.inference_at is not None,
+}

@@ -1,0 +1,216 @@
+"""The classes of `torch.nn` that the table has measured."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cache, lru_cache, partial
+
+from tapecheck.autograd.graph import Layout, Tensor
+from tapecheck.autograd.tape import Tape
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.classes import Class
+from tapecheck.interpreter.values.objects import (
+    UNSEEN_ARGUMENTS,
+    BuiltinMethod,
+    Call,
+    ReceiverMethod,
+    Unknown,
+    Value,
+    ZeroOption,
+)
+from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue
+from tapecheck.libraries.torch.operators import table
+from tapecheck.libraries.torch.operators.argument_matching import bind, describe, unmeasured
+from tapecheck.libraries.torch.operators.prepared_operators import Recipe, recipe
+from tapecheck.libraries.torch.operators.taping import record
+from tapecheck.libraries.torch.state import known_tensor, runtime, tensors_in
+from tapecheck.libraries.torch.tensor import indexing
+
+RECURRENT = frozenset({"RNN", "LSTM", "GRU"})
+HAS_STATE = RECURRENT | {f"{name}Cell" for name in RECURRENT}
+PAIRED_STATE = frozenset({"LSTM", "LSTMCell"})
+# Settings that programs change, or read, on the layer. The others are fixed when it is built.
+LIVE_SETTINGS = ("training", "inplace", "p", "reduction")
+REMEMBERED_CALLS = 2048
+
+Described = tuple[tuple[str, object], ...]
+
+
+def layer_class(vm: Machine, layer: table.Layer) -> Class:
+    methods: dict[str, Value] = {
+        "__init__": ReceiverMethod(partial(_initialize, layer)),
+        "forward": ReceiverMethod(partial(_forward, layer)),
+        "reset_parameters": BuiltinMethod(lambda call: None),
+        "flatten_parameters": BuiltinMethod(lambda call: None),
+        "from_pretrained": Unknown(),
+    }
+    cls = Class(f"torch.nn.{layer.name}", [vm.library("torch.nn.Module")], methods)
+    cls.foreign_bases = [f"torch.nn.{base}" for base in layer.bases]
+    return cls
+
+
+def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
+    if not isinstance(module, ModuleValue):
+        return
+    vm, given = call.vm, bind(layer.parameters, call)
+    settings = {name: describe(vm, name, value) for name, value in given.items()}
+    if UNSEEN_ARGUMENTS in call.keywords and "inplace" not in layer.defaults:
+        settings = (
+            dict.fromkeys(set(layer.defaults) & {"reduction"}, table.Given.UNKNOWN) | settings
+        )
+    if given.get("inplace") is True and isinstance(rate := given.get("p"), ZeroOption):
+        vm.chooser.suggest_nonzero(rate, vm.site)  # dropout writes nothing until it has a rate
+    if {"reduce", "size_average"} & set(given):  # the old way to choose the reduction
+        given["reduction"], settings["reduction"] = Unknown(), table.Given.UNKNOWN
+    module.settings, module.given = tuple(settings.items()), given
+    module.attributes |= {**layer.defaults, **given, "weight": None, "bias": None}
+    if settings.get("reduction") is table.Given.UNKNOWN:
+        module.attributes["reduction"] = Unknown()
+    for name in ("kernel_size", "stride", "padding", "dilation", "normalized_shape"):
+        if name in module.attributes:
+            module.attributes[name] = Unknown()  # the layer turns numbers into tuples
+    state = runtime(vm)
+    weights, buffers = _parts(layer, module.settings)
+    if weights and vm.rounds:
+        state.built_in_loops.add((len(vm.rounds), vm.site.text))
+    for name in weights:
+        weight = module.attributes[name] = state.tape.tensor()
+        weight.requires_grad = given.get("_freeze", False) is False
+        weight.is_parameter = True
+        state.tape.note_leaf(weight)
+        weight.dtype, weight.device = state.default_dtype, state.default_device
+        weight.layout = Layout.CONTIGUOUS
+        vm.effects += 1
+    if isinstance(given.get("weight"), (Tensor, Unknown)):  # a loss's class weights
+        module.attributes["weight"] = given["weight"]
+    for name in buffers:
+        module.attributes[name] = given.get(name) or state.tape.tensor()
+        module.buffers.add(name)
+    is_norm = "elementwise_affine" in layer.defaults or "affine" in layer.defaults
+    if module.attributes["weight"] is None and not is_norm:
+        del module.attributes["weight"], module.attributes["bias"]
+    module.is_open |= POOLED_WEIGHTS in module.attributes
+
+
+@lru_cache(REMEMBERED_CALLS)
+def _parts(layer: table.Layer, settings: Described) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    return layer.weights(dict(settings)), layer.buffers(dict(settings))
+
+
+@lru_cache(REMEMBERED_CALLS)
+def _recipe(layer: table.Layer, settings: Described, arguments: Described) -> Recipe | None:
+    behaviour = layer.behaviour(dict(settings), dict(arguments))
+    return None if behaviour is None else recipe(layer.name, behaviour)
+
+
+def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
+    if not isinstance(module, ModuleValue):
+        return Unknown()
+    vm, attributes, settings = call.vm, module.attributes, module.settings
+    for name in LIVE_SETTINGS:
+        if name in attributes:
+            settings += ((name, describe(vm, name, attributes[name])),)
+    arguments = bind(layer.forward_parameters, call)
+    described: Described = ()
+    for name, value in arguments.items():
+        described += ((name, describe(vm, name, value)),)
+    outer, vm.actor = vm.actor, module
+    try:
+        if (measured := _recipe(layer, settings, described)) is None:
+            weights = [attributes.get(name) for name in ("weight", "bias", POOLED_WEIGHTS)]
+            return unmeasured(vm, layer.name, [*arguments.values(), *weights])
+        named = module.given.copy()
+        if "reduction" in named:
+            named["reduction"] = attributes.get("reduction")
+        for name in measured.behaviour.operands:
+            named[name] = attributes.get(name)
+        if attributes.get("_is_reparametrized") and isinstance(named.get("weight"), Tensor):
+            named["weight"] = _normalized(runtime(vm).tape, named["weight"])
+        named |= arguments
+        if layer.name in HAS_STATE:
+            return _recur(vm, module, layer.name, measured.behaviour, named)
+        return record(vm, measured, named, [])
+    finally:
+        vm.actor = outer
+
+
+def _normalized(tape: Tape, parameter: Tensor) -> Tensor:
+    """Spectral and weight normalisation compute the weight anew, and save the parameter."""
+    weight = tape.tensor()
+    if (node := tape.follow(weight, "normalize", [parameter])) is not None and node.real:
+        tape.save(node, parameter, "weight")
+    return weight
+
+
+def _recur(
+    vm: Machine, module: ModuleValue, name: str, behaviour: table.Behaviour, named: dict[str, Value]
+) -> Value:
+    # The kernels of `LSTM` keep the weights even for a single step.
+    if name in ("RNN", "GRU") and _may_be_one_step(module, named.get("input")):
+        behaviour = _without_saved_weights(behaviour)
+    if name in PAIRED_STATE and _state_needs_gradient(named.get("hx")):
+        behaviour = _with_saved_weights(behaviour)
+    result = record(vm, recipe(name, behaviour), named, [])
+    return _shaped(vm, module, name, known_tensor(named.get("input")), result)
+
+
+def _may_be_one_step(module: ModuleValue, sequence: Value) -> bool:
+    tensor = known_tensor(sequence)
+    shape = (tensor and tensor.shape) or (None, None)
+    length = shape[1 if len(shape) == 3 and module.attributes.get("batch_first") is True else 0]
+    return module.attributes.get("num_layers") == 1 and not (type(length) is int and length > 1)
+
+
+@cache
+def _without_saved_weights(behaviour: table.Behaviour) -> table.Behaviour:
+    """A single step needs its weights only for the gradients of its input and its state."""
+    saved = behaviour.saved_for[POOLED_WEIGHTS]
+    own = replace(saved, operands=tuple(name for name in saved.operands if name != POOLED_WEIGHTS))
+    return replace(behaviour, saved_for={**behaviour.saved_for, POOLED_WEIGHTS: own})
+
+
+def _state_needs_gradient(state: Value) -> bool:
+    return any(hidden.needs_grad for hidden in tensors_in(state)[:1])
+
+
+@cache
+def _with_saved_weights(behaviour: table.Behaviour) -> table.Behaviour:
+    """The table speaks of `(h, c)` as a whole, but only the gradient of `h` needs the weights."""
+    if (saved := behaviour.saved_for.get("hx")) is None:
+        return behaviour
+    state = replace(saved, operands=(*saved.operands, POOLED_WEIGHTS))
+    return replace(behaviour, saved_for={**behaviour.saved_for, "hx": state})
+
+
+def _shaped(
+    vm: Machine, module: ModuleValue, name: str, source: Tensor | None, result: Value
+) -> Value:
+    """For one sequence, a recurrent layer works on a batch of one and returns views of it."""
+    outputs, attributes = tensors_in(result), module.attributes
+    if source is None or not source.shape or not outputs:
+        return result
+    size = attributes.get("hidden_size")
+    if type(size) is not int or attributes.get("proj_size", 0) != 0:
+        size = None
+    if name not in RECURRENT:
+        for output in outputs:
+            output.shape = (*source.shape[:-1], size)
+        return result
+    is_batched = len(source.shape) > 2
+    batch = source.shape[0 if attributes.get("batch_first") is True else 1] if is_batched else None
+    is_simple = is_batched and isinstance(attributes.get("batch_first"), bool)
+    is_simple = is_simple and attributes.get("bidirectional") is False and len(source.shape) == 3
+    layers = attributes.get("num_layers")
+    for output in outputs:
+        output.shape = (None, None, None)
+        if is_simple and output is outputs[0]:
+            output.shape = (*source.shape[:-1], size)
+        elif is_simple:
+            output.shape = (layers if type(layers) is int else None, batch, size)
+
+    def squeezed(value: Value) -> Value:
+        if isinstance(value, tuple):
+            return tuple(map(squeezed, value))
+        return indexing.get_item(vm, value, 0) if isinstance(value, Tensor) else value
+
+    return result if is_batched else squeezed(result)

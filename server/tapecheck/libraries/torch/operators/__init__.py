@@ -1,0 +1,1 @@
+"""From a call of a measured operator to its record on the tape."""

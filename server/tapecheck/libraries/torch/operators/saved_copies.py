@@ -1,0 +1,87 @@
+"""Where a call saves other tensors than the table, measured on contiguous float32, says it does."""
+
+from __future__ import annotations
+
+import re
+
+from tapecheck.autograd.graph import Layout, Tensor
+from tapecheck.libraries.torch.operators.table import Behaviour
+
+# These fold their batch axes into one, which copies an operand whose axes do not allow it.
+FOLDING = re.compile(r"r?matmul|linear|tensordot|scaleddotproductattention")
+MADE_CONTIGUOUS = re.compile(r"groupnorm|instancenorm.*|rnn|lstm|gru")
+# Autocast leaves alone most operations that keep their operand's shape, but for these two sets.
+LOWERED = re.compile(r"prelu|rnn.*|lstm.*|gru.*|.*attention|transformer.*|add.*m[mv]|.*matmul")
+RAISED = re.compile(
+    r"acos|asin|atan2|cosh|sinh|tan|erfinv|exp|expm1|log(10|1p|2)?|r?pow|reciprocal|rtruediv|rsqrt"
+    r"|cumprod|cumsum|(log)?softm(ax|in)|softplus|(layer|group|rms|re)?norm(alize)?|addc(div|mul)"
+    r"|indexput|indexcopy|scatteradd|.*loss|.*entropy.*|kldiv"
+)
+
+
+def _plain(name: str) -> str:
+    """One spelling for `layer_norm` and `LayerNorm`."""
+    return name.replace("_", "").lower()
+
+
+def may_rearrange(name: str) -> bool:
+    return bool(FOLDING.fullmatch(_plain(name)) or MADE_CONTIGUOUS.fullmatch(_plain(name)))
+
+
+def may_be_rearranged(name: str, operands: list[Tensor], tensor: Tensor) -> bool:
+    """Whether such an operation may copy this operand before it saves it."""
+    if tensor.shape is None or not FOLDING.fullmatch(name := _plain(name)):
+        return tensor.layout.is_strided
+    shapes = [operand.shape for operand in operands]
+    if len(tensor.shape) <= 2:
+        return False
+    if not name.endswith("matmul") or None in shapes or len(shapes) != 2:
+        return tensor.layout.is_strided
+    left, right = (shape or () for shape in shapes)
+    if len(left) == len(right) == 3:
+        return False
+    if min(len(left), len(right)) <= 2:
+        is_transposed = (len(right) > 2) != name.startswith("r")  # to become the left operand
+        return tensor.layout.is_strided or is_transposed
+    is_broadcast = len(tensor.shape) < max(len(left), len(right)) or (
+        1 in tensor.shape[:-2] and left[:-2] != right[:-2]
+    )
+    return tensor.layout.is_strided or is_broadcast
+
+
+def may_be_cast(name: str, behaviour: Behaviour, tensor: Tensor) -> bool:
+    """Whether autocast, on any device, may hand the operation a converted copy of this operand."""
+    if behaviour.writes or tensor.dtype in ("bool", "int64"):
+        return False
+    if RAISED.fullmatch(name := _plain(name)):
+        return tensor.dtype != "float32"
+    keeps_shape = behaviour.results and behaviour.results[0].shape in ("first", "broadcast")
+    return not keeps_shape or bool(LOWERED.fullmatch(name))
+
+
+def saved_by_einsum(equation: object, operands: list[Tensor]) -> list[Tensor]:
+    """A product of two saves each for the other's gradient, unless it has to rearrange it first."""
+    if not isinstance(equation, str) or len(operands) != 2:
+        return []
+    inputs, arrow, output = equation.replace(" ", "").replace("...", ".").partition("->")
+    terms = inputs.split(",")
+    if len(terms) != 2 or not arrow:
+        return []
+    return [
+        operands[own]
+        for own in (0, 1)
+        if operands[1 - own].needs_grad
+        and _is_used_as_it_is(terms[own], terms[1 - own], output, operands[own].layout)
+    ]
+
+
+def _is_used_as_it_is(own: str, other: str, output: str, layout: Layout) -> bool:
+    if len(set(own)) < len(own) or set(own) - set(other + output):
+        return False  # a diagonal or a sum is taken first
+    summed = "".join(sorted(set(own) - set(output)))
+    batch = "".join(axis for axis in output if axis in own and axis in other)
+    free = "".join(axis for axis in output if axis in own and axis not in other)
+    return not summed or all(
+        axes in own and not (layout.is_strided and (len(axes) > 1 or axes == "."))
+        for axes in (summed, batch, free)
+    )

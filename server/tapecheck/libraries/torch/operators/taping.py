@@ -1,0 +1,282 @@
+"""Puts one measured operation on the tape. No code of the analysis runs more often."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+
+from tapecheck.autograd.graph import Cut, Layout, Node, Shape, Tensor, ViewKind
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.iterators import Cursor, Repeating
+from tapecheck.interpreter.values.objects import Unknown, Value
+from tapecheck.libraries.stdlib.record_classes import named_tuple
+from tapecheck.libraries.torch.operators import memory_layouts, saved_copies, shapes
+from tapecheck.libraries.torch.operators.prepared_operators import Recipe
+from tapecheck.libraries.torch.operators.table import Alias, Result
+from tapecheck.libraries.torch.state import as_tensor, is_plain, known_tensor, parts, runtime
+from tapecheck.libraries.torch.tensor.conversions import FLOATING
+
+OPERATION_STEPS = 4  # what an operation counts for in a run's budget
+# Looking up a member of an enumeration is slow.
+NO_ALIAS, SAME = Alias.NONE, Alias.SAME
+
+
+def record(
+    vm: Machine, recipe: Recipe, arguments: Mapping[str, Value], positional: list[Value]
+) -> Value:
+    """`positional` are the arguments after the first, as the call gave them."""
+    vm.steps += OPERATION_STEPS
+    if recipe.passes_through is not None:
+        return arguments.get(recipe.passes_through)
+    operation = Operation(vm, recipe, arguments, positional)
+    around = operation.runtime.around_operations
+    return operation.run() if around is None else around(operation)
+
+
+class Operation:
+    def __init__(
+        self, vm: Machine, recipe: Recipe, arguments: Mapping[str, Value], positional: list[Value]
+    ) -> None:
+        self.vm = vm
+        self.runtime = state = runtime(vm)
+        self.tape = state.tape
+        self.recipe = recipe
+        self.arguments = arguments
+        self.positional = positional
+        self.operands: dict[str, list[Tensor]] = {}
+        self.all: list[Tensor] = []
+        self.node: Node | None = None
+        self.cut: Cut | None = None
+        for name in recipe.behaviour.operands:
+            value = arguments.get(name)
+            tensors = [value] if isinstance(value, Tensor) else self._tensors(value)
+            self.operands[name] = tensors
+            self.all += tensors
+
+    def _tensors(self, value: Value) -> list[Tensor]:
+        if value is None:
+            return []
+        if isinstance(value, (tuple, List)):
+            found = [tensor for part in parts(value) if (tensor := as_tensor(self.vm, part))]
+            incomplete = isinstance(value, List) and value.absent != 0 and not found
+            return [self.tape.unseen_tensor()] if incomplete else found
+        return [tensor] if (tensor := as_tensor(self.vm, value)) is not None else []
+
+    def run(self) -> Value:
+        recipe, tape = self.recipe, self.tape
+        for name in recipe.side_effects:
+            self.vm.effects += 1
+            for target in self.operands.get(name, ()):
+                tape.write(target, recipe.name, None)
+        saved_results = self._make_node()
+        for name in recipe.in_place:
+            self.vm.effects += 1
+            for target in self.operands.get(name, ()):
+                tape.write(target, recipe.name, self.node)
+                target.cut = target.cut or self.cut
+        results = []
+        for result in recipe.behaviour.results:
+            results.append(self._result(result))
+        for index in saved_results:
+            if self.node is not None and (tensor := known_tensor(results[index])) is not None:
+                tape.edge(tensor)
+                tape.save(self.node, tensor, "result")
+        structure = recipe.behaviour.structure
+        return results[0] if structure == 0 else self._arrange(structure, results)
+
+    def _make_node(self) -> tuple[int, ...]:
+        """Also saves the operands. Returns the results that are still to save."""
+        recipe, tape, vm = self.recipe, self.tape, self.vm
+        parents: list[Node] = []
+        needing: tuple[str, ...] = ()
+        for name in recipe.differentiable if tape.recording else ():
+            needs = False
+            for tensor in self.operands[name]:
+                if (edge := tape.edge(tensor)) is not None:
+                    parents.append(edge)
+                needs = needs or tensor.requires_grad or tensor.needs_grad
+            if needs:
+                needing += (name,)
+        if not parents and not needing:
+            self.cut = self._cut()
+            return ()
+        node = self.node = tape.node(recipe.name, parents, bool(needing))
+        if not needing:
+            return ()
+        vm.growth += 1
+        vm.effects += 1
+        if recipe.is_addition and vm.rounds:
+            self.runtime.sums.append(node)
+        for tensor in self.all:
+            if tensor.cut is not None:
+                for source in tensor.cut.sources:
+                    source.result_is_used = True
+        operands, results, node.frees = recipe.saving(needing)
+        for name, nonlinear in operands:
+            for tensor in self.operands.get(name, ()):
+                tape.save(node, tensor, name, nonlinear, self._may_save_copy(tensor))
+        if recipe.name == "einsum":
+            node.frees = len(self.all) > 1
+            for tensor in saved_copies.saved_by_einsum(self.arguments.get("equation"), self.all):
+                tape.save(node, tensor, "operand", False, self._may_save_copy(tensor))
+        return results
+
+    def _may_save_copy(self, tensor: Tensor) -> bool:
+        recipe = self.recipe
+        if self.runtime.autocast and saved_copies.may_be_cast(
+            recipe.name, recipe.behaviour, tensor
+        ):
+            return True
+        if not recipe.may_rearrange or tensor.is_parameter:
+            return False
+        return saved_copies.may_be_rearranged(recipe.name, self.all, tensor)
+
+    def _cut(self) -> Cut | None:
+        names = self.recipe.differentiable
+        inputs = [tensor for name in names for tensor in self.operands[name]]
+        reason = self.recipe.name if self.tape.recording and not names else None
+        if cut := self.tape.cut_from(inputs or self.all, reason):
+            return cut
+        cuts = [value.shadow.cut for value in self.arguments.values() if is_plain(value)]
+        return next(filter(None, cuts), None)
+
+    def _result(self, result: Result) -> Value:
+        tape, recipe, alias = self.tape, self.recipe, result.alias
+        if alias is SAME:
+            return self._written_operand(result)
+        first, shape = self.all[0] if self.all else None, self._shape(result)
+        if recipe.is_flatten and first and shape and shape == first.shape:
+            return first
+        source = None if alias is NO_ALIAS else self._viewed(result, shape)
+        if source is None:
+            tensor = tape.tensor()
+        else:
+            kind = ViewKind.SIBLING if alias is Alias.SIBLING_VIEW else ViewKind.PLAIN
+            tensor = tape.view(source, kind)
+        tensor.shape = shape
+        tensor.layout = memory_layouts.of_result(
+            recipe.name, result, self.all, source is not None, shape
+        )
+        if first is not None:
+            self._inherit_type(tensor, first, is_copy=alias is not NO_ALIAS)
+        if shape != ():
+            self._note_samples(tensor, result)
+        tensor.dtype = result.dtype or tensor.dtype
+        if not result.differentiable:
+            if not recipe.copies_only_form:
+                tensor.cut = self.cut or tape.cut_from(self.all, recipe.name)
+        elif self.node is not None:
+            tape.attach(tensor, self.node)
+        else:
+            tensor.cut = self.cut
+        return tensor
+
+    def _note_samples(self, tensor: Tensor, result: Result) -> None:
+        if self.arguments.get("reduction") == "none":
+            tensor.is_per_sample = True
+        elif result.shape in ("first", "broadcast") and "reduction" not in self.arguments:
+            for operand in self.all:
+                tensor.is_per_sample |= operand.is_per_sample
+
+    def _written_operand(self, result: Result) -> Value:
+        for target in self.operands.get(result.alias_of or "", [])[:1]:
+            if self.recipe.shape_rule is not None:
+                target.shape = self._shape(result)
+            elif result.shape is None:
+                target.shape = None
+            if self.recipe.permutes:
+                target.layout = Layout.PERMUTED
+        return self.arguments.get(result.alias_of or "")
+
+    def _viewed(self, result: Result, shape: Shape) -> Tensor | None:
+        """The operand that this result is certain to be a view of."""
+        sources = self.operands.get(result.alias_of or "")
+        # Flattening may return the tensor itself, which is no view.
+        if not sources or (shape is None and self.recipe.is_flatten):
+            return None
+        is_open = result.alias is Alias.VIEW_IF_CONTIGUOUS
+        return (
+            None if is_open and not memory_layouts.can_be_viewed(sources[0], shape) else sources[0]
+        )
+
+    def _inherit_type(self, tensor: Tensor, first: Tensor, is_copy: bool) -> None:
+        """`is_copy`: it holds the numbers of `first`, untouched by promotion or autocast."""
+        dtype, device = first.dtype, first.device
+        for other in self.all:
+            if other.device != device:
+                device = None
+            if other.dtype != dtype and dtype is not None and not is_copy:
+                if other.dtype is None or (other.dtype in FLOATING and dtype in FLOATING):
+                    dtype = None
+                elif other.dtype in FLOATING:
+                    dtype = other.dtype
+        is_kept = is_copy or self.recipe.name == "clone"
+        if (is_kept or (dtype in FLOATING and not self.runtime.autocast)) and (
+            "dtype" not in self.arguments
+        ):
+            tensor.dtype = dtype
+        tensor.device = device
+
+    def _shape(self, result: Result) -> Shape:
+        first, kind = self.all[0].shape if self.all else None, result.shape
+        if kind == "scalar":
+            return ()
+        if (rule := self.recipe.shape_rule) is not None:
+            is_reduced = self.arguments.get("reduction", "none") != "none"
+            return None if is_reduced else rule(first, self.positional, self.arguments)
+        if kind == "first":
+            return first
+        if kind == "broadcast":
+            return shapes.broadcast([tensor.shape for tensor in self.all])
+        if kind == "reduction":
+            return shapes.reduced(first, self.arguments)
+        name = self.recipe.bare_name
+        if name in ("cat", "stack"):
+            items = next(iter(self.arguments.values()))
+            exact = isinstance(items, tuple) or getattr(items, "absent", None) == 0
+            return shapes.joined(name, self.all, exact, self.arguments)
+        if name == "einsum":
+            return shapes.contracted(self.arguments.get("equation"), self.all)
+        return None
+
+    def _arrange(self, structure: object, results: list[Value]) -> Value:
+        if isinstance(structure, int):
+            return results[structure]
+        if structure == "many":
+            return self._pieces(results[0])
+        if not isinstance(structure, tuple):
+            return Unknown()
+        arranged = tuple(self._arrange(part, results) for part in structure)
+        fields = self.recipe.behaviour.fields
+        return named_tuple(self.vm, fields, arranged) if fields else arranged
+
+    def _pieces(self, first: Value) -> Value:
+        name, result = self.recipe.name, self.recipe.behaviour.results[0]
+        source = self.all[0].shape if self.all else None
+        if (sizes := shapes.piece_sizes(name, source, self.arguments)) is None:
+            return Pieces(lambda: self._result(result))
+        pieces = (first, *(self._result(result) for _ in sizes[1:]))
+        dim = self.arguments.get("dim", 0)
+        for piece, size in zip(pieces, sizes, strict=True):
+            if name != "unbind":
+                piece.shape = shapes.with_size(source, dim, size)
+            if dim == 0 and self.all:
+                piece.layout = self.all[0].layout
+        return pieces
+
+
+class Pieces(List):
+    """An unknown number of like results, made as they are asked for."""
+
+    def __init__(self, make: Callable[[], Value]) -> None:
+        self._make = make
+        super().__init__([make()], None, "tuple")
+
+    def like(self, items: Value, absent: int | None = 0) -> Value:
+        return List(items, absent, self.kind)
+
+    def iterate(self, vm: Machine) -> Cursor:
+        return Repeating(self._make, vm.chooser.settle_length(self.length(vm)))
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return self if isinstance(key, slice) else self._make()

@@ -1,0 +1,76 @@
+"""What optimizers do to the tape. Their classes are in `rules/libraries/optim.py`."""
+
+from __future__ import annotations
+
+from tapecheck.autograd.facts import NotALeaf
+from tapecheck.autograd.graph import Tensor
+from tapecheck.interpreter.values.containers import List, collect
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.objects import Call, Model, Unknown, Value
+from tapecheck.libraries.torch.state import runtime
+
+
+def _parameters(groups: Value) -> list[Tensor]:
+    listed = groups.items if isinstance(groups, List) else [groups]
+    members = [group.entries.get("params") for group in listed if isinstance(group, Dict)]
+    items = [item for member in members if isinstance(member, List) for item in member.items]
+    return [item for item in items if isinstance(item, Tensor)]
+
+
+def _adopt(call: Call) -> Value:
+    """Check one group's parameters, and return them as a list."""
+    vm, state, given = call.vm, runtime(call.vm), call.get(0)
+    listed = List([given]) if isinstance(given, Tensor) else collect(vm, given)
+    listed.items = [i[1] if isinstance(i, tuple) and len(i) == 2 else i for i in listed.items]
+    tensors = [item for item in listed.items if isinstance(item, Tensor)]
+    state.tape.note_hazard()
+    for tensor in tensors:
+        node = state.tape.history(tensor)
+        if (
+            not tensor.retains_grad
+            and node
+            and node.real
+            and not node.assumption
+            and not tensor.maybe_leaf
+        ):
+            state.tape.report(NotALeaf(state.tape.now(), "optimize", node))
+    state.training.adopt(tensors)
+    if len(tensors) < len(listed.items):
+        listed.absent = None
+    return listed
+
+
+def _is_complete(groups: Value) -> bool:
+    return isinstance(groups, List) and all(
+        isinstance(group, Dict) and getattr(group.entries.get("params"), "absent", None) == 0
+        for group in groups.items
+    )
+
+
+def _step(call: Call) -> None:
+    vm, optimizer, groups = call.vm, call.get(0), call.get(1)
+    vm.effects += 1
+    vm.updates += 1
+    fused = call.get(2)
+    is_fused = fused is True or (isinstance(fused, Unknown) and vm.truth(fused))
+    training = runtime(vm).training
+    if not _is_complete(groups):
+        training.lose_track([])
+    training.step(optimizer, _parameters(groups), is_fused, None)
+
+
+def _zero_grad(call: Call) -> None:
+    call.vm.effects += 1
+    runtime(call.vm).training.clear(_parameters(call.get(0)), call.get(1) is not False)
+
+
+def _clip(call: Call) -> Value:
+    return runtime(call.vm).tape.tensor()
+
+
+MODELS: dict[str, Model] = {
+    "tapecheck.adopt": _adopt,
+    "tapecheck.step": _step,
+    "tapecheck.zero_grad": _zero_grad,
+    **{f"torch.nn.utils.clip_grad_{name}": _clip for name in ("norm", "norm_", "value_")},
+}

@@ -1,0 +1,1 @@
+"""`torch.Tensor`, and the functions that make one."""

@@ -1,0 +1,169 @@
+"""`to`, `float`, `cuda` and the like, which return the tensor itself when they change nothing."""
+
+from __future__ import annotations
+
+from tapecheck.autograd.graph import Layout, Tensor
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Call,
+    Model,
+    Object,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.torch.state import known_tensor, plain, runtime
+
+FLOATING = frozenset({"float16", "bfloat16", "float32", "float64"})
+DTYPE_OF_METHOD = {
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
+    "bfloat16": "bfloat16",
+    "long": "int64",
+    "int": "int32",
+    "short": "int16",
+    "byte": "uint8",
+    "char": "int8",
+    "bool": "bool",
+}
+DTYPES = {**DTYPE_OF_METHOD, **{name: name for name in DTYPE_OF_METHOD.values()}}
+LEGACY_TYPES = {f"{name.title()}Tensor": dtype for name, dtype in DTYPE_OF_METHOD.items()}
+PYTHON_TYPES = {"builtins.int": "int64", "builtins.bool": "bool", "builtins.float": "float64"}
+
+
+class DataType(Object):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+        if method in ("__eq__", "__ne__") and isinstance(others[0], DataType):
+            return (self.name == others[0].name) == (method == "__eq__")
+        return MISSING
+
+
+class Device(Object):
+    """`place` is "cpu", "cuda", or something that stands for one device we cannot name."""
+
+    def __init__(self, place: object) -> None:
+        self.place = place
+        self.kind: Value = place if isinstance(place, str) else plain()
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return self.kind if name == "type" else Unknown()
+
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+        return Unknown() if method in ("__eq__", "__ne__") else MISSING
+
+
+def place_of(value: Value) -> object:
+    value = resolve(value)
+    if isinstance(value, Device):
+        return value.place
+    if isinstance(value, str):
+        return value.partition(":")[0]
+    return "cuda" if isinstance(value, int) else value if isinstance(value, Unknown) else None
+
+
+def dtype_of(value: Value) -> str | None:
+    if isinstance(value, Builtin):
+        return PYTHON_TYPES.get(value.name) or LEGACY_TYPES.get(value.name.rpartition(".")[2])
+    return value.name if isinstance(value, DataType) else None
+
+
+def convert(
+    vm: Machine, tensor: Tensor, dtype: Value = MISSING, device: Value = MISSING, copy: bool = False
+) -> Tensor:
+    """A `dtype` or `device` of None is one that we do not know."""
+    state = runtime(vm)
+    pairs = [
+        (a, b) for a, b in ((tensor.dtype, dtype), (tensor.device, device)) if b is not MISSING
+    ]
+    if not copy and all(old is not None and old == new for old, new in pairs):
+        return tensor
+    if state.cuda_is_optional and device is not MISSING:
+        pairs.pop()
+    changes = copy or any(type(old) is type(new) is str and old != new for old, new in pairs)
+    result = state.tape.tensor()
+    result.describe_like(tensor)
+    result.dtype = tensor.dtype if dtype is MISSING else dtype
+    result.device = tensor.device if device is MISSING else device
+    if dtype not in (MISSING, None) and dtype not in FLOATING:
+        result.cut = state.tape.cut_from([tensor], "integer")
+        return result
+    if not changes and not state.tape.recording and tensor.may_need_grad:
+        state.tape.attach(result, state.tape.node("to", [], real=False))
+    else:
+        state.tape.follow(result, "to", [tensor])
+    result.maybe_leaf = not changes and (tensor.is_leaf or tensor.maybe_leaf)
+    return result
+
+
+def target_of(call: Call) -> tuple[Value, Value]:
+    """The dtype and device that the arguments of `to` ask for."""
+    dtype = device = MISSING
+    for value in call.args[1:3]:
+        if isinstance(other := value, Tensor):
+            dtype, device = other.dtype, other.device
+        elif isinstance(value, (DataType, Builtin)):
+            dtype = dtype_of(value)
+        elif device is MISSING and not isinstance(value, bool):
+            device = place_of(value)
+            if isinstance(value, Unknown) and value.formula[-1:] == ("dtype",):
+                dtype, device = None, MISSING
+        elif isinstance(value, Unknown):
+            dtype = None
+    if call.keywords.get("dtype") is not None:
+        dtype = dtype_of(call.keywords["dtype"])
+    if call.keywords.get("device") is not None:
+        device = place_of(call.keywords["device"])
+    return dtype, device
+
+
+def _to(call: Call) -> Value:
+    dtype, device = target_of(call)
+    if "memory_format" in call.keywords:
+        dtype = None if dtype is MISSING else dtype
+    return convert(call.vm, call.args[0], dtype, device, call.keywords.get("copy") is True)
+
+
+def _type(call: Call) -> Value:
+    if len(call.values) < 2:
+        return plain()
+    kind = call.get(1, "dtype")
+    return convert(
+        call.vm, call.args[0], dtype_of(kind), None if isinstance(kind, Builtin) else MISSING
+    )
+
+
+def _type_as(call: Call) -> Value:
+    other = known_tensor(call.get(1, "other"))
+    return convert(call.vm, call.args[0], other and other.dtype, other and other.device)
+
+
+def _contiguous(call: Call) -> Value:
+    tensor = call.args[0]
+    if tensor.layout is Layout.CONTIGUOUS and not call.keywords:
+        return tensor
+    result = convert(call.vm, tensor, None)
+    result.dtype = tensor.dtype
+    result.layout = Layout.PERMUTED if call.keywords else Layout.CONTIGUOUS
+    return result
+
+
+def _to_dtype(dtype: str) -> Model:
+    return lambda call: convert(call.vm, call.args[0], dtype)
+
+
+METHODS: dict[str, Model] = {
+    "to": _to,
+    "type": _type,
+    "type_as": _type_as,
+    "contiguous": _contiguous,
+    "cpu": lambda call: convert(call.vm, call.args[0], device="cpu"),
+    "cuda": lambda call: convert(call.vm, call.args[0], device="cuda"),
+    "pin_memory": lambda call: convert(call.vm, call.args[0], copy=True),
+    **{method: _to_dtype(dtype) for method, dtype in DTYPE_OF_METHOD.items()},
+}

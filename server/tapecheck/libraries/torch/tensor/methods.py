@@ -1,0 +1,311 @@
+"""A tensor as the program sees it: its attributes, methods and operators."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from functools import cache, partial
+
+from tapecheck.autograd import engine
+from tapecheck.autograd.facts import DiscardedResult, GraphInTheWay
+from tapecheck.autograd.graph import Gradient, Tensor, ViewKind
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.iterators import Cursor
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Call,
+    Model,
+    Object,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.torch import differentiation
+from tapecheck.libraries.torch.operators import shapes, table
+from tapecheck.libraries.torch.operators.argument_matching import (
+    call_operator,
+    origin_of,
+    unmeasured,
+)
+from tapecheck.libraries.torch.state import as_tensor, cut_in, known_tensor, plain, runtime
+from tapecheck.libraries.torch.tensor import conversions, factories, indexing
+from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType, Device
+
+PROPERTIES = frozenset({"T", "mT", "H", "mH", "real", "imag"})
+# Methods without an in-place twin that people still expect to work in place.
+SEEMINGLY_IN_PLACE = frozenset({"clone", "to", "cuda", "float", "half", "view", "reshape"})
+
+
+class TensorValue(Tensor, Object):
+    extras: dict[str, Value] | None = None  # attributes that the program set, and our guesses
+
+    def remembered(self, key: str, make: Callable[[], Value] = plain) -> Value:
+        if self.extras is None:
+            self.extras = {}
+        if key not in self.extras:
+            self.extras[key] = make()
+        return self.extras[key]
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if (reader := ATTRIBUTES.get(name)) is not None:
+            return reader(vm, self)
+        if name in PROPERTIES:
+            return method(name)(Call(vm, [self], {}))
+        if name in table.tensor_attribute_names():
+            return Builtin(partial(call_method, self, name))
+        return self.extras.get(name, MISSING) if self.extras else MISSING
+
+    def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        state = runtime(vm)
+        if name == "requires_grad":
+            factories.require_grad(vm, self, value, is_assignment=True)
+        elif name == "grad":
+            state.training.clear([self])
+            if (tensor := as_tensor(vm, value)) is not None:
+                self.gradient = Gradient(tensor)
+        elif name == "data":
+            source = known_tensor(value)
+            self.describe_like(source or Tensor())
+        else:
+            self.remembered(name)
+            vm.store(self.extras or {}, name, value)
+
+    def delete_attribute(self, vm: Machine, name: str) -> None:
+        if name == "grad":
+            self.set_attribute(vm, name, None)
+
+    def item(self, vm: Machine, key: Value) -> Value:
+        return indexing.get_item(vm, self, key)
+
+    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
+        indexing.set_item(vm, self, key, value)
+
+    def iterate(self, vm: Machine) -> Cursor:
+        return vm.repeat(lambda: indexing.get_item(vm, self, 0, ViewKind.SIBLING), self.length(vm))
+
+    def length(self, vm: Machine) -> Value:
+        return _size(Call(vm, [self, 0], {}))
+
+    def truth(self, vm: Machine) -> bool | Unknown:
+        version = len(self.counter.writes) + len(self.counter.untracked_writes)
+        answer: Unknown = self.remembered(f"truth at {version}")
+        return answer
+
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+        if method in ("__float__", "__int__", "__round__", "__sqrt__", "__log__", "__str__"):
+            return plain(cut_in(vm, self, "item"))
+        if (operator := table.operator(f"torch.Tensor.{method}")) is None:
+            return MISSING
+        if others and (others[0] is None or isinstance(others[0], str)):
+            return MISSING
+        return call_operator(operator, Call(vm, [self, *others], {}))
+
+    def is_instance(self, class_name: str) -> bool | None:
+        if class_name.endswith(".Parameter"):
+            return self.is_parameter
+        if class_name in ("torch.Tensor", "torch.autograd.Variable"):
+            return True
+        return None if class_name.endswith(("Tensor", "Iterable")) else False
+
+
+@cache
+def method(name: str) -> Model:
+    if name in METHODS:
+        return METHODS[name]
+    if (operator := table.operator(f"torch.Tensor.{name}")) is not None:
+        return partial(call_operator, operator)
+    return lambda call: unmeasured(call.vm, name, call.values)
+
+
+def call_method(tensor: Tensor, name: str, call: Call) -> Value:
+    vm = call.vm
+    if vm.node is vm.discarded and not vm.frame.hidden and _is_pointless(vm, name):
+        tape = runtime(vm).tape
+        tape.report(DiscardedResult(tape.now(), name, tensor.is_leaf and tensor.requires_grad))
+    return method(name)(call.after(tensor))
+
+
+def _is_pointless(vm: Machine, name: str) -> bool:
+    match vm.node:
+        case ast.Call(ast.Attribute(receiver, attr)) if attr == name and not vm.catching:
+            has_twin = f"{name}_" in table.tensor_attribute_names()
+            is_stored = isinstance(receiver, (ast.Name, ast.Attribute, ast.Subscript))
+            return is_stored and (has_twin or name in SEEMINGLY_IN_PLACE)
+    return False
+
+
+def _shape(vm: Machine, tensor: TensorValue) -> Value:
+    if tensor.shape is None:
+        return tensor.remembered(f"shape at {len(tensor.counter.writes)}")
+    if None in tensor.shape:
+        tensor.shape = tuple(plain() if size is None else size for size in tensor.shape)
+    return tuple(map(resolve, tensor.shape))
+
+
+def _size(call: Call) -> Value:
+    shape, dim = _shape(call.vm, call.args[0]), call.get(1, "dim", None)
+    if dim is None:
+        return shape
+    if isinstance(shape, Unknown):
+        return shape.item(call.vm, dim)
+    return shape[dim] if shapes.axis_of(shape, dim) is not None else plain()
+
+
+def _rank(vm: Machine, tensor: TensorValue) -> Value:
+    shape = _shape(vm, tensor)
+    return len(shape) if isinstance(shape, tuple) else shape.length(vm)
+
+
+def _grad(vm: Machine, tensor: TensorValue) -> Value:
+    tape = runtime(vm).tape
+    if tensor.gradient is not None:
+        return engine.gradient_of(tape, tensor, tensor.gradient)
+    is_certain = tensor.is_leaf and not tape.is_blind and runtime(vm).sees_whole_program
+    return None if is_certain else Unknown()
+
+
+def _certainly(vm: Machine, tensor: TensorValue, answer: Value) -> Value:
+    """The answer about a tensor's history, unless that history is a guess."""
+    node = tensor.node
+    is_guess = tensor.maybe_leaf or (node is not None and (not node.real or node.assumption))
+    return Unknown() if is_guess else answer
+
+
+def _device(vm: Machine, tensor: TensorValue) -> Value:
+    if tensor.device is None:
+        tensor.device = Unknown()
+    return Device(tensor.device)
+
+
+def _is_on(place: str) -> Callable[[Machine, TensorValue], Value]:
+    return lambda vm, t: t.device == place if isinstance(t.device, str) else t.remembered(place)
+
+
+def _dtype(vm: Machine, tensor: TensorValue) -> Value:
+    if tensor.dtype is not None:
+        return (
+            vm.library(f"torch.{tensor.dtype}")
+            if tensor.dtype in conversions.DTYPES
+            else DataType(tensor.dtype)
+        )
+    return tensor.remembered("dtype", lambda: Unknown(formula=("attribute", tensor, "dtype")))
+
+
+def _numpy(call: Call) -> Value:
+    tensor, tape = call.args[0], runtime(call.vm).tape
+    tape.note_hazard()
+    if tensor.needs_grad and tape.recording and call.keywords.get("force", False) is False:
+        fact = GraphInTheWay(tape.now(), "numpy", origin_of(tensor), tape.leaves_behind([tensor]))
+        fact.assumptions = assumptions_behind(tensor)
+        if not any("passes" in assumption for assumption in fact.assumptions):
+            tape.report(fact)
+    return _numbers(call)
+
+
+def assumptions_behind(tensor: Tensor) -> list[str]:
+    """What we assumed in giving this tensor a graph, along its surest line of descent."""
+    found: list[str] = []
+    node = tensor.node
+    while node is not None:
+        found += [node.assumption] if node.assumption else []
+        parents = [parent for parent in node.parents if parent.real]
+        node = min(parents, key=lambda p: (p.leaf is None, p.assumption is not None), default=None)
+    return list(dict.fromkeys(found))
+
+
+def _numbers(call: Call) -> Value:
+    return plain(cut_in(call.vm, call.args[0], "item"))
+
+
+def _item(call: Call) -> Value:
+    number = Unknown(formula=("truth", call.args[0].truth(call.vm)))
+    return plain(cut_in(call.vm, call.args[0], "item"), number)
+
+
+def _detach(call: Call) -> Value:
+    call.vm.effects += 1
+    return runtime(call.vm).tape.detached(call.args[0])
+
+
+def _detach_in_place(call: Call) -> Value:
+    call.vm.effects += 1
+    runtime(call.vm).tape.detach_in_place(call.args[0])
+    return call.args[0]
+
+
+def _requires_grad(call: Call) -> Value:
+    factories.require_grad(call.vm, call.args[0], call.get(1, "requires_grad", True))
+    return call.args[0]
+
+
+def _zero(call: Call) -> Value:
+    counter = call.args[0].counter
+    if (gradient := (counter.memory or counter).gradient) is not None:
+        gradient.is_zero = True
+    operator = table.operator("torch.Tensor.zero_")
+    return call_operator(operator, call) if operator else call.args[0]
+
+
+def _resize(call: Call) -> Value:
+    call.args[0].shape = None
+    return call.args[0]
+
+
+def _is_floating(call: Call) -> Value:
+    return plain() if call.args[0].dtype is None else call.args[0].dtype in FLOATING
+
+
+ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
+    "__class__": lambda vm, tensor: vm.library("torch.Tensor"),
+    "_version": lambda vm, tensor: len(tensor.counter.writes),
+    "data": lambda vm, tensor: runtime(vm).tape.detached(tensor, "data"),
+    "device": _device,
+    "dtype": _dtype,
+    "grad": _grad,
+    "grad_fn": lambda vm, t: _certainly(vm, t, t.node and t.remembered("grad_fn", Object)),
+    "is_cpu": _is_on("cpu"),
+    "is_cuda": _is_on("cuda"),
+    "is_leaf": lambda vm, tensor: _certainly(vm, tensor, tensor.is_leaf),
+    "is_sparse": lambda vm, tensor: False,
+    "ndim": _rank,
+    "requires_grad": lambda vm, tensor: _certainly(vm, tensor, tensor.needs_grad),
+    "shape": _shape,
+    **dict.fromkeys(("layout", "is_nested", "is_meta"), lambda vm, tensor: plain()),
+}
+METHODS: dict[str, Model] = {
+    **conversions.METHODS,
+    **factories.METHODS,
+    "item": _item,
+    "register_hook": differentiation.register_hook,
+    "tolist": _numbers,
+    **dict.fromkeys(("dim", "ndimension"), lambda call: _rank(call.vm, call.args[0])),
+    **dict.fromkeys(
+        ("numel", "nelement"),
+        lambda call: shapes.element_count(call.args[0].shape) or call.args[0].remembered("numel"),
+    ),
+    **dict.fromkeys(("resize_", "resize_as_", "set_"), _resize),
+    **dict.fromkeys(
+        (
+            "retain_grad",
+            "is_contiguous",
+            "stride",
+            "data_ptr",
+            "element_size",
+            "get_device",
+            "is_complex",
+            "equal",
+            "allclose",
+        ),
+        lambda call: plain(),
+    ),
+    "backward": differentiation.tensor_backward,
+    "detach": _detach,
+    "detach_": _detach_in_place,
+    "is_floating_point": _is_floating,
+    "is_inference": lambda call: call.args[0].inference_at is not None,
+    "numpy": _numpy,
+    "requires_grad_": _requires_grad,
+    "size": _size,
+    "zero_": _zero,
+}

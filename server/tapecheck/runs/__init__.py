@@ -1,0 +1,1 @@
+"""Scenarios, the entry points that they start from, and running them."""

@@ -1,0 +1,121 @@
+"""Which further runs an entry point takes.
+
+Most flips, such as that of `if rank == 0: save()`, leave the tape as it was. So those that show no
+sign of touching it are first made all together, in a *sweep*. If the sweep builds the same graphs
+as the first run, and nothing new fails, none of them needs a run of its own.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from tapecheck.autograd.facts import Failure
+from tapecheck.interpreter.paths.chooser import Flip
+from tapecheck.runs import cues
+from tapecheck.runs.running import Run
+from tapecheck.runs.scenarios import Scenario
+from tapecheck.runs.tape_effects import Footprint, footprint_of, lines_at_work
+from tapecheck.source.module import Module, Site
+
+FEWEST_IN_A_SWEEP = 2
+
+Taken = dict[int, set[bool]]  # the arms taken at each branch, which the hash of its text names
+
+
+@dataclass
+class Alternatives:
+    """What a first run suggests, in terms that survive an edit."""
+
+    flips: list[Flip] = field(default_factory=list)  # a budget may not cover all: the best first
+    # Those worth a run when the entry point has no backward of its own: only a write can fail.
+    writing: list[Flip] = field(default_factory=list)
+    # Those for a sweep, each with the arms that the first run took where the flip matters.
+    quiet: dict[Flip, Taken] = field(default_factory=dict)
+    footprint: Footprint | None = None
+
+    def plan(
+        self, first: Scenario, flips: list[Flip], result_of: Callable[[Scenario], Sweep]
+    ) -> Iterator[Scenario]:
+        """The runs that cover these flips. Make each sweep before asking for the next run."""
+        quiet = [flip for flip in flips if flip in self.quiet]
+        yield from (first.with_flips(flip) for flip in flips if flip not in self.quiet)
+        while len(quiet) >= FEWEST_IN_A_SWEEP:
+            yield (swept := first.with_flips(*quiet))
+            quiet = [flip for flip in quiet if not result_of(swept).settles(flip, self)]
+            if len(quiet) == len(swept.flips):
+                break
+        yield from map(first.with_flips, quiet)
+
+
+@dataclass
+class Sweep:
+    flipped: frozenset[Flip] = frozenset()  # another flip may have led the run past one
+    arms: Taken = field(default_factory=dict)
+    footprint: Footprint | None = None
+
+    def settles(self, flip: Flip, first: Alternatives) -> bool:
+        before = first.quiet[flip]
+        if not (self.footprint and first.footprint and self.footprint.covers(first.footprint)):
+            return False
+        if not before.keys() <= self.arms.keys():
+            return False
+        # In `if a and b`, flipping `a` does all that flipping `b` would.
+        is_implied = before and all(self.arms[branch] - arms for branch, arms in before.items())
+        return flip in self.flipped or bool(is_implied and self.footprint == first.footprint)
+
+
+def alternatives_of(run: Run) -> Alternatives:
+    branches = run.vm.chooser.alternatives
+    texts = {branch: branch.text for branch in set().union(*branches.values())}
+
+    def changing(chosen: Iterable[Site]) -> set[Flip]:
+        wanted = set(chosen)
+        return {flip for flip in branches if branches[flip] & wanted}
+
+    training = changing(b for b, text in texts.items() if cues.differentiates(text))
+    writing = changing(b for b, text in texts.items() if cues.WRITES.search(text))
+    ranked = sorted(branches, key=lambda flip: (flip not in training, flip not in writing))
+    tape = run.state.tape
+    may_fail_later = tape.passes and tape.has_recorded_write
+    found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])
+    has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
+    if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:
+        lines = lines_at_work(run)
+        loud = training | changing(
+            branch
+            for branch, text in texts.items()
+            if cues.DIVERTS.search(text)
+            or _holds_any(branch, lines)
+            or _writes_in_an_untaken_arm(run, branch)
+        )
+        found.quiet = {f: _taken(run, branches[f]) for f in ranked if f not in loud}
+    if len(found.quiet) >= FEWEST_IN_A_SWEEP:
+        found.footprint = footprint_of(run)
+    return found
+
+
+def sweep_of(run: Run) -> Sweep:
+    return Sweep(frozenset(run.vm.chooser.flipped), _taken(run, run.vm.branches), footprint_of(run))
+
+
+def _taken(run: Run, branches: Iterable[Site]) -> Taken:
+    arms: Taken = {}
+    for branch in branches:
+        if (known := run.vm.branches.get(branch)) is not None:
+            arms.setdefault(hash(branch.text), set()).update(known.taken)
+    return arms
+
+
+def _holds_any(branch: Site, lines: set[tuple[Module, int]]) -> bool:
+    first, last = (getattr(branch.node, name, 0) for name in ("lineno", "end_lineno"))
+    return any((branch.module, line) in lines for line in range(first, last + 1))
+
+
+def _writes_in_an_untaken_arm(run: Run, branch: Site) -> bool:
+    node, known = branch.node, run.vm.branches.get(branch)
+    if known is None or not isinstance(node, ast.If):
+        return cues.WRITES.search(branch.text) is not None
+    arms = [arm for key, arm in ((True, node.body), (False, node.orelse)) if key not in known.taken]
+    return any(cues.WRITES.search(branch.at(statement).text) for arm in arms for statement in arm)

@@ -1,0 +1,44 @@
+"""The training that we assume around a method whose caller we cannot see."""
+
+from __future__ import annotations
+
+from tapecheck.autograd import engine
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.classes import EMPTY_BASES, Instance
+from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call, Unknown, Value
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
+from tapecheck.libraries.torch.state import runtime, shadow, tensors_in
+
+# A framework's model defines this method on the base classes whose hooks it calls in a loop.
+DRIVER = "_tapecheck_train"
+
+
+def run_by_framework(vm: Machine, instance: Instance, method: str) -> bool:
+    if method not in ("training_step", "compute_loss") or instance.cls.find(DRIVER) is MISSING:
+        return False
+    if any(
+        name and name.rpartition(".")[2] not in EMPTY_BASES for name in instance.cls.foreign_bases
+    ):
+        return False  # an unseen base may override the hooks, and reset state between steps
+    vm.call_method(instance, DRIVER)
+    return True
+
+
+def run_forward(vm: Machine, module: Instance, forward: Value) -> None:
+    """Call it once on a hidden layer's output, and differentiate all that it returns."""
+    state, first = runtime(vm), Unknown()
+    if not isinstance(module, ModuleValue):
+        return
+    tape = state.tape
+    source = tape.tensor()
+    source.requires_grad = True
+    tape.note_leaf(source)
+    state.assumed_input = state.training.mask([source])
+    state.input_may_be_data = any(parameters_of(vm, child) for _, child in module.children())
+    given = shadow(first).tensor = tape.tensor()
+    tape.follow(given, "input", [source])
+    result = vm.apply(forward, Call(vm, [first], {UNSEEN_ARGUMENTS: None}))
+    outputs = [tensor for tensor in tensors_in(result, instances=True) if tensor.needs_grad]
+    if outputs and (current := engine.start_pass(tape, outputs, False, False, False, "backward")):
+        engine.backward(tape, current)
+        state.training.note_pass(current)

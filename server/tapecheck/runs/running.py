@@ -1,0 +1,116 @@
+"""One run of one scenario."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from tapecheck.autograd.graph import Tensor
+from tapecheck.autograd.tape import Tape
+from tapecheck.incremental.fingerprints import SCRIPT
+from tapecheck.incremental.programs import Reader
+from tapecheck.interpreter.execution.expressions import EXPRESSIONS, OBSERVED_EXPRESSIONS
+from tapecheck.interpreter.execution.statements import STATEMENTS
+from tapecheck.interpreter.importing.namespaces import Importer, Namespace
+from tapecheck.interpreter.limits import LimitReached
+from tapecheck.interpreter.machine import Frame, Machine, Moment, Observer
+from tapecheck.interpreter.paths.chooser import Chooser
+from tapecheck.interpreter.values.objects import Raised
+from tapecheck.libraries.host import TorchHost
+from tapecheck.libraries.stdlib import builtin_functions
+from tapecheck.libraries.torch.state import Runtime
+from tapecheck.runs.entries import enter
+from tapecheck.runs.replay import Tracer
+from tapecheck.runs.scenarios import Entry, Scenario
+from tapecheck.source.definitions import Key, definitions
+from tapecheck.source.parsing import PYTHON_FRAMES
+
+Watcher = TypeVar("Watcher", bound=Observer | None)
+
+
+@dataclass
+class Run:
+    scenario: Scenario
+    reader: Reader
+    vm: Machine
+    state: Runtime
+    is_complete: bool = False  # it ran to its end
+
+    @property
+    def entry(self) -> Entry:
+        return self.scenario.entry
+
+    @cached_property
+    def reached(self) -> set[tuple[Path, Key]]:
+        """The functions that it called, by file and key."""
+        return {
+            (site.module.path, definition.key)
+            for site in self.vm.called
+            if site.module.path.is_absolute()
+            and (definition := definitions(site.module).get(site.node)) is not None
+        }
+
+    def replay(self, watches: Callable[[Tensor], bool], until: int, at: Moment | None) -> Tracer:
+        again = start(self.scenario, self.reader, self.vm.cancelled)
+        return finish(again, Tracer(again.vm, watches, until, at))
+
+
+def start(
+    scenario: Scenario,
+    reader: Reader,
+    cancelled: Callable[[], bool],
+    tape_type: type[Tape] = Tape,
+) -> Run:
+    entry, chooser = scenario.entry, Chooser(sorted(scenario.flips, key=repr))
+    module = reader.programs.module(entry.path)
+    vm = Machine(module, EXPRESSIONS, STATEMENTS, chooser, cancelled)
+    host = vm.host = TorchHost(vm, reader.programs.libraries.ancestors, tape_type)
+    vm.importer = Importer(reader, builtin_functions.NAMES.__contains__)
+    namespace = Namespace(module, entry.path.stem.strip("_") if entry.name else "__main__")
+    vm.importer.adopt(namespace)
+    vm.frame = Frame(namespace, namespace.scope, ())
+    host.runtime.sees_whole_program = not entry.name
+    return Run(scenario, reader, vm, host.runtime)
+
+
+def finish(run: Run, observer: Watcher) -> Watcher:
+    vm, namespace = run.vm, run.vm.frame.namespace
+    if observer is not None:
+        vm.observer, vm.expressions = observer, OBSERVED_EXPRESSIONS
+    try:
+        if run.entry.name:
+            with suppress(Raised):
+                enter(vm, namespace, run.entry.name)
+                run.is_complete = True
+        else:
+            run.reader.depend_on(run.entry.path, SCRIPT)
+            run.is_complete = _run_script(vm, namespace)
+    except LimitReached as limit:
+        vm.cut_short.setdefault(str(limit), vm.site)
+    except RecursionError:
+        vm.cut_short.setdefault(f"{PYTHON_FRAMES:,} levels of nesting", vm.site)
+    for path, key in run.reached:
+        run.reader.depend_on(path, key)
+    return observer
+
+
+def _run_script(vm: Machine, namespace: Namespace) -> bool:
+    """A statement that raises ends a script. In a notebook the user goes on to the next cell."""
+    is_complete = True
+    for statement in namespace.module.tree.body:
+        try:
+            vm.execute([statement])
+        except Raised:
+            if namespace.module.source.cells is None:
+                return False
+            is_complete = False
+    return is_complete
+
+
+def run(scenario: Scenario, reader: Reader, cancelled: Callable[[], bool]) -> Run:
+    finish(started := start(scenario, reader, cancelled), None)
+    return started

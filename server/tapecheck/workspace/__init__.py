@@ -1,0 +1,1 @@
+"""The one door for both front ends: what to run, what is kept, and what users are shown."""

@@ -1,0 +1,116 @@
+"""What is kept of a run between edits, and how it becomes findings."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tapecheck.checks.evidence import LINE_MARK, Diagnosis, Mark
+from tapecheck.checks.findings import Finding, Place
+from tapecheck.checks.judging import diagnoses
+from tapecheck.incremental.fingerprints import move
+from tapecheck.incremental.programs import Programs, Question, Reader
+from tapecheck.interpreter.limits import Cancelled
+from tapecheck.runs import running
+from tapecheck.runs.alternatives import Alternatives, Sweep, alternatives_of, sweep_of
+from tapecheck.runs.running import Run
+from tapecheck.runs.scenarios import Scenario
+from tapecheck.source.definitions import Key
+from tapecheck.source.module import Site
+from tapecheck.source.text import Span
+from tapecheck.workspace.report import Note, NoteKind
+
+logger = logging.getLogger("tapecheck")
+
+
+@dataclass
+class Outcome:
+    answers: dict[Question, Hashable]  # it holds for as long as these do
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    alternatives: Alternatives = field(default_factory=Alternatives)  # of a first run
+    sweep: Sweep = field(default_factory=Sweep)
+    reached: set[tuple[Path, Key]] = field(default_factory=set)
+    notes: list[tuple[NoteKind, str]] = field(default_factory=list)
+    steps: int = 0
+    adds_a_finding: bool = False  # to those of the entry point's earlier runs
+    causes: frozenset[Hashable] = frozenset()  # its findings, in terms that survive an edit
+
+    @property
+    def sites(self) -> list[Site]:
+        return [
+            site
+            for d in self.diagnoses
+            for site in (d.culprit.site, *(mark.site for mark in d.related), *d.mentioned)
+        ]
+
+
+def compute(scenario: Scenario, reader: Reader, cancelled: Callable[[], bool]) -> Outcome:
+    outcome, entry = Outcome(reader.answers), scenario.entry
+    try:
+        _fill(outcome, running.run(scenario, reader, cancelled))
+    except Cancelled:
+        raise
+    except Exception as error:
+        flips = sorted(scenario.flips, key=repr)
+        logger.exception("internal error in %s of %s, with %s", entry.title, entry.path, flips)
+        reader.ask(("text", entry.path))
+        message = f"internal error while checking {entry.title}: {error!r}"
+        outcome.notes = [(NoteKind.INTERNAL, message)]
+    return outcome
+
+
+def _fill(outcome: Outcome, run: Run) -> None:
+    if run.scenario.is_sweep:
+        outcome.sweep, outcome.steps = sweep_of(run), run.vm.steps
+        return
+    outcome.diagnoses = [replace(found, propose=tuple) for _, found in diagnoses(run)]
+    outcome.causes = frozenset(
+        (d.rule, d.culprit.site.module.path, d.culprit.site.text) for d in outcome.diagnoses
+    )
+    outcome.steps, outcome.reached = run.vm.steps, run.reached
+    partly = f"{run.entry.title} was checked only in part: it reached the limit of"
+    outcome.notes = [(NoteKind.LIMIT, f"{partly} {limit}") for limit in run.vm.cut_short]
+    if not run.scenario.flips:
+        outcome.alternatives = alternatives_of(run)
+
+
+def notes_of(outcome: Outcome, path: Path) -> list[Note]:
+    return [Note(kind, path, message) for kind, message in outcome.notes]
+
+
+def locate(programs: Programs, site: Site) -> Span:
+    return move(site, programs.module(site.module.path))
+
+
+def render(diagnosis: Diagnosis, scenario: Scenario, programs: Programs) -> Finding:
+    culprit = locate(programs, diagnosis.culprit.site)
+
+    def line(match: re.Match[str]) -> str:
+        span = locate(programs, diagnosis.mentioned[int(match[1])])
+        position, home = span.position, culprit.position
+        cell = (
+            ""
+            if position.cell is None or (position.cell == home.cell and span.path == culprit.path)
+            else f" of cell {position.cell}"
+        )
+        file = "" if span.path == culprit.path else f" of {span.path.name}"
+        return f"line {position.line}{cell}{file}"
+
+    def place(mark: Mark) -> Place:
+        return Place(locate(programs, mark.site), mark.label, mark.raises)
+
+    marks = [m for m in diagnosis.related if m.site != diagnosis.culprit.site or m.raises]
+    if diagnosis.culprit.raises:
+        marks.append(diagnosis.culprit)
+    return Finding(
+        diagnosis.rule,
+        diagnosis.severity,
+        re.sub(f"{LINE_MARK}(\\d+){LINE_MARK}", line, diagnosis.message),
+        place(diagnosis.culprit),
+        tuple(map(place, dict.fromkeys(marks))),
+        diagnosis.advice,
+        scenario,
+    )

@@ -1,0 +1,227 @@
+"""The one door to the analysis, for the server and the command line. Not thread-safe."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tapecheck.autograd.facts import Fact
+from tapecheck.checks.evidence import Diagnosis
+from tapecheck.checks.findings import Finding, Fix, Severity
+from tapecheck.checks.judging import diagnoses
+from tapecheck.incremental.programs import Programs, Reader
+from tapecheck.interpreter.limits import Cancelled
+from tapecheck.runs import running
+from tapecheck.runs.running import Run
+from tapecheck.runs.scenarios import Scenario
+from tapecheck.source.reading import Unreadable
+from tapecheck.source.text import SourceText
+from tapecheck.workspace import outcomes
+from tapecheck.workspace.exploration import Depth, Explorer
+from tapecheck.workspace.report import Note, NoteKind, Report
+from tapecheck.workspace.settings import BadSettings, SettingsFinder
+from tapecheck.workspace.suppression import is_suppressed
+
+if TYPE_CHECKING:
+    from tapecheck.workspace import insight  # `check` has no use for it, so it is loaded late
+
+__all__ = ["Cancelled", "Depth", "Workspace", "never"]
+
+MOST_SUCCESSIVE_FIXES = 100
+# Collecting after the default 700 allocations costs a quarter of a run. Old trees are cycles,
+# so with rarer young collections the full ones must come sooner.
+COLLECTION_THRESHOLDS = (50_000, 5, 1)
+Poll = Callable[[], bool]
+
+
+def never() -> bool:
+    return False
+
+
+class Workspace:
+    def __init__(
+        self, roots: Sequence[Path] = (), environment: Path | None = None, *, watch: bool = True
+    ) -> None:
+        """Without `watch`, each file is read from the disk once."""
+        gc.set_threshold(*COLLECTION_THRESHOLDS)
+        self._programs = Programs(roots, environment, watch)
+        self._explorer = Explorer(self._programs)
+        self._settings = SettingsFinder()
+
+    @property
+    def runs_made(self) -> int:
+        return self._explorer.runs_made
+
+    def open(self, source: SourceText) -> None:
+        """Add or replace a buffer, which wins over the disk."""
+        if source.path not in self._programs.buffers:
+            self._programs.resolver.forget()
+        self._programs.buffers[source.path] = source
+
+    def close(self, path: Path) -> None:
+        self._programs.buffers.pop(path, None)
+        self._programs.resolver.forget()
+
+    def source(self, path: Path) -> SourceText:
+        return self._programs.source(path)
+
+    def check(self, path: Path, depth: Depth = Depth.FULL, cancelled: Poll = never) -> Report:
+        self._programs.refresh()
+        return self._check(self._explorer, path, depth, cancelled)
+
+    def _check(self, explorer: Explorer, path: Path, depth: Depth, cancelled: Poll) -> Report:
+        programs = explorer.programs
+        try:
+            settings = self._settings.for_file(path)
+            if settings.excludes(path):
+                return Report()
+            module = programs.module(path)
+        except Unreadable as error:
+            return Report(notes=(Note(NoteKind.UNREADABLE, path, str(error)),))
+        except BadSettings as error:
+            return Report(notes=(Note(NoteKind.SETTINGS, path, str(error)),))
+        notes = [Note(NoteKind.SYNTAX, path, p.cause, p.span) for p in module.problems]
+        found: dict[object, Finding] = {}
+        if programs.usable_module(path) and explorer.may_touch_torch(module, settings.search_paths):
+            for scenario, outcome in explorer.explore(
+                module, settings.search_paths, depth, cancelled
+            ):
+                is_own = scenario.entry.path == path
+                notes += outcomes.notes_of(outcome, path) if is_own else []
+                for diagnosis in outcome.diagnoses:
+                    finding = outcomes.render(diagnosis, scenario, programs)
+                    places = (finding.culprit, *finding.related)
+                    is_here = any(place.span.path == path for place in places)
+                    if is_here or (is_own and not scenario.entry.name):
+                        known = found.setdefault(_identity(finding), finding)
+                        if finding.severity is Severity.ERROR is not known.severity:
+                            found[_identity(finding)] = finding
+        findings = sorted(
+            filter(None, map(self._configured, found.values())),
+            key=lambda finding: (finding.culprit.span.path, finding.culprit.span.start),
+        )
+        return Report(tuple(findings), tuple(dict.fromkeys(notes)), not module.is_refused)
+
+    def _configured(self, finding: Finding) -> Finding | None:
+        path = finding.culprit.span.path
+        try:
+            settings = self._settings.for_file(path)
+            severity = settings.severity(finding.rule, path, finding.severity)
+            severity = None if settings.excludes(path) else severity
+        except BadSettings:
+            severity = finding.severity
+        if severity is None or is_suppressed(finding):
+            return None
+        return replace(finding, severity=severity)
+
+    def _rerun(self, programs: Programs, scenario: Scenario, cancelled: Poll) -> Run:
+        search_paths = self._settings.for_file(scenario.entry.path).search_paths
+        return running.run(scenario, Reader(programs, scenario.entry.path, search_paths), cancelled)
+
+    def _reproduce(
+        self, programs: Programs, finding: Finding, cancelled: Poll
+    ) -> tuple[Run, Fact | None, Diagnosis] | None:
+        if not isinstance(scenario := finding.witness, Scenario):
+            return None
+        try:
+            run = self._rerun(programs, scenario, cancelled)
+        except (Unreadable, BadSettings):
+            return None
+        for fact, diagnosis in diagnoses(run):
+            if _identity(outcomes.render(diagnosis, scenario, programs)) == _identity(finding):
+                return run, fact, diagnosis
+        return None
+
+    def fixes(self, finding: Finding, cancelled: Poll = never) -> list[Fix]:
+        """Verified by running the edited text, best first."""
+        return list(self._fixes(self._programs, finding, cancelled))
+
+    def best_fix(self, finding: Finding) -> Fix | None:
+        return next(self._fixes(self._programs, finding, never), None)
+
+    def _fixes(self, programs: Programs, finding: Finding, cancelled: Poll) -> Iterator[Fix]:
+        from tapecheck.checks.fixes.verification.offering import verified  # most runs find nothing
+
+        run, fact, diagnosis = self._reproduce(programs, finding, cancelled) or (None, None, None)
+        if run is not None and fact is not None and diagnosis is not None:
+            for fix in verified(run, fact, diagnosis.propose(), cancelled):
+                # An info hangs on a fact that we cannot see, so acting on it is a choice.
+                yield replace(fix, safe=False) if finding.severity is Severity.INFO else fix
+
+    def fix_all(
+        self,
+        path: Path,
+        unsafe: bool,
+        cancelled: Poll = never,
+        accepts: Callable[[Finding, Fix], bool] = lambda finding, fix: True,
+    ) -> list[tuple[Finding, Fix]]:
+        """Each fix applies to the texts as the fixes before it leave them.
+
+        `accepts` has the last word on each fix, as a caller may write only some files.
+        """
+        self._programs.refresh()
+        applied: list[tuple[Finding, Fix]] = []
+        explorer = self._explorer
+        while len(applied) < MOST_SUCCESSIVE_FIXES:
+            programs = explorer.programs
+            for finding in self._check(explorer, path, Depth.FULL, cancelled).findings:
+                best = next(self._fixes(programs, finding, cancelled), None)
+                if best and (unsafe or best.safe) and accepts(finding, best):
+                    break
+            else:
+                break
+            applied.append((finding, best))
+            paths = {edit.path for edit in best.edits}
+            explorer = explorer.on(
+                programs.trying(programs.source(p).edited(best.edits) for p in paths)
+            )
+        return applied
+
+    def _first_runs(self, path: Path, cancelled: Poll) -> Iterator[Run]:
+        """Runs, not yet started, that between them go through the file."""
+        self._programs.refresh()
+        try:
+            search_paths = self._settings.for_file(path).search_paths
+        except BadSettings:
+            return
+        module = self._programs.usable_module(path)
+        if module is not None and self._explorer.may_touch_torch(module, search_paths):
+            for scenario, _ in list(
+                self._explorer.explore(module, search_paths, Depth.QUICK, cancelled)
+            ):
+                if not scenario.flips:
+                    reader = Reader(self._programs, scenario.entry.path, search_paths)
+                    yield running.start(scenario, reader, cancelled)
+
+    def describe(
+        self, path: Path, offset: int, cancelled: Poll = never
+    ) -> insight.Description | None:
+        from tapecheck.workspace import insight
+
+        found = (insight.describe(run, path, offset) for run in self._first_runs(path, cancelled))
+        return next(filter(None, found), None)
+
+    def hints(self, path: Path, cancelled: Poll = never) -> list[insight.Hint]:
+        from tapecheck.workspace import insight
+
+        hints = (
+            hint for run in self._first_runs(path, cancelled) for hint in insight.hints(run, path)
+        )
+        return sorted(
+            {hint.offset: hint for hint in reversed(list(hints))}.values(),
+            key=lambda hint: hint.offset,
+        )
+
+    def picture(self, finding: Finding, cancelled: Poll = never) -> insight.Picture:
+        from tapecheck.workspace import insight
+
+        _, fact, _ = self._reproduce(self._programs, finding, cancelled) or (None, None, None)
+        return insight.picture(finding, fact)
+
+
+def _identity(finding: Finding) -> tuple[object, ...]:
+    span = finding.culprit.span
+    return finding.rule, span.path, span.start, span.end

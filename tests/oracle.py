@@ -28,6 +28,7 @@ RULE_OF_MESSAGE = {
     "support the deepcopy|optimize a non-leaf|flags of leaf variables": "not-a-leaf",
     "[Ii]nference tensor": "inference-tensor",
 }
+EXCEPTION_RULES = frozenset(RULE_OF_MESSAGE.values())
 
 
 @dataclass

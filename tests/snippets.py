@@ -22,7 +22,7 @@ from pathlib import Path
 
 import forgiven
 import oracle
-from tapecheck.checks.catalogue import EXCEPTION_RULES
+from oracle import EXCEPTION_RULES
 from tapecheck.workspace.workspace import Workspace
 from trees import plant
 

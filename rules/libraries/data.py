@@ -5,7 +5,13 @@ import torch
 from tapecheck import holds_graph, is_seen, number, repeat, unknown
 
 
-class TensorDataset:
+class Dataset: ...
+
+
+class IterableDataset(Dataset): ...
+
+
+class TensorDataset(Dataset):
     def __init__(self, *tensors):
         self.tensors = tensors
 

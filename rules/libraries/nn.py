@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import Module, Parameter
 
-from tapecheck import forward_in_sequence, is_seen, registered, unknown
+from tapecheck import forward_in_sequence, is_seen, registered, unknown, unmodelled
 
 
 class _Listing(Module):
@@ -67,7 +67,7 @@ class ModuleDict(_Listing):
             self._members.update(modules)
 
     def __getattr__(self, name):
-        return self._members.get(name, unknown())
+        return self._members[name] if name in list(self._members) else unmodelled(self, name)
 
     def add_module(self, name, module):
         self._members[name] = module
@@ -128,7 +128,7 @@ class Sequential(Module):
             self.extend(modules)
 
     def __getattr__(self, name):
-        return self._members.get(name, unknown())
+        return self._members[name] if name in list(self._members) else unmodelled(self, name)
 
     def __len__(self):
         return len(self._members)

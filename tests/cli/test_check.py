@@ -35,7 +35,8 @@ def test_a_finding_is_what_pytorch_raises(tmp_path, files, rule, culprit):
 def test_clean_code(tmp_path):
     assert oracle.run(plant(tmp_path, {"a.py": CLEAN}) / "a.py").rule is None
     done = tapecheck(tmp_path, "check")
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "Found nothing in 1 file.\n")
+    assert (done.returncode, done.stdout) == (0, "")
+    assert done.stderr == "Found nothing in 1 file.\nFollowed 1 of 1 backward call.\n"
 
 
 def test_the_full_format_offers_the_fix(tmp_path):

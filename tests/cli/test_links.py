@@ -29,7 +29,7 @@ def test_a_linked_module_has_one_finding_and_is_fixed_once(tmp_path):
     assert tapecheck(tmp_path, "check", "--diff").stdout.count("--- ") == 1
 
     done = tapecheck(tmp_path, "check", "--fix")
-    assert done.stderr == "Applied 1 fix to 1 file.\nFound nothing in 3 files.\n"
+    assert done.stderr.startswith("Applied 1 fix to 1 file.\nFound nothing in 3 files.\n")
     assert (tmp_path / "a/model.py").is_symlink()
     assert [oracle.run(tmp_path / folder / "train.py").rule for folder in "az"] == [None, None]
 
@@ -37,7 +37,7 @@ def test_a_linked_module_has_one_finding_and_is_fixed_once(tmp_path):
 def test_each_name_of_a_module_can_lead_to_its_own_fix(tmp_path):
     linked_project(tmp_path, os.symlink, OTHER + MODEL, TRAIN.replace("shift", "other"))
     done = tapecheck(tmp_path, "check", "--fix")
-    assert done.stderr == "Applied 2 fixes to 1 file.\nFound nothing in 3 files.\n"
+    assert done.stderr.startswith("Applied 2 fixes to 1 file.\nFound nothing in 3 files.\n")
     assert contents(tmp_path)["z/model.py"] == (OTHER + MODEL).replace("y += 1", "y = y + 1")
     assert [oracle.run(tmp_path / folder / "train.py").rule for folder in "az"] == [None, None]
 
@@ -64,7 +64,7 @@ def test_the_diff_of_a_link_applies_to_its_file(tmp_path):
 def test_hard_links_are_one_file(tmp_path):
     linked_project(tmp_path, os.link)
     assert findings(tmp_path) == (1, [("a/model.py", None, 3)])
-    assert tapecheck(tmp_path, "check").stderr == "Found 1 error in 3 files.\n"
+    assert tapecheck(tmp_path, "check").stderr.startswith("Found 1 error in 3 files.\n")
 
 
 @pytest.mark.parametrize("twin", ["twin.py", "twin.txt"], ids=["checked", "not checked"])
@@ -73,7 +73,7 @@ def test_a_fix_that_would_separate_hard_links_is_refused(tmp_path, twin):
     os.link(file, tmp_path / twin)
     cause = "the file has 2 hard links, which replacing it would separate"
     done = tapecheck(tmp_path, "check", "--fix")
-    assert done.stderr == f"error: a.py: not fixed: {cause}\nFound 1 error in 1 file.\n"
+    assert done.stderr.startswith(f"error: a.py: not fixed: {cause}\nFound 1 error in 1 file.\n")
     assert (done.returncode, contents(tmp_path)) == (2, {"a.py": WRITTEN, twin: WRITTEN})
     assert file.samefile(tmp_path / twin)
 

@@ -47,7 +47,10 @@ def test_what_is_promised_is_what_is_applied(tmp_path, files, paths, read_only, 
 
 def test_no_fix_is_promised_for_an_info(tmp_path):
     done = tapecheck(plant(tmp_path, {"a.py": WRITTEN, "tapecheck.toml": AS_INFO}), "check")
-    assert (done.returncode, done.stderr) == (0, "Found 1 info in 1 file.\n")
+    assert (done.returncode, done.stderr) == (
+        0,
+        "Found 1 info in 1 file.\nFollowed 1 of 1 backward call.\n",
+    )
 
 
 def test_stdin_can_be_fixed_whatever_its_file_allows_and_nothing_else_can(tmp_path):

@@ -5,7 +5,7 @@ import difflib
 from enum import StrEnum
 from typing import NamedTuple
 
-from tapecheck.checks.catalogue import EXCEPTION_RULES
+from oracle import EXCEPTION_RULES
 from tapecheck.checks.findings import Severity
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.workspace import MOST_SUCCESSIVE_FIXES, Workspace

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tapecheck.checks.catalogue import EXCEPTION_RULES
+from oracle import EXCEPTION_RULES
 from tests.differential.comparison import (
     AGREEMENTS,
     Kind,
@@ -32,8 +32,7 @@ def stories(found, kinds):
 def test_findings_agree_with_pytorch(tmp_path):
     found = verdicts(compare_findings, "findings", 500, tmp_path)
     counts = Counter(verdict.kind for verdict in found.values())
-    assert not stories(found, {Kind.FALSE_ALARM})
-    assert counts[Kind.MISSED] <= counts[Kind.CAUGHT] / 50, stories(found, {Kind.MISSED})
+    assert not stories(found, {Kind.FALSE_ALARM, Kind.MISSED})
     # A generator that wrote only one kind of program would prove little.
     assert min(counts[Kind.SILENT], counts[Kind.CAUGHT]) > len(found) / 3
     assert {v.rule for v in found.values() if v.kind is Kind.CAUGHT} == set(EXCEPTION_RULES)

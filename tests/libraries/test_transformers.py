@@ -1,6 +1,6 @@
 import pytest
 
-from tapecheck.libraries.stubs.loading import builds_network
+from tapecheck.libraries.opaque.pretrained import builds_network
 
 PREAMBLE = """
     import torch

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import oracle
+from oracle import EXCEPTION_RULES
 from snippets import covers, has_gradients
-from tapecheck.checks.catalogue import EXCEPTION_RULES
 from tapecheck.source.reading import write
 from tapecheck.workspace.workspace import Workspace
 
@@ -42,6 +42,11 @@ def culprits(case, root):
     rows = csv.reader(case.with_name("culprits.tsv").read_text().splitlines(), delimiter="\t")
     places = (place.split(":") for place in dict(rows)[case.name].split())
     return [(root / name, int(line)) for name, line in places]
+
+
+def most_weights_trained(outcome):
+    """By any one step."""
+    return max(sum(has_gradients([gradient]) for gradient in step) for step in outcome.gradients)
 
 
 @each("_works")
@@ -86,5 +91,6 @@ def test_fixes_that_clear_a_program_leave_it_training(case, tmp_path):
     if not twin.exists():
         twin = case.with_name("carried_state_works.py")  # which its variants share
     reference = oracle.run(stage(twin, tmp_path / "twin") / "main.py")
-    assert len(fixed.gradients) >= len(reference.gradients)
-    assert any(map(has_gradients, fixed.gradients)) >= any(map(has_gradients, reference.gradients))
+    if any(map(has_gradients, reference.gradients)):  # some have no optimizer, or a closure
+        assert len(fixed.gradients) >= len(reference.gradients)
+        assert most_weights_trained(fixed) >= most_weights_trained(reference)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tapecheck.autograd.assumptions import Assumption, Claim
 from tapecheck.autograd.facts import (
     FreedGraph,
     GraphFailure,
@@ -46,6 +47,7 @@ def start_pass(
         if implicit and output.needs_grad:
             _check_scalar(tape, output)
     current = Pass(tape.now(), tape.edges(outputs), retains, creates_graph, kind == "backward")
+    current.unsure = tape.take_unsure(current.roots)
     tape.passes.append(current)
     return current
 
@@ -55,11 +57,11 @@ def _check_scalar(tape: Tape, output: Tensor) -> None:
     if any(type(size) is int and size > 1 for size in shape or ()):
         assumptions = []
     elif output.is_per_sample and (shape is None or any(type(size) is not int for size in shape)):
-        assumptions = ["the batch holds more than one sample"]
+        assumptions = [Assumption(Claim.SEVERAL_SAMPLES)]
     else:
         return
     created = output.node.moment if output.node else output.created
-    tape.report(NonScalarRoot(tape.now(), shape or (), created, assumptions=assumptions))
+    tape.report_on(output, NonScalarRoot(tape.now(), shape or (), created, assumptions=assumptions))
 
 
 def backward(tape: Tape, current: Pass, inputs: list[Tensor] | None = None) -> None:
@@ -90,7 +92,7 @@ def grad(
                 results.append(None)
                 continue
             is_derived = any(parent in walk.reached for parent in edge.parents)
-            tape.report(UnusedInput(tape.now(), edge.moment, is_derived))
+            tape.report_on(tensor, UnusedInput(tape.now(), edge.moment, is_derived))
         current.reached.append(tensor)
         graph = graphs.get(edge) if edge is not None else None
         if (
@@ -127,7 +129,7 @@ def _accumulate(tape: Tape, leaf: Tensor, current: Pass, graph: Node | None) -> 
     if (gradient := leaf.gradient) is None:
         leaf.gradient = Gradient(node=graph)
         return
-    gradient.is_zero = False
+    gradient.is_zero, gradient.gap = False, None
     if gradient.applied_at is not None:
         gradient.added_to_since = current.moment
     if graph is not None:
@@ -192,7 +194,6 @@ class _Walk:
             if not current.retains and node.freed_by is None:
                 node.freed_by = current
             if node.assumption is not None or not node.real:
-                self.tape.is_blind = True
                 current.guesses.append(node)
         self._report()
         return nodes
@@ -239,8 +240,6 @@ class _Walk:
         )
 
     def _check(self, node: Node) -> None:
-        if node.leaves and not node.leaves & ~self.tape.doubted_leaves:
-            return
         current = self.current
         if node.freed_by is not None:
             if node.frees and not any(type(f) is FreedGraph for f in self._failures):
@@ -259,6 +258,7 @@ class _Walk:
                 write = untracked[save.untracked_version]
                 fact = UntrackedWrite(current.moment, current, node, save, write)
                 fact.assumptions = [a for a in (node.assumption, write.assumption) if a]
+                fact.needs = node
                 self.tape.report(fact)
 
     def _modified(self, node: Node, save: Save) -> None:
@@ -287,9 +287,5 @@ class _Walk:
     def _report(self) -> None:
         certain = [f for f in self._failures if not (type(f) is ModifiedSave and f.save.doubtful)]
         for failure in self._failures:
-            assumed = [node.assumption for node in reversed(failure.path)]
-            if isinstance(failure, ModifiedSave):
-                assumed.insert(0, failure.write.assumption)
-            failure.assumptions = list(dict.fromkeys(filter(None, assumed)))
             failure.masked = bool(certain) and type(failure) is not type(certain[0])
             self.tape.report(failure)

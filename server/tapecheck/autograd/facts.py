@@ -4,15 +4,30 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from tapecheck.autograd.assumptions import Assumption
 from tapecheck.autograd.graph import Cut, Moment, Node, Pass, Save, ViewKind, Write
 
 
 @dataclass(eq=False, repr=False)
 class Fact:
     moment: Moment  # where PyTorch raises, or where the harm is done
-    assumptions: list[str] = field(default_factory=list, kw_only=True)
+    assumptions: list[Assumption] = field(default_factory=list, kw_only=True)
+    needs: Node | None = field(default=None, kw_only=True)  # it holds only if this has a graph
     # PyTorch stops at another failure first, so this one shows only once that is mended.
     masked: bool = field(default=False, kw_only=True)
+
+    @property
+    def moments(self) -> list[Moment]:
+        """Those of its story, its own first."""
+        return [self.moment, *filter(None, self._others())]
+
+    def _others(self) -> tuple[Moment, ...]:
+        return ()
+
+    @property
+    def nodes(self) -> list[Node]:
+        """Those that it spoils."""
+        return []
 
 
 @dataclass(eq=False, repr=False)
@@ -30,10 +45,17 @@ class GraphFailure(Failure):
     def node(self) -> Node:
         return self.path[-1]
 
+    @property
+    def nodes(self) -> list[Node]:
+        return self.path
+
 
 @dataclass(eq=False, repr=False)
 class FreedGraph(GraphFailure):
     freed_by: Pass
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.freed_by.moment, self.node.moment
 
 
 @dataclass(eq=False, repr=False)
@@ -41,6 +63,9 @@ class ModifiedSave(GraphFailure):
     save: Save
     write: Write
     retained_by: Pass | None  # the earlier pass that kept this node alive
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.write.moment, self.retained_by and self.retained_by.moment, self.node.moment
 
 
 @dataclass(eq=False, repr=False)
@@ -53,6 +78,13 @@ class LeafWrite(Failure):
     is_parameter: bool
     follows_backward: bool  # one has reached this leaf
 
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.created,)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.node]
+
 
 @dataclass(eq=False, repr=False)
 class ViewWrite(Failure):
@@ -62,6 +94,13 @@ class ViewWrite(Failure):
     base_write: Write | None = None  # the write came earlier, and this is the view's next use
     node: Node | None = None  # of the write
 
+    def _others(self) -> tuple[Moment, ...]:
+        return self.viewed_at, self.base_write and self.base_write.moment
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.node] if self.node else []
+
 
 @dataclass(eq=False, repr=False)
 class NoGraph(Failure):
@@ -69,17 +108,26 @@ class NoGraph(Failure):
     of_input: bool = False  # it is an input of `grad` that needs no gradient
     earlier_pass: Pass | None = None
 
+    def _others(self) -> tuple[Moment, ...]:
+        return self.cut and self.cut.moment, self.earlier_pass and self.earlier_pass.moment
+
 
 @dataclass(eq=False, repr=False)
 class UnusedInput(Failure):
     created: Moment
     is_derived: bool  # a slice or function of something that the graph does use
 
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.created,)
+
 
 @dataclass(eq=False, repr=False)
 class NonScalarRoot(Failure):
     shape: tuple[object, ...]
     created: Moment
+
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.created,)
 
 
 @dataclass(eq=False, repr=False)
@@ -90,11 +138,21 @@ class GraphInTheWay(Failure):
     created: Moment
     leaves: int  # those behind the tensors that it was given
 
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.created,)
+
 
 @dataclass(eq=False, repr=False)
 class NotALeaf(Failure):
     operation: str
     node: Node
+
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.node.moment,)
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.node]
 
 
 @dataclass(eq=False, repr=False)
@@ -102,6 +160,9 @@ class InferenceUse(Failure):
     use: str  # "saved", "written" or "given gradients"
     created: Moment
     mode_set_at: Moment
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.created, self.mode_set_at
 
 
 @dataclass(eq=False, repr=False)
@@ -111,11 +172,17 @@ class UntrackedWrite(Fact):
     save: Save
     write: Write
 
+    def _others(self) -> tuple[Moment, ...]:
+        return self.node.moment, self.write.moment
+
 
 @dataclass(eq=False, repr=False)
 class StaleGradients(Fact):
     applied_at: Moment
     added_to_at: Moment
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.applied_at, self.added_to_at
 
 
 @dataclass(eq=False, repr=False)
@@ -124,6 +191,9 @@ class StepWithoutGradients(Fact):
     cleared_at: Moment
     cut: Cut | None
     revived_at: Moment = None  # where the loss was given `requires_grad`
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.backward, self.cleared_at, self.cut and self.cut.moment, self.revived_at
 
 
 @dataclass(eq=False, repr=False)
@@ -136,6 +206,9 @@ class DiscardedResult(Fact):
 class Accumulation(Fact):
     in_list: bool
     freed_by: Pass | None
+
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.freed_by and self.freed_by.moment,)
 
 
 @dataclass(eq=False, repr=False)

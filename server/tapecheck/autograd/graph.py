@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from tapecheck.autograd.assumptions import Assumption, Gap
+
 Moment = Any
 Shape = tuple[Any, ...] | None  # a size that is not an `int` is unknown
 INTEGRAL = frozenset({"bool", "uint8", "int8", "int16", "int32", "int64"})
@@ -43,7 +45,7 @@ UNKNOWN_LAYOUT = Layout.UNKNOWN  # looking up a member of an enumeration is slow
 class Write(NamedTuple):
     operation: str
     moment: Moment
-    assumption: str | None = None
+    assumption: Assumption | None = None
     through_view: bool = False
     node: Node | None = None
 
@@ -81,6 +83,15 @@ class Save(NamedTuple):
     doubtful: bool = False  # by a callable that we cannot see, and that may not save it
 
 
+class Step(NamedTuple):
+    """One call of an optimizer's `step`, as it concerns one backward."""
+
+    optimizer: object
+    moment: Moment
+    leaves: int  # those that it updated from that backward's gradients
+    assumption: Assumption | None
+
+
 @dataclass(eq=False)
 class Pass:
     """One call of `backward` or `grad`."""
@@ -97,6 +108,8 @@ class Pass:
     result_is_used: bool = False  # its gradients went on into another graph
     stepped: int = 0  # the leaves of the optimizers that stepped next
     reached: list[Tensor] = field(default_factory=list)
+    unsure: dict[Node, Gap] = field(default_factory=dict)  # of its roots, as a node's parents
+    steps: list[Step] = field(default_factory=list)  # those that applied its gradients
     guesses: list[Node] = field(default_factory=list)  # the assumed nodes on its way
 
 
@@ -122,6 +135,7 @@ class Node:
         "real",
         "saved",
         "serial",
+        "unsure",
     )
 
     def __init__(
@@ -137,7 +151,9 @@ class Node:
         self.freed_by: Pass | None = None
         self.last_pass: Pass | None = None
         self.leaf: Tensor | None = None
-        self.assumption: str | None = None
+        self.assumption: Assumption | None = None
+        # The parents that unseen code may have frozen or detached before this took them in.
+        self.unsure: dict[Node, Gap] | None = None
         self.may_detach = False  # an unseen function of one argument, which could be the cure
         self.entered_surely = False  # a pass reached it without relying on such a function
         # A reentrant checkpoint, with the roots of the backward that it runs by itself.
@@ -157,6 +173,7 @@ class Gradient:
     applied_at: Moment = None  # the optimizer step that has already used it
     applied_by: object = None
     added_to_since: Moment = None
+    gap: Gap = None  # where unseen code may have cleared it
 
 
 class Tensor:
@@ -183,6 +200,7 @@ class Tensor:
     is_writable = False  # though made in inference mode: `detach()` gave it a version counter
     gradient: Gradient | None = None
     retains_grad = False
+    gap: Gap = None  # the latest at which unseen code was given it
     created: Moment = None  # of a leaf, where it came to need gradients
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from tapecheck.autograd.assumptions import Assumption, Gap, unchanged_at
 from tapecheck.autograd.facts import Fact, Failure, InferenceUse, LeafWrite, NotALeaf, ViewWrite
 from tapecheck.autograd.graph import (
     INTEGRAL,
@@ -45,8 +46,8 @@ class Tape:
         self.inference_at: Moment = None
         self.checks_versions = True  # not inside a checkpoint
         self.remembers_savers = False
-        self.doubted_leaves = 0  # unseen code may have frozen these
-        self.is_blind = False  # a backward went through code that we cannot see
+        self.exposed_leaves = 0  # those that unseen code has been given
+        self._unsure: dict[Node, Gap] = {}  # edges from such tensors, for the next node
         self.has_recorded_write = False
         self.serial = 0
         self.leaves: dict[Tensor, None] = {}  # in the order of their making
@@ -56,6 +57,12 @@ class Tape:
     @property
     def recording(self) -> bool:
         return self.grad_enabled and self.inference_at is None
+
+    def report_on(self, tensor: Tensor, fact: Fact) -> None:
+        """A failure that needs this tensor to have its graph."""
+        fact.needs = tensor.node
+        fact.assumptions += filter(None, [unchanged_at(tensor.gap)])
+        self.report(fact)
 
     def report(self, fact: Fact) -> None:
         if isinstance(fact, Failure):
@@ -77,7 +84,24 @@ class Tape:
 
     def node(self, operation: str, parents: list[Node], real: bool) -> Node:
         self.serial += 1
-        return Node(self.serial, operation, parents, self.now(), real)
+        node = Node(self.serial, operation, parents, self.now(), real)
+        if self._unsure:
+            node.unsure = self.take_unsure(parents)
+        return node
+
+    def take_unsure(self, edges: list[Node]) -> dict[Node, Gap]:
+        """Those of the edges just taken that come from a tensor that unseen code has had."""
+        taken, self._unsure = self._unsure, {}
+        return {edge: taken[edge] for edge in edges if edge in taken}
+
+    def expose(self, tensor: Tensor, gap: Gap) -> None:
+        """Unseen code may have frozen, thawed or detached it."""
+        tensor.gap = gap
+        if not tensor.may_need_grad:
+            if tensor.dtype not in INTEGRAL:
+                tensor.node = self.node("unseen", [], real=False)
+        elif tensor.is_leaf and tensor.requires_grad:
+            self.exposed_leaves |= self.accumulator(tensor).leaves
 
     def unseen_tensor(self) -> Tensor:
         tensor = self._tensor_type()
@@ -86,6 +110,8 @@ class Tape:
 
     def attach(self, tensor: Tensor, node: Node) -> None:
         tensor.node, tensor.requires_grad = node, node.real
+        if tensor.gap is not None:
+            tensor.gap = None  # the node has taken it over
         tensor.node_version = len(tensor.counter.writes)
 
     def note_leaf(self, leaf: Tensor) -> None:
@@ -105,9 +131,11 @@ class Tape:
         base = tensor.base
         if base is not None and tensor.node_version != len(tensor.counter.writes):
             self._refresh_view(tensor, base)
-        if tensor.node is None and tensor.requires_grad:
-            return tensor.accumulator or self.accumulator(tensor)
-        return tensor.node
+        if (edge := tensor.node) is None and tensor.requires_grad:
+            edge = tensor.accumulator or self.accumulator(tensor)
+        if tensor.gap is not None and edge is not None:
+            self._unsure[edge] = tensor.gap
+        return edge
 
     def history(self, tensor: Tensor) -> Node | None:
         """Its `grad_fn`, which for a view changes when its base is written."""
@@ -130,7 +158,9 @@ class Tape:
         if view.view_kind is not ViewKind.PLAIN and base.requires_grad:
             write = view.counter.writes[view.node_version]
             kind, view.view_kind = view.view_kind, ViewKind.PLAIN
-            self.report(ViewWrite(self.now(), write.operation, kind, view.viewed_at, write))
+            self.report_on(
+                base, ViewWrite(self.now(), write.operation, kind, view.viewed_at, write)
+            )
         node = self.node("view", [parent], parent.real or view.requires_grad)
         node.moment = view.viewed_at if parent.leaf else node.moment
         self.attach(view, node)
@@ -142,7 +172,7 @@ class Tape:
         node.frees = True
         if tensor.inference_at is not None and not is_copy:
             created, tensor.inference_at = tensor.inference_at, None
-            self.report(InferenceUse(self.now(), "saved", *created))
+            self.report(InferenceUse(self.now(), "saved", *created, needs=node))
         counter = tensor.counter if self.checks_versions and not is_copy else Counter()
         if self.remembers_savers:
             counter.savers += (node,)
@@ -220,7 +250,7 @@ class Tape:
             if wanted and not is_assignment:
                 return
             if not tensor.maybe_leaf:
-                self.report(NotALeaf(self.now(), "requires_grad", node))
+                self.report_on(tensor, NotALeaf(self.now(), "requires_grad", node))
                 if wanted:
                     return
         if wanted and tensor.inference_at is not None and self.inference_at is None:
@@ -234,10 +264,14 @@ class Tape:
         tensor.maybe_leaf = node is not None and not is_assignment and not tensor.is_parameter
         if node is not None and node.leaf is None:
             tensor.base = None
-        tensor.node, tensor.requires_grad = None, wanted
+        tensor.node, tensor.requires_grad, tensor.gap = None, wanted, None
 
     def write(
-        self, target: Tensor, operation: str, node: Node | None, assumption: str | None = None
+        self,
+        target: Tensor,
+        operation: str,
+        node: Node | None,
+        assumption: Assumption | None = None,
     ) -> None:
         """An in-place operation. `node` is its record, if it is differentiable."""
         base = target.base
@@ -281,13 +315,13 @@ class Tape:
         base, operation = target.base, node.operation
         if base is not None and target.view_kind is not ViewKind.PLAIN:
             kind, made = target.view_kind, target.viewed_at
-            self.report(ViewWrite(self.now(), operation, kind, made, node=node))
+            self.report(ViewWrite(self.now(), operation, kind, made, node=node, needs=node))
             return False
         owner = target if target.is_leaf and target.requires_grad else base or target
         if owner.is_leaf and owner.requires_grad:
             if not owner.maybe_leaf:
                 is_update = owner.is_parameter or node.leaves == self.accumulator(owner).leaves
                 how = base is not None, is_update, node, owner.is_parameter, self.has_reached(owner)
-                self.report(LeafWrite(self.now(), operation, owner.created, *how))
+                self.report_on(owner, LeafWrite(self.now(), operation, owner.created, *how))
             return False
         return True

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
+from tapecheck.autograd.assumptions import Assumption, Gap, unchanged_at
 from tapecheck.autograd.facts import StaleGradients, StepWithoutGradients
-from tapecheck.autograd.graph import Moment, Node, Pass, Tensor, Write, ancestry
+from tapecheck.autograd.graph import Moment, Node, Pass, Step, Tensor, Write, ancestry
 from tapecheck.autograd.tape import Tape
 
 # A loss is taken apart into terms along these, and along whatever has a single parent.
@@ -38,6 +39,7 @@ class Training:
         self._optimizers: dict[object, int] = {}
         self._held: dict[object, int] = {}  # the leaves of each optimizer that has stepped
         self._pending: dict[Term, int] = {}  # the leaves whose `.grad` holds a share of each term
+        self._unspent: dict[Pass, int] = {}  # likewise, of each backward
         self._cleared: tuple[Moment, int] | None = None
         self._recent: list[Pass] = []  # the passes that the next steps will serve
         self._unapplied: Pass | None = None  # the latest backward since the latest step
@@ -49,9 +51,7 @@ class Training:
         return bits
 
     def adopt(self, parameters: list[Tensor]) -> None:
-        bits = self.mask(parameters)
-        self.owned |= bits
-        self.tape.doubted_leaves &= ~bits
+        self.owned |= self.mask(parameters)
 
     def mixes_optimizers(self, first: Pass, second: Pass) -> bool:
         """Whether both losses feed the steps of several optimizers, as they should not in a GAN."""
@@ -81,6 +81,7 @@ class Training:
                 self._pending[term] = self._pending.get(term, 0) | (node.leaves & sum(makers))
         if current.accumulates:
             self._unapplied, self._cleared = current, None
+            self._unspent[current] = sum(makers)
 
     def clear(self, leaves: list[Tensor], to_none: bool = True) -> None:
         had = [leaf for leaf in leaves if leaf.gradient is not None]
@@ -88,6 +89,7 @@ class Training:
             return
         bits, write = self.mask(had), Write("zero_grad", self.tape.now())
         self._pending = {term: mask & ~bits for term, mask in self._pending.items()}
+        self._spend(bits)
         self._cleared = write.moment, bits
         for leaf in had:
             if to_none:
@@ -97,15 +99,22 @@ class Training:
                 if gradient.tensor is not None:
                     self.tape.bump(gradient.tensor, write)
 
-    def lose_track(self, leaves: list[Tensor]) -> None:
+    def _spend(self, leaves: int) -> None:
+        self._unspent = {p: rest for p, bits in self._unspent.items() if (rest := bits & ~leaves)}
+
+    def lose_track(self, leaves: list[Tensor], gap: Gap = None) -> None:
         """Unseen code may have cleared or used these gradients."""
         self._unapplied = None
         for leaf in leaves:
             if leaf.gradient is not None:
-                leaf.gradient.applied_at = None
+                leaf.gradient.applied_at, leaf.gradient.gap = None, gap
 
     def step(
-        self, optimizer: object, parameters: list[Tensor], fused: bool, assumption: str | None
+        self,
+        optimizer: object,
+        parameters: list[Tensor],
+        fused: bool,
+        assumption: Assumption | None,
     ) -> None:
         tape = self.tape
         write = Write("step", tape.now(), assumption)
@@ -115,6 +124,8 @@ class Training:
         for parameter, gradient in ready:
             if fused:
                 parameter.counter.untracked_writes.append(write)
+            elif gradient.gap is not None and assumption is None:
+                tape.bump(parameter, write._replace(assumption=unchanged_at(gradient.gap)))
             else:
                 tape.bump(parameter, write)
             gradient.added_to_since = None
@@ -127,6 +138,10 @@ class Training:
             if positions := {place for place, bit in enumerate(bits) if bit & mask & ~zeroed}:
                 self.learning.trained.setdefault((term, number), set()).update(positions)
         self._held[optimizer] = sum(set(bits))
+        for backward, unspent in self._unspent.items():
+            if applied := unspent & self._held[optimizer]:
+                backward.steps.append(Step(optimizer, write.moment, applied, assumption))
+        self._spend(self._held[optimizer])
         for served in self._recent:
             served.stepped |= self._held[optimizer]
         self.learning.steps += 1

@@ -1,30 +1,33 @@
-"""The rules' names and pages."""
+"""The rules: a module each in `rules/`, with a page of the same name."""
 
+from __future__ import annotations
+
+from functools import cache
+from importlib import import_module
 from importlib.resources import files
+from typing import TYPE_CHECKING, Any
 
-EXCEPTION_RULES = (
-    "backward-twice",
-    "saved-tensor-modified",
-    "leaf-modified",
-    "view-modified",
-    "no-graph",
-    "unused-grad-input",
-    "non-scalar-backward",
-    "needs-detach",
-    "not-a-leaf",
-    "inference-tensor",
+if TYPE_CHECKING:
+    from tapecheck.autograd.facts import Fact
+    from tapecheck.checks.rule import Rule
+
+_PAGES = files("tapecheck_rules")
+RULES = tuple(
+    sorted(file.name.removesuffix(".md") for file in _PAGES.iterdir() if file.name.endswith(".md"))
 )
-SILENT_RULES = (
-    "discarded-result",
-    "graph-accumulation",
-    "needless-retain-graph",
-    "stale-gradients",
-    "step-without-gradients",
-    "untracked-write",
-)
-RULES = EXCEPTION_RULES + SILENT_RULES
 
 
 def page(rule: str) -> str:
     """The rule's page, as Markdown."""
-    return files("tapecheck_rules").joinpath(f"{rule}.md").read_text(encoding="utf-8")
+    return _PAGES.joinpath(f"{rule}.md").read_text(encoding="utf-8")
+
+
+@cache
+def all_rules() -> dict[type[Fact], Rule[Any]]:
+    """By the facts that they take. A clean project never loads them."""
+    modules = (import_module(f"tapecheck.checks.rules.{name.replace('-', '_')}") for name in RULES)
+    return {module.RULE.takes: module.RULE for module in modules}
+
+
+def rule_for(fact: Fact) -> Rule[Any]:
+    return all_rules()[type(fact)]

@@ -16,6 +16,7 @@ from tapecheck.source.module import Site
 from tapecheck.source.text import Edit
 
 LONGEST_QUOTE = 48
+MOST_LISTED = 3
 LINE_MARK = "\0"  # cannot occur in source text
 
 
@@ -30,6 +31,13 @@ class Proposal(NamedTuple):
     narrows: bool = False  # a loss term may stop training what is trained otherwise, or not at all
 
 
+class Premise(NamedTuple):
+    """Something that a finding takes for granted."""
+
+    text: str
+    condition: str = ""  # or option, if a further run could answer it otherwise
+
+
 class Mark(NamedTuple):
     site: Site
     label: str
@@ -40,13 +48,14 @@ class Mark(NamedTuple):
 class Diagnosis:
     """A finding before its sites become lines, which can shift while it stays true."""
 
-    rule: str
     message: str
     culprit: Mark
     related: list[Mark]
     advice: str
     propose: Callable[[], Iterable[Proposal | None]] = tuple
     severity: Severity = Severity.ERROR
+    rule: str = ""
+    premises: list[Premise] = field(default_factory=list)  # which make an error a warning
     mentioned: list[Site] = field(default_factory=list)  # by the line marks in its texts
 
 
@@ -97,6 +106,13 @@ def quote(subject: Site | str) -> str:
     text = " ".join((subject if isinstance(subject, str) else subject.text).split())
     text = text if len(text) <= LONGEST_QUOTE else f"{text[: LONGEST_QUOTE - 3]}..."
     return f"`{text}`"
+
+
+def listed(texts: Iterable[str]) -> str:
+    *first, last = distinct = list(dict.fromkeys(texts))
+    if len(distinct) > MOST_LISTED:
+        first, last = distinct[:MOST_LISTED], f"{len(distinct) - MOST_LISTED} more"
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def receiver(call: Site) -> Site | None:

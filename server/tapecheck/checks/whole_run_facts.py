@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 from itertools import pairwise
 
+from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.interpreter.machine import Moment
@@ -96,7 +97,7 @@ def _accumulation(state: Runtime, kept: list[tuple[Moment, Node]], in_list: bool
         graph = [node for node in ancestry([second]) if node.leaf is None and node.real]
         if not set(graph).isdisjoint(ancestry([first])):
             return None
-        if any("passes" in (node.assumption or "") for node in graph[:2]):
+        if any(_may_have_no_graph(node) for node in (second, *second.parents)):
             return None
         if passes := [node.freed_by for node in graph if node.freed_by]:
             is_own = all(_in_round_of(backward, moment) for backward in passes)
@@ -109,6 +110,10 @@ def _accumulation(state: Runtime, kept: list[tuple[Moment, Node]], in_list: bool
             return Accumulation(moment, in_list, None)
         return None
     return None
+
+
+def _may_have_no_graph(node: Node) -> bool:
+    return node.assumption is not None and node.assumption.claim is Claim.PASSES_GRADIENTS
 
 
 def _in_forward(moment: Moment) -> bool:

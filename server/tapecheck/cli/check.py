@@ -15,10 +15,11 @@ from tapecheck.cli.faults import log_to_stderr
 from tapecheck.cli.file_names import FileNames
 from tapecheck.cli.fixing import plan_fixes, refusals_to_save
 from tapecheck.cli.formats import remark_line, write_results
+from tapecheck.cli.locations import shown_path
 from tapecheck.cli.no_files import no_file_remark
 from tapecheck.cli.plan import Plan
-from tapecheck.cli.results import Outcome, Remark, shown_path
-from tapecheck.cli.running import Job, check_files
+from tapecheck.cli.results import Outcome, Remark
+from tapecheck.cli.running import Job, check_files, roots_of
 from tapecheck.cli.terminal import write_lines
 from tapecheck.source.reading import Unreadable, decode, encode, size_limit, write
 from tapecheck.source.text import SourceText
@@ -53,7 +54,7 @@ def check(request: Request) -> int:
     names = FileNames(given.files)
     # A diff shows no help, but its summary tells of the fixes that it leaves out.
     wants_fixes = not request.unsafe if request.diff else request.output_format == "full"
-    job = Job(_roots(paths), given.buffers, wants_fixes)
+    job = Job(roots_of(paths), given.buffers, wants_fixes)
     files = check_files(given.files, job)
 
     plan = Plan()
@@ -106,11 +107,6 @@ def _from_stdin(path: Path) -> _Input:
         return _Input([], [Remark.failure(path, error.cause)], stdin=data)
 
 
-def _roots(paths: list[Path]) -> tuple[Path, ...]:
-    here = Path.cwd()
-    return here, *(path for path in paths if not path.is_relative_to(here) and os.path.isdir(path))
-
-
 def _save(texts: list[SourceText]) -> None:
     with signals_postponed():
         write(*texts)
@@ -156,3 +152,4 @@ def _closing(
         yield f"`--unsafe-fixes` adds {fixes} for you."
     if given.excluded:
         yield f"The settings exclude {summary.counted(len(given.excluded), 'named path')}."
+    yield summary.followed_line(outcome.backwards, points_to_flow=True)

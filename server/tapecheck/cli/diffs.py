@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tapecheck.cli.fixing import refusals_to_save
+from tapecheck.cli.locations import shown_path
 from tapecheck.cli.plan import Plan
-from tapecheck.cli.results import Remark, shown_path
+from tapecheck.cli.results import Remark
 from tapecheck.cli.terminal import printable, write_lines
 from tapecheck.source.reading import encode, replacement
 from tapecheck.source.replacing import Replacement

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from tapecheck.checks.findings import Severity
+from tapecheck.cli.locations import Location
 from tapecheck.cli.repository import path_in_repository
-from tapecheck.cli.results import Location, Outcome, Remark, Result
+from tapecheck.cli.results import Outcome, Remark, Result
 from tapecheck.cli.snippets import snippet
 from tapecheck.cli.terminal import SEVERITY_STYLES, Line, printable, write_lines
 from tapecheck.source.text import Position
@@ -52,12 +53,12 @@ def _json(result: Result) -> dict[str, object]:
         "rule": result.rule,
         "severity": result.severity,
         "message": result.message,
-        **_json_place(result.culprit),
-        "related": [{**_json_place(place), "message": place.label} for place in result.related],
+        **json_place(result.culprit),
+        "related": [{**json_place(place), "message": place.label} for place in result.related],
     }
 
 
-def _json_place(location: Location) -> dict[str, object]:
+def json_place(location: Location) -> dict[str, object]:
     return {
         "path": location.path,
         "cell": location.start.cell,

@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif options.command:
             status = options.run(options)
         else:
-            parser.error("choose a command: check, explain, graph or server")
+            parser.error("choose a command: check, flow, explain, graph or server")
         if not sys.stdout.closed:
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -82,6 +82,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     check.set_defaults(run=_check, refuse=check.error)
 
+    flow = command("flow", "say what each backward trains, and what was not seen")
+    flow.epilog = "exit status: 0, or 2 on bad usage or a file that could not be checked"
+    flow.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
+    flow.add_argument(
+        "--output-format", choices=("full", "json"), default="full", help="default: full"
+    )
+    flow.set_defaults(run=_flow)
+
     explain = command("explain", "print a rule's page")
     explain.add_argument("rule", metavar="RULE", help="a rule's name, such as backward-twice")
     explain.set_defaults(run=_explain, refuse=explain.error)
@@ -123,6 +131,13 @@ def _check(options: argparse.Namespace) -> int:
     )
     with ending_at_signals():
         return check(request)
+
+
+def _flow(options: argparse.Namespace) -> int:
+    from tapecheck.cli.flow import flow
+
+    with ending_at_signals():
+        return flow(options.paths or ["."], options.output_format)
 
 
 def _explain(options: argparse.Namespace) -> int:

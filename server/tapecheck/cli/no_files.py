@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-from tapecheck.cli.results import Remark, shown_path
+from tapecheck.cli.locations import shown_path
+from tapecheck.cli.results import Remark
 from tapecheck.source.walking import SUFFIXES
 from tapecheck.workspace.discovery import discover
 

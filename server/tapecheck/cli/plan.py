@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tapecheck.cli.results import Remark, shown_path
+from tapecheck.cli.locations import shown_path
+from tapecheck.cli.results import Remark
 from tapecheck.source.replacing import Unwritable
 from tapecheck.source.text import SourceText
 

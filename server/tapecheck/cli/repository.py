@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from tapecheck.cli.results import shown_path
+from tapecheck.cli.locations import shown_path
 
 
 def path_in_repository(path: Path) -> str:

@@ -3,56 +3,17 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tapecheck.checks.findings import Finding, Fix, Place, Severity
+from tapecheck.checks.findings import Finding, Fix, Severity
+from tapecheck.cli.backwards import ShownBackward, chosen
+from tapecheck.cli.locations import Location, Naming, shown_path, shown_place
 from tapecheck.source.text import Position
 from tapecheck.workspace.report import Note, NoteKind
 
-MAX_QUOTED_LINES = 3
 _MOST_SEVERE_FIRST = (Severity.ERROR, Severity.WARNING, Severity.INFO)
-
-Naming = Callable[[Path], str]  # how a file is shown
-
-
-def shown_path(path: Path) -> str:
-    try:
-        return Path(os.path.relpath(path)).as_posix()
-    except ValueError:  # on another Windows drive
-        return path.as_posix()
-
-
-def shown_place(path: str, position: Position | None) -> str:
-    if position is None:
-        return path
-    cell = "" if position.cell is None else f":cell {position.cell}"
-    return f"{path}{cell}:{position.line}:{position.column}"
-
-
-@dataclass(frozen=True)
-class Location:
-    path: str  # relative to the working directory
-    start: Position
-    end: Position  # just past the last character
-    label: str
-    lines: tuple[str, ...]  # the first few of the lines that it covers
-
-    @classmethod
-    def of(cls, place: Place) -> Location:
-        span, source = place.span, place.span.source
-        first, last = source.line_index(span.start), source.line_index(span.end)
-        lines = tuple(map(source.line_text, range(first, last + 1)[:MAX_QUOTED_LINES]))
-        return cls(
-            shown_path(span.path), span.position, source.position(span.end), place.label, lines
-        )
-
-    def renamed(self, naming: Naming) -> Location:
-        return replace(self, path=naming(Path(os.path.abspath(self.path))))
-
-    def __str__(self) -> str:
-        return shown_place(self.path, self.start)
 
 
 @dataclass(frozen=True)
@@ -131,6 +92,7 @@ class FileOutcome:
     results: tuple[Result, ...] = ()
     remarks: tuple[Remark, ...] = ()
     was_checked: bool = False  # at least in part
+    backwards: tuple[ShownBackward, ...] = ()
 
 
 @dataclass
@@ -138,6 +100,7 @@ class Outcome:
     results: list[Result] = field(default_factory=list)
     remarks: list[Remark] = field(default_factory=list)
     has_checked_a_file: bool = True
+    backwards: list[ShownBackward] = field(default_factory=list)
 
     @classmethod
     def merged(
@@ -154,10 +117,12 @@ class Outcome:
         for result in results:
             by_cause.setdefault(result.cause, result)
         all_remarks = [*remarks, *(remark for file in ordered for remark in file.remarks)]
+        backwards = (each.renamed(naming) for file in ordered for each in file.backwards)
         return cls(
             list(by_cause.values()),
             list(dict.fromkeys(remark.renamed(naming) for remark in all_remarks)),
             has_checked_a_file=any(file.was_checked for file in ordered),
+            backwards=chosen(backwards, {naming(file.path) for file in ordered}),
         )
 
     def renamed(self, naming: Naming) -> Outcome:

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tapecheck.checks.findings import Finding
+from tapecheck.cli.backwards import ShownBackward
 from tapecheck.cli.collecting import Collector
 from tapecheck.cli.ending import before_ending, die_at_signals
 from tapecheck.cli.faults import internal_error, log_to_stderr
 from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
 from tapecheck.source.text import SourceText
+from tapecheck.workspace.flow import Backward
 from tapecheck.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -37,6 +39,7 @@ class Job:
     roots: tuple[Path, ...]
     buffers: tuple[SourceText, ...]  # texts that win over the disk
     wants_fixes: bool
+    wants_flow: bool = False  # what each backward trains
 
     def workspace(self) -> Workspace:
         workspace = Workspace(self.roots, watch=False)
@@ -51,10 +54,12 @@ class _Checker:
         self._workspace = job.workspace()
         self._collector = Collector()
         self._results: dict[Result, Result] = {}
+        self._told: set[object] = set()
         self._remarks: list[Remark] = []  # on the file being checked
 
     def check(self, path: Path) -> FileOutcome:
         results: list[Result] = []
+        backwards: Sequence[Backward] = ()
         was_checked = False
         self._remarks = []
         self._collector.between_files()
@@ -63,7 +68,17 @@ class _Checker:
             was_checked = report.was_checked
             self._remarks += map(Remark.of, report.notes)
             results += (self._result(finding, path) for finding in report.findings)
-        return FileOutcome(path, tuple(results), tuple(self._remarks), was_checked)
+            backwards = report.backwards
+            if self._job.wants_flow:
+                backwards = self._explained(backwards)
+        shown = tuple(map(ShownBackward.of, backwards))
+        return FileOutcome(path, tuple(results), tuple(self._remarks), was_checked, shown)
+
+    def _explained(self, backwards: Sequence[Backward]) -> list[Backward]:
+        """A script's run serves each file that it imports, and is worth explaining only once."""
+        fresh = [b for b in backwards if (b.scenario, b.span.path, b.span.start) not in self._told]
+        self._told.update((b.scenario, b.span.path, b.span.start) for b in fresh)
+        return self._workspace.flow(fresh)
 
     def _result(self, finding: Finding, path: Path) -> Result:
         plain = Result.of(finding)
@@ -96,6 +111,11 @@ def check_files(files: Sequence[Path], job: Job) -> list[FileOutcome]:
             outcomes += batch
             advance(len(batch))
     return outcomes
+
+
+def roots_of(paths: Sequence[Path]) -> tuple[Path, ...]:
+    here = Path.cwd()
+    return here, *(path for path in paths if not path.is_relative_to(here) and os.path.isdir(path))
 
 
 def cores() -> int:

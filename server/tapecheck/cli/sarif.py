@@ -9,7 +9,8 @@ from urllib.parse import quote
 
 from tapecheck.checks.catalogue import page
 from tapecheck.checks.findings import Severity
-from tapecheck.cli.results import Location, Outcome, Remark, Result
+from tapecheck.cli.locations import Location
+from tapecheck.cli.results import Outcome, Remark, Result
 from tapecheck.cli.version import version
 
 _SCHEMA = (

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tapecheck.cli.results import Location, Result
+from tapecheck.cli.locations import Location
+from tapecheck.cli.results import Result
 from tapecheck.cli.terminal import SEVERITY_STYLES, Line, width
 
 MAX_QUOTED_CHARACTERS = 160  # a longer line is cut to the part around each underline

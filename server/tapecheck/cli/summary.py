@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from tapecheck.checks.findings import Severity
+from tapecheck.cli.backwards import ShownBackward
 from tapecheck.cli.plan import Plan
 from tapecheck.cli.results import Outcome, Result
+from tapecheck.workspace.flow import Status
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -25,6 +27,15 @@ def found_line(outcome: Outcome, files: int, is_complete: bool) -> str:
     found = ", ".join(counted(counts[level], level) for level in Severity if counts[level])
     ending = "." if is_complete else ", but not everything could be checked."
     return f"Found {found or 'nothing'} in {counted(files, 'file')}{ending}"
+
+
+def followed_line(backwards: Sequence[ShownBackward], points_to_flow: bool = False) -> str:
+    if not backwards:
+        return "Saw no backward call."
+    followed = sum(each.status is Status.FOLLOWED for each in backwards)
+    line = f"Followed {followed} of {counted(len(backwards), 'backward call')}"
+    is_open = points_to_flow and followed < len(backwards)
+    return f"{line}; `tapecheck flow` says why." if is_open else f"{line}."
 
 
 def fixable(results: Iterable[Result], can_edit: Callable[[Path], bool]) -> tuple[int, int]:

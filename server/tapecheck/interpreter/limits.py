@@ -14,6 +14,7 @@ ADDED_FOLDERS = 16  # that a program puts on `sys.path`
 
 ROUNDS = 12  # of a loop that is only chasing its integer guards
 OUTER_ROUNDS = 6  # likewise, of a loop around a training loop
+BARREN_ROUNDS = 32  # in a row, of a generator's loop that yields nothing
 ASSUMED_LENGTH = 1000  # of a loop whose bound we cannot see
 CHEAP_LOOP_STEPS = 600  # a loop whose rest costs less than this runs to its end
 WALKING_LOOP_STEPS = 30_000  # for a loop that meets a different object in each round

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tapecheck.interpreter import limits
-from tapecheck.interpreter.paths.chooser import Chooser
+from tapecheck.interpreter.paths.chooser import Chooser, resolve
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.constants import constant_attribute
 from tapecheck.interpreter.values.containers import Container, List
+from tapecheck.interpreter.values.gaps import Gap, GapKind
 from tapecheck.interpreter.values.iterators import Cursor, Repeating, cursor_over_constant
-from tapecheck.interpreter.values.objects import MISSING, Call, Object, Raised, Unknown, Value
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Call,
+    Formula,
+    Object,
+    Raised,
+    Unknown,
+    Value,
+)
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Module, Site
 
 if TYPE_CHECKING:
@@ -26,6 +36,7 @@ if TYPE_CHECKING:
 STEPS_BETWEEN_POLLS = 500
 # Makes a named tuple from all of its fields, in half the time of calling its class.
 make_tuple = tuple.__new__
+ASSUMED_ROUNDS = f"{limits.ASSUMED_LENGTH:,} rounds for a loop of unknown length"
 COUNTERS = frozenset({int, float})
 
 
@@ -44,6 +55,7 @@ class Moment(NamedTuple):
     time: int
     actor: Any = None  # the library object at work, such as a layer
     in_library: bool = False  # the site is a call into a library's model
+    under: tuple[Gap, ...] = ()  # of the unseen contexts, and the changed objects, that it is in
 
     @property
     def sites(self) -> tuple[Site, ...]:
@@ -53,7 +65,16 @@ class Moment(NamedTuple):
 class Host(Protocol):
     """What gives meaning to libraries, and to the use of unknown values."""
 
-    significant_names: re.Pattern[str]  # code that mentions one can change the host's history
+    disjoint_classes: frozenset[str]  # no value is an instance of two of these
+
+    def is_significant(self, name: str) -> bool:
+        """Whether code that uses this attribute or keyword can change the host's history."""
+
+    def hand_over(self, gap: Gap, values: Iterable[Value]) -> None:
+        """Code that we do not follow may have changed these in any way."""
+
+    def is_harmless(self, unknown: Unknown) -> bool:
+        """Whether it is known to change nothing that it is given, or that it wraps."""
 
     def has_history(self, value: Value) -> bool: ...
     def looked_back(self, since: int) -> bool:
@@ -95,9 +116,10 @@ class Frame:
         "call",
         "caller",
         "function",
-        "hidden",
+        "items_yielded",
         "module",
         "namespace",
+        "origin",
         "receiver",
         "result",
         "scope",
@@ -116,7 +138,7 @@ class Frame:
         """`call` is that of `function`. A comprehension's frame has none."""
         self.namespace = namespace
         self.module = namespace.module
-        self.hidden = namespace.hidden  # in a library's model, which users never see
+        self.origin = namespace.origin
         self.scope = scope
         self.stack = stack
         self.function = function
@@ -125,6 +147,7 @@ class Frame:
         self.started = call.vm.steps if call else 0
         self.receiver: Value = call.args[0] if call and call.args else None
         self.result: Value = None
+        self.items_yielded = 0
 
 
 Handlers = Mapping[type, Callable[["Machine", Any], Any]]
@@ -133,9 +156,9 @@ Handlers = Mapping[type, Callable[["Machine", Any], Any]]
 class Machine:
     # Past thirty attributes, Python looks each one up in a dict unless they are slots.
     __slots__ = """frame host importer expressions statements chooser cancelled observer module node
-        actor discarded rounds loop active called catching branches has_left_items_out
-        moving_guards guard_outcomes in_branch idle_branches closed_latches asked cut_short
-        import_depth faults steps _next_poll _library fetches instances effects growth milestones
+        actor discarded rounds loop active called catching branches gaps under
+        moving_guards guard_outcomes in_branch idle_branches closed_latches asked
+        import_depth steps _next_poll _library fetches instances effects growth milestones
         updates pace""".split()  # noqa: SIM905
 
     frame: Frame
@@ -166,16 +189,15 @@ class Machine:
         self.called: set[Site] = set()
         self.catching: list[frozenset[str]] = []  # exception names, for each open `try`
         self.branches: dict[Site, Branch] = {}  # those that the run has come to
-        self.has_left_items_out = False  # a loop that fills a container was cut short
+        self.gaps = chooser.gaps
+        self.under: tuple[Gap, ...] = ()
         self.moving_guards: dict[Site | None, set[object]] = {}  # those that each loop changes
         self.guard_outcomes: set[tuple[object, bool]] = set()
         self.in_branch = False  # a condition is being evaluated for an `if` or a `while`
         self.idle_branches: set[ast.AST] = set()
         self.closed_latches: set[object] = set()
         self.asked: dict[object, tuple[Unknown, bool]] = {}  # guessed conditions, by their words
-        self.cut_short: dict[str, Site] = {}  # limits that were met without ending the run
         self.import_depth = 0  # modules whose top-level statements are running
-        self.faults = 0  # Python errors that the run passed over
         self.steps = 0
         self._next_poll = STEPS_BETWEEN_POLLS
         self._library: dict[str, Value] = {}
@@ -213,7 +235,7 @@ class Machine:
     def at(self, node: ast.AST) -> None:
         """Say which syntax is responsible for what happens next."""
         frame = self.frame
-        if not frame.hidden:
+        if frame.origin is USER:
             self.node = node
             self.module = frame.module
 
@@ -224,9 +246,32 @@ class Machine:
     def now(self) -> Moment:
         self.steps += 1
         frame, site = self.frame, make_tuple(Site, (self.module, self.node))
+        in_library = frame.origin is not USER
         return make_tuple(
-            Moment, (site, frame.stack, self.rounds, self.steps, self.actor, frame.hidden)
+            Moment, (site, frame.stack, self.rounds, self.steps, self.actor, in_library, self.under)
         )
+
+    def gap(self, kind: GapKind, subject: str = "", cause: Gap | None = None) -> Gap:
+        """Give up at the present place."""
+        return self.gaps.note(Gap(kind, self.site, subject, cause))
+
+    def unknown(self, kind: GapKind, subject: str = "") -> Unknown:
+        return Unknown(gap=self.gap(kind, subject))
+
+    def unmodelled(self, *touched: Value) -> Unknown:
+        """The result of an operation on these that we have no model of."""
+        self.host.hand_over(gap := self.gap(gaps.UNMODELLED), touched)
+        return Unknown(gap=gap)
+
+    def unmodelled_attribute(
+        self, owner: Value, name: str, kind: GapKind = gaps.UNMODELLED, subject: str = ""
+    ) -> Unknown:
+        """Calling it is a gap on its owner."""
+        return Unknown(formula=Formula("attribute", owner, (name,)), gap=self.gap(kind, subject))
+
+    def missing_attribute(self, owner: Value, name: str) -> Unknown:
+        self.fail("AttributeError")
+        return self.unmodelled_attribute(owner, name, gaps.MISSING_ATTRIBUTE, name)
 
     def library(self, full_name: str) -> Value:
         if (known := self._library.get(full_name, MISSING)) is MISSING:
@@ -249,29 +294,35 @@ class Machine:
 
     def attribute(self, owner: Value, name: str) -> Value:
         found = self.find_attribute(owner, name)
-        return self.fail("AttributeError") if found is MISSING else found
+        return self.missing_attribute(owner, name) if found is MISSING else found
 
     def iterate(self, value: Value) -> Cursor:
-        self.faults += value is None
+        if value is None:
+            self.gap(gaps.PYTHON_ERROR, "TypeError")
         return value.iterate(self) if isinstance(value, Object) else cursor_over_constant(value)
 
     def repeat(self, make_item: Callable[[], Value], length: Value) -> Cursor:
-        return Repeating(make_item, self.chooser.settle_length(length))
+        return Repeating(make_item, self.settle_length(length))
+
+    def settle_length(self, length: Value) -> int:
+        if not isinstance(resolve(length), int):
+            self.gap(gaps.DETAIL_LIMIT, ASSUMED_ROUNDS)
+        return self.chooser.settle_length(length)
 
     def truth(self, value: Value, wanted: bool = True) -> bool:
         """Decide a condition. `wanted` is the answer to take where nothing says otherwise."""
         known = value.truth(self) if isinstance(value, Object) else bool(value)
         return known if isinstance(known, bool) else self.chooser.decide(known, wanted)
 
-    def fail(self, exception: str) -> Value:
+    def fail(self, exception: str) -> Unknown:
         """Raise a built-in exception if the program expects it.
 
         Otherwise our picture of the program is likelier wrong than the program, so carry on.
         """
-        self.faults += 1
+        result = self.unknown(gaps.PYTHON_ERROR, exception)
         if any(exception in names for names in self.catching):
-            raise Raised(Unknown(f"builtins.{exception}"))
-        return Unknown()
+            raise Raised(Unknown(f"builtins.{exception}"), self.site)
+        return result
 
     def store(self, names: dict[Any, Value], key: object, value: Value) -> None:
         if isinstance(value, Container) or (

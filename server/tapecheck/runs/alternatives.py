@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from tapecheck.autograd.facts import Failure
 from tapecheck.interpreter.paths.chooser import Flip
-from tapecheck.runs import cues
+from tapecheck.libraries.torch import signs
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.runs.tape_effects import Footprint, footprint_of, lines_at_work
@@ -68,14 +68,14 @@ class Sweep:
 
 def alternatives_of(run: Run) -> Alternatives:
     branches = run.vm.chooser.alternatives
-    texts = {branch: branch.text for branch in set().union(*branches.values())}
+    places = set().union(*branches.values())
 
     def changing(chosen: Iterable[Site]) -> set[Flip]:
         wanted = set(chosen)
         return {flip for flip in branches if branches[flip] & wanted}
 
-    training = changing(b for b, text in texts.items() if cues.differentiates(text))
-    writing = changing(b for b, text in texts.items() if cues.WRITES.search(text))
+    training = changing(filter(signs.differentiates, places))
+    writing = changing(filter(signs.writes, places))
     ranked = sorted(branches, key=lambda flip: (flip not in training, flip not in writing))
     tape = run.state.tape
     may_fail_later = tape.passes and tape.has_recorded_write
@@ -85,8 +85,8 @@ def alternatives_of(run: Run) -> Alternatives:
         lines = lines_at_work(run)
         loud = training | changing(
             branch
-            for branch, text in texts.items()
-            if cues.DIVERTS.search(text)
+            for branch in places
+            if signs.diverts(branch)
             or _holds_any(branch, lines)
             or _writes_in_an_untaken_arm(run, branch)
         )
@@ -116,6 +116,6 @@ def _holds_any(branch: Site, lines: set[tuple[Module, int]]) -> bool:
 def _writes_in_an_untaken_arm(run: Run, branch: Site) -> bool:
     node, known = branch.node, run.vm.branches.get(branch)
     if known is None or not isinstance(node, ast.If):
-        return cues.WRITES.search(branch.text) is not None
+        return signs.writes(branch)
     arms = [arm for key, arm in ((True, node.body), (False, node.orelse)) if key not in known.taken]
-    return any(cues.WRITES.search(branch.at(statement).text) for arm in arms for statement in arm)
+    return any(signs.writes(branch.at(statement)) for arm in arms for statement in arm)

@@ -6,8 +6,10 @@ from tapecheck.autograd import engine
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import EMPTY_BASES, Instance
 from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call, Unknown, Value
+from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
-from tapecheck.libraries.torch.state import runtime, shadow, tensors_in
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.usage_of_unknowns import usage
 
 # A framework's model defines this method on the base classes whose hooks it calls in a loop.
 DRIVER = "_tapecheck_train"
@@ -35,7 +37,7 @@ def run_forward(vm: Machine, module: Instance, forward: Value) -> None:
     tape.note_leaf(source)
     state.assumed_input = state.training.mask([source])
     state.input_may_be_data = any(parameters_of(vm, child) for _, child in module.children())
-    given = shadow(first).tensor = tape.tensor()
+    given = usage(first).tensor = tape.tensor()
     tape.follow(given, "input", [source])
     result = vm.apply(forward, Call(vm, [first], {UNSEEN_ARGUMENTS: None}))
     outputs = [tensor for tensor in tensors_in(result, instances=True) if tensor.needs_grad]

@@ -10,7 +10,7 @@ from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import Value
-from tapecheck.libraries.torch.state import MOST_NESTED_VALUES, tensors_in
+from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
 
 
 def attributes_holding(scope: Scope, watches: Callable[[Tensor], bool]) -> list[tuple[str, Value]]:
@@ -28,7 +28,7 @@ def attributes_holding(scope: Scope, watches: Callable[[Tensor], bool]) -> list[
         if id(owner) in seen or len(seen) > MOST_NESTED_VALUES:
             continue
         seen.add(id(owner))
-        for step, value in _steps(owner):
+        for step, value in steps_from(owner):
             if isinstance(owner, Instance) and any(map(watches, tensors_in(value))):
                 found.append((path + step, value))
             elif isinstance(value, (Instance, List, Dict)):
@@ -36,15 +36,16 @@ def attributes_holding(scope: Scope, watches: Callable[[Tensor], bool]) -> list[
     return found
 
 
-def _steps(owner: Value) -> Iterator[tuple[str, Value]]:
+def steps_from(owner: Value) -> Iterator[tuple[str, Value]]:
+    """What it holds, each with the syntax that gets it, such as `.weight` or `[0]`."""
     if isinstance(owner, Instance):
         for name, value in owner.attributes.items():
             if name != "_members":
                 yield f".{name}", value
             elif owner.cls.derives_from("torch.nn.Sequential"):
-                yield from _steps(List(value.entries.values(), value.absent))
+                yield from steps_from(List(value.entries.values(), value.absent))
             else:
-                yield from _steps(value)
+                yield from steps_from(value)
     elif isinstance(owner, List) and owner.absent == 0:
         yield from ((f"[{index}]", item) for index, item in enumerate(owner.items))
     elif isinstance(owner, Dict):

@@ -7,17 +7,32 @@ from collections.abc import Iterable
 
 from tapecheck.interpreter.importing.namespaces import Namespace
 from tapecheck.interpreter.machine import Machine
-from tapecheck.interpreter.values.classes import Class, Instance
+from tapecheck.interpreter.values.classes import EMPTY_BASES, Class, Instance
 from tapecheck.interpreter.values.functions import Function
-from tapecheck.interpreter.values.objects import UNSEEN_ARGUMENTS, Call, Value
-from tapecheck.runs import assumed_training, cues
+from tapecheck.interpreter.values.objects import UNSEEN_ARGUMENTS, Call, Value, wrapped_by
+from tapecheck.libraries.torch import signs
+from tapecheck.runs import assumed_training
 from tapecheck.runs.scenarios import Entry
 from tapecheck.source.definitions import Definition, Key, definitions
-from tapecheck.source.module import Module, per_module
+from tapecheck.source.module import Module, Site, last_name, per_module
+from tapecheck.source.summaries import summary_of
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # Methods that a framework calls, and whose result it differentiates.
-HOOKS = ("forward", "training_step", "compute_loss")
+HOOKS = signs.TRAINING_HOOKS | {"forward"}
+
+
+def _acts(statement: ast.stmt) -> bool:
+    match statement:
+        case ast.For() | ast.While() | ast.Expr(ast.Call()):
+            return True
+        case ast.If(ast.Compare(ast.Name("__name__")) | ast.Compare(_, _, [ast.Name("__name__")])):
+            return True
+    return False
+
+
+def is_script(module: Module) -> bool:
+    return any(map(_acts, module.tree.body))
 
 
 @per_module
@@ -26,22 +41,43 @@ def only_defines(module: Module) -> bool:
     body = module.tree.body
     names = {node.name for node in body if isinstance(node, DEFINITIONS)}
     rest = (
-        node for node in body if not isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom))
+        Site(module, node)
+        for node in body
+        if not isinstance(node, (*DEFINITIONS, ast.Import, ast.ImportFrom))
     )
-    return bool(names) and not any(
-        "torch." in text
-        or cues.is_script(text)
-        or cues.WRITES.search(text)
-        or cues.differentiates(text)
-        or not names.isdisjoint(cues.called_names(text))
-        for text in map(module.text_of, rest)
+    return (
+        bool(names)
+        and not is_script(module)
+        and not any(
+            signs.uses_torch(site)
+            or signs.writes(site)
+            or not names.isdisjoint(summary_of(site).called)
+            for site in rest
+        )
     )
+
+
+def is_training_hook(function: Definition) -> bool:
+    """Whether a framework may differentiate its result: torch's own classes call no such method."""
+    owner = function.site.parent.node if function.name[-1] in signs.TRAINING_HOOKS else None
+    bases = owner.bases if isinstance(owner, ast.ClassDef) else []
+    return any(last_name(base) not in ("Module", *EMPTY_BASES) for base in bases)
+
+
+@per_module
+def _own_differentiating(module: Module) -> set[str]:
+    functions = definitions(module).values()
+    return {f.name[-1] for f in functions if is_training_hook(f) or signs.differentiates(f.site)}
+
+
+def differentiates(module: Module) -> bool:
+    return bool(_own_differentiating(module)) or signs.differentiates(Site(module, module.tree))
 
 
 def differentiating_functions(module: Module, elsewhere: Iterable[str] = ()) -> set[str]:
     """The names of the functions that run a backward or a step, or call one that does."""
     functions = definitions(module).values()
-    names = {f.name[-1] for f in functions if f.differentiates} | set(elsewhere)
+    names = _own_differentiating(module) | set(elsewhere)
     while names and (more := {f.name[-1] for f in functions if f.called & names} - names):
         names |= more - {"__init__"}
         if more == {"__init__"}:
@@ -67,23 +103,21 @@ def _risky_functions(module: Module) -> set[Definition]:
     """Those that may go wrong although they run no backward."""
     classes = {n.name: n for n in module.tree.body if isinstance(n, ast.ClassDef)}
 
-    def may_fail(name: tuple[str, ...], text: str) -> bool:
-        if len(name) == 2 and name[0] in classes and name[1] in (*HOOKS, "__init__"):
-            is_exposed = name[1] in HOOKS or cues.BUILDS_WEIGHTS.search(text)
-            return bool(is_exposed and cues.WRITES.search(module.text_of(classes[name[0]])))
-        return bool(cues.HAS_LEAVES.search(text) and cues.WRITES.search(text))
+    def may_fail(function: Definition) -> bool:
+        name, site = function.name, function.site
+        if len(name) == 2 and name[0] in classes and name[1] in ("forward", "__init__"):
+            is_exposed = name[1] == "forward" or signs.builds_weights(site)
+            return is_exposed and signs.writes(site.at(classes[name[0]]))
+        return signs.has_leaves(site) and signs.writes(site)
 
-    functions = definitions(module).values()
-    return {f for f in functions if may_fail(f.name, f.text) or cues.DISCARDS.search(f.text)}
+    return {f for f in definitions(module).values() if may_fail(f) or signs.discards_a_copy(f.site)}
 
 
 def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
     """Call a function with arguments that we cannot see."""
     owner: Value = namespace.find(vm, name[0])
     found = owner.find(name[1]) if isinstance(owner, Class) and len(name) == 2 else owner
-    function = next(
-        (f for f in (found, *getattr(found, "functions", ())) if isinstance(f, Function)), None
-    )
+    function = next((f for f in (found, *wrapped_by(found)) if isinstance(f, Function)), None)
     if function is None:
         return
     vm.node, vm.module = function.node, function.namespace.module
@@ -95,7 +129,7 @@ def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
         instance = owner.call(Call(vm, [], {UNSEEN_ARGUMENTS: None}))
         if not isinstance(instance, Instance):
             return
-        if name[1] not in HOOKS and not cues.differentiates(vm.module.source.text):
+        if name[1] not in HOOKS and not differentiates(vm.module):
             vm.chooser.alternatives.clear()  # how it is built is explored once, from the hook
         instance.is_open = True  # its callers may set more
         if assumed_training.run_by_framework(vm, instance, name[1]):

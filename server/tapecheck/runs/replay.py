@@ -12,7 +12,9 @@ from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import Value
-from tapecheck.libraries.torch.state import known_tensor, runtime, tensors_in
+from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.runs.attribute_paths import attributes_holding
 from tapecheck.source.module import Site
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +18,8 @@ from tapecheck.interpreter.importing.namespaces import Importer, Namespace
 from tapecheck.interpreter.limits import LimitReached
 from tapecheck.interpreter.machine import Frame, Machine, Moment, Observer
 from tapecheck.interpreter.paths.chooser import Chooser
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Raised
 from tapecheck.libraries.host import TorchHost
 from tapecheck.libraries.stdlib import builtin_functions
@@ -38,11 +39,25 @@ class Run:
     reader: Reader
     vm: Machine
     state: Runtime
-    is_complete: bool = False  # it ran to its end
+    ended_at: Gap | None = None  # where it, or one of a notebook's cells, ended early
 
     @property
     def entry(self) -> Entry:
         return self.scenario.entry
+
+    @property
+    def is_complete(self) -> bool:
+        return self.ended_at is None
+
+    @property
+    def limits_met(self) -> list[str]:
+        """Those that leave a note."""
+        return list(dict.fromkeys(gap.subject for gap in self.vm.gaps.of_kind(gaps.LIMIT)))
+
+    @property
+    def python_errors(self) -> int:
+        """How many it passed over."""
+        return self.vm.gaps.counts[gaps.PYTHON_ERROR] + self.vm.gaps.counts[gaps.UNDEFINED_NAME]
 
     @cached_property
     def reached(self) -> set[tuple[Path, Key]]:
@@ -65,7 +80,10 @@ def start(
     cancelled: Callable[[], bool],
     tape_type: type[Tape] = Tape,
 ) -> Run:
-    entry, chooser = scenario.entry, Chooser(sorted(scenario.flips, key=repr))
+    entry, chooser = (
+        scenario.entry,
+        Chooser(sorted(scenario.flips, key=repr), TorchHost.disjoint_classes),
+    )
     module = reader.programs.module(entry.path)
     vm = Machine(module, EXPRESSIONS, STATEMENTS, chooser, cancelled)
     host = vm.host = TorchHost(vm, reader.programs.libraries.ancestors, tape_type)
@@ -83,32 +101,30 @@ def finish(run: Run, observer: Watcher) -> Watcher:
         vm.observer, vm.expressions = observer, OBSERVED_EXPRESSIONS
     try:
         if run.entry.name:
-            with suppress(Raised):
-                enter(vm, namespace, run.entry.name)
-                run.is_complete = True
+            enter(vm, namespace, run.entry.name)
         else:
             run.reader.depend_on(run.entry.path, SCRIPT)
-            run.is_complete = _run_script(vm, namespace)
+            _run_script(run, namespace)
+    except Raised as raised:
+        run.ended_at = vm.gaps.note(Gap(gaps.RAISED, raised.site))
     except LimitReached as limit:
-        vm.cut_short.setdefault(str(limit), vm.site)
+        run.ended_at = vm.gap(gaps.LIMIT, str(limit))
     except RecursionError:
-        vm.cut_short.setdefault(f"{PYTHON_FRAMES:,} levels of nesting", vm.site)
+        run.ended_at = vm.gap(gaps.LIMIT, f"{PYTHON_FRAMES:,} levels of nesting")
     for path, key in run.reached:
         run.reader.depend_on(path, key)
     return observer
 
 
-def _run_script(vm: Machine, namespace: Namespace) -> bool:
+def _run_script(run: Run, namespace: Namespace) -> None:
     """A statement that raises ends a script. In a notebook the user goes on to the next cell."""
-    is_complete = True
     for statement in namespace.module.tree.body:
         try:
-            vm.execute([statement])
-        except Raised:
+            run.vm.execute([statement])
+        except Raised as raised:
             if namespace.module.source.cells is None:
-                return False
-            is_complete = False
-    return is_complete
+                raise
+            run.ended_at = run.vm.gaps.note(Gap(gaps.RAISED, raised.site))
 
 
 def run(scenario: Scenario, reader: Reader, cancelled: Callable[[], bool]) -> Run:

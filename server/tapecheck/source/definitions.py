@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from functools import cached_property
 
-from tapecheck.runs import cues
-from tapecheck.source.module import Module, per_module
+from tapecheck.source.module import Module, Site, per_module
+from tapecheck.source.summaries import summary_of
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -22,19 +22,11 @@ class Definition:
         self.name = name
         self.node = node
         self.key: Key = ("body", name, occurrence)
-        self._module = module
-
-    @property
-    def text(self) -> str:
-        return self._module.text_of(self.node)
+        self.site = Site(module, node)
 
     @cached_property
     def called(self) -> set[str]:
-        return cues.called_names(self.text)
-
-    @cached_property
-    def differentiates(self) -> bool:
-        return cues.differentiates(self.text)
+        return summary_of(self.site).called
 
 
 @per_module

@@ -12,7 +12,8 @@ from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.importing.namespaces import imported_modules
 from tapecheck.interpreter.paths.chooser import Flip
-from tapecheck.runs import cues, entries
+from tapecheck.libraries.torch import signs
+from tapecheck.runs import entries
 from tapecheck.runs.limits import CALLER_STEPS, MOST_CALLERS, MOST_IMPORTERS, MOST_RUNS
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key
@@ -51,7 +52,7 @@ class Explorer:
 
     def may_touch_torch(self, module: Module, search_paths: Sequence[Path]) -> bool:
         """By its own text, or by importing the user's own code."""
-        if cues.MENTIONS_TORCH.search(module.source.text):
+        if signs.may_use_torch(module):
             return True
         reader = Reader(self.programs, module.path, search_paths)
         return any(
@@ -69,13 +70,12 @@ class Explorer:
     ) -> Iterator[tuple[Scenario, Outcome]]:
         """The outcomes of the file's script, of its callers, and of what those leave unreached."""
         visit = _Visit(self, search_paths, depth, cancelled)
-        text = module.source.text
-        trains = cues.differentiates(text) or cues.is_script(text)
+        trains = entries.is_script(module) or entries.differentiates(module)
         if not entries.only_defines(module):
             yield from visit.entry(Entry(module.path), trains=trains)
         differentiating = visit.differentiating(module)
         defines = any(isinstance(n, (ast.FunctionDef, ast.ClassDef)) for n in module.tree.body)
-        if defines and module.source.cells is None and cues.MENTIONS_TORCH.search(text):
+        if defines and module.source.cells is None and signs.is_about_torch(module):
             if depth is Depth.FULL or module.path not in self._callers:
                 found = self._find_callers(module.path, bool(differentiating), search_paths)
                 self._callers[module.path] = found
@@ -97,14 +97,15 @@ class Explorer:
             for importer in programs.resolver.importers(current, search_paths, programs.text):
                 if importer not in queue and len(queue) < MOST_IMPORTERS:
                     queue.append(importer)
-                    text = programs.text(importer) or ""
+                    if (module := programs.usable_module(importer)) is None:
+                        continue
                     if (
-                        cues.STARTS_TRAINING.search(text)
-                        or (current in callers and cues.is_script(text))
+                        signs.starts_training(module)
+                        or (current in callers and entries.is_script(module))
                         or (current == path and differentiates)
                     ):
                         callers.append(importer)
-                    elif cues.is_script(text):
+                    elif entries.is_script(module):
                         scripts.append(importer)
             if len(callers) >= MOST_CALLERS:
                 break

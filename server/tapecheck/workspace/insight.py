@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tapecheck.autograd.graph import Counter, Node, Tensor, ancestry
-from tapecheck.checks.evidence import quote, scope_of, shared_rounds
+from tapecheck.checks.evidence import listed, quote, scope_of, shared_rounds
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
-from tapecheck.libraries.torch.state import known_tensor
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.runs import running
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
@@ -20,8 +20,6 @@ from tapecheck.source.text import Span
 from tapecheck.workspace.pictures import Picture, operation_of, picture
 
 __all__ = ["Description", "Hint", "Picture", "describe", "hints", "picture"]
-
-MOST_LISTED = 3
 
 
 @dataclass(frozen=True)
@@ -80,15 +78,8 @@ def _written_by_steps(run: Run, names: _Names) -> dict[Site, str]:
                 leaves.difference_update(parameters)
                 modules.append(bound.get(scope) or next(iter(bound.values())))
         tensors = [name for leaf, name in names.leaves.items() if leaf in leaves]
-        written[step] = "weights of " * bool(modules) + _listed(modules + tensors)
+        written[step] = "weights of " * bool(modules) + listed(modules + tensors)
     return written
-
-
-def _listed(texts: Iterable[str]) -> str:
-    *first, last = distinct = list(dict.fromkeys(texts))
-    if len(distinct) > MOST_LISTED:
-        first, last = distinct[:MOST_LISTED], f"{len(distinct) - MOST_LISTED} more"
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 class _Names:
@@ -186,7 +177,7 @@ class _Describer(_Names):
     def _memory(self, tensor: Tensor, name: Site) -> Iterator[str]:
         if others := self.sharing(tensor, name):
             scope = scope_of(name)
-            names = _listed(
+            names = listed(
                 quote(other) + ("" if scope_of(other) == scope else f" on {self._line(other)}")
                 for other in others
             )
@@ -195,7 +186,7 @@ class _Describer(_Names):
         elif tensor.base is not None:
             yield f"A view, made on {self._line(tensor.viewed_at.site)}: a write changes its base."
         if savers := [saver for saver in tensor.counter.savers if saver.freed_by is None]:
-            by = _listed(map(self._operation, savers))
+            by = listed(map(self._operation, savers))
             yield f"Saved by {by}: a write in place before the backward would make it fail."
 
     def _graph(self, tensor: Tensor) -> Iterator[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapecheck.checks.evidence import LINE_MARK, Diagnosis, Mark
-from tapecheck.checks.findings import Finding, Place
+from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.checks.judging import diagnoses
 from tapecheck.incremental.fingerprints import move
 from tapecheck.incremental.programs import Programs, Question, Reader
@@ -18,6 +18,7 @@ from tapecheck.runs import running
 from tapecheck.runs.alternatives import Alternatives, Sweep, alternatives_of, sweep_of
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
+from tapecheck.runs.sight import Sighting, sightings
 from tapecheck.source.definitions import Key
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
@@ -31,6 +32,7 @@ class Outcome:
     answers: dict[Question, Hashable]  # it holds for as long as these do
     diagnoses: list[Diagnosis] = field(default_factory=list)
     alternatives: Alternatives = field(default_factory=Alternatives)  # of a first run
+    sightings: list[Sighting] = field(default_factory=list)
     sweep: Sweep = field(default_factory=Sweep)
     reached: set[tuple[Path, Key]] = field(default_factory=set)
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
@@ -44,7 +46,7 @@ class Outcome:
             site
             for d in self.diagnoses
             for site in (d.culprit.site, *(mark.site for mark in d.related), *d.mentioned)
-        ]
+        ] + [site for sighting in self.sightings for site in sighting.sites]
 
 
 def compute(scenario: Scenario, reader: Reader, cancelled: Callable[[], bool]) -> Outcome:
@@ -68,11 +70,13 @@ def _fill(outcome: Outcome, run: Run) -> None:
         return
     outcome.diagnoses = [replace(found, propose=tuple) for _, found in diagnoses(run)]
     outcome.causes = frozenset(
-        (d.rule, d.culprit.site.module.path, d.culprit.site.text) for d in outcome.diagnoses
+        (d.rule, d.culprit.site.module.path, d.culprit.site.text, *d.premises)
+        for d in outcome.diagnoses
     )
+    outcome.sightings = sightings(run)
     outcome.steps, outcome.reached = run.vm.steps, run.reached
     partly = f"{run.entry.title} was checked only in part: it reached the limit of"
-    outcome.notes = [(NoteKind.LIMIT, f"{partly} {limit}") for limit in run.vm.cut_short]
+    outcome.notes = [(NoteKind.LIMIT, f"{partly} {limit}") for limit in run.limits_met]
     if not run.scenario.flips:
         outcome.alternatives = alternatives_of(run)
 
@@ -105,12 +109,26 @@ def render(diagnosis: Diagnosis, scenario: Scenario, programs: Programs) -> Find
     marks = [m for m in diagnosis.related if m.site != diagnosis.culprit.site or m.raises]
     if diagnosis.culprit.raises:
         marks.append(diagnosis.culprit)
+    message = re.sub(f"{LINE_MARK}(\\d+){LINE_MARK}", line, diagnosis.message)
+    assumptions = tuple(premise.text for premise in diagnosis.premises)
     return Finding(
         diagnosis.rule,
-        diagnosis.severity,
-        re.sub(f"{LINE_MARK}(\\d+){LINE_MARK}", line, diagnosis.message),
+        Severity.WARNING if assumptions else diagnosis.severity,
+        f"{message} (if {' and '.join(assumptions)})" if assumptions else message,
         place(diagnosis.culprit),
         tuple(map(place, dict.fromkeys(marks))),
         diagnosis.advice,
         scenario,
     )
+
+
+def surest(shown: list[tuple[Scenario, Diagnosis]]) -> tuple[Diagnosis, Scenario]:
+    """Of the runs that show one finding. A condition is no premise if both answers lead to it."""
+    flipped = {(scenario.entry, flip.subject) for scenario, _ in shown for flip in scenario.flips}
+
+    def without_idle_conditions(scenario: Scenario, diagnosis: Diagnosis) -> Diagnosis:
+        needed = [p for p in diagnosis.premises if (scenario.entry, p.condition) not in flipped]
+        return diagnosis if scenario.flips else replace(diagnosis, premises=needed)
+
+    candidates = ((without_idle_conditions(*pair), pair[0]) for pair in shown)
+    return min(candidates, key=lambda c: (c[0].severity is Severity.INFO, len(c[0].premises)))

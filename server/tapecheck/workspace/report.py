@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tapecheck.checks.findings import Finding
 from tapecheck.source.text import Span
+from tapecheck.workspace.flow import Backward
 
 
 class NoteKind(Enum):
@@ -35,3 +36,4 @@ class Report:
     findings: tuple[Finding, ...] = ()
     notes: tuple[Note, ...] = ()
     was_checked: bool = False  # at least in part
+    backwards: tuple[Backward, ...] = ()  # the file's own, and those that its runs came to

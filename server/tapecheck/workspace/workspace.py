@@ -17,10 +17,12 @@ from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
+from tapecheck.runs.sight import Status, never_entered, written_backwards
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import SourceText
-from tapecheck.workspace import outcomes
+from tapecheck.workspace import flow, outcomes
 from tapecheck.workspace.exploration import Depth, Explorer
+from tapecheck.workspace.flow import Backward
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.settings import BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import is_suppressed
@@ -84,26 +86,44 @@ class Workspace:
         except BadSettings as error:
             return Report(notes=(Note(NoteKind.SETTINGS, path, str(error)),))
         notes = [Note(NoteKind.SYNTAX, path, p.cause, p.span) for p in module.problems]
-        found: dict[object, Finding] = {}
+        found: dict[object, list[tuple[Scenario, Diagnosis]]] = {}
+        backwards = [
+            flow.placed(never_entered(s), None, programs) for s in written_backwards(module)
+        ]
         if programs.usable_module(path) and explorer.may_touch_torch(module, settings.search_paths):
             for scenario, outcome in explorer.explore(
                 module, settings.search_paths, depth, cancelled
             ):
                 is_own = scenario.entry.path == path
                 notes += outcomes.notes_of(outcome, path) if is_own else []
+                backwards += (flow.placed(each, scenario, programs) for each in outcome.sightings)
                 for diagnosis in outcome.diagnoses:
                     finding = outcomes.render(diagnosis, scenario, programs)
                     places = (finding.culprit, *finding.related)
                     is_here = any(place.span.path == path for place in places)
                     if is_here or (is_own and not scenario.entry.name):
-                        known = found.setdefault(_identity(finding), finding)
-                        if finding.severity is Severity.ERROR is not known.severity:
-                            found[_identity(finding)] = finding
+                        found.setdefault(_identity(finding), []).append((scenario, diagnosis))
+        surest = (outcomes.render(*outcomes.surest(each), programs) for each in found.values())
         findings = sorted(
-            filter(None, map(self._configured, found.values())),
+            filter(None, map(self._configured, surest)),
             key=lambda finding: (finding.culprit.span.path, finding.culprit.span.start),
         )
-        return Report(tuple(findings), tuple(dict.fromkeys(notes)), not module.is_refused)
+        told, seen = tuple(dict.fromkeys(notes)), tuple(flow.best_of(backwards))
+        return Report(tuple(findings), told, not module.is_refused, seen)
+
+    def flow(self, backwards: Sequence[Backward], cancelled: Poll = never) -> list[Backward]:
+        """A report's backward calls, with their terms and what those train."""
+        from tapecheck.workspace.loss_terms import with_terms  # `check` has no use for it
+
+        by_scenario: dict[Scenario, list[Backward]] = {}
+        for backward in backwards:
+            if backward.scenario is not None and backward.status is not Status.UNREACHED:
+                by_scenario.setdefault(backward.scenario, []).append(backward)
+        explained: dict[Backward, Backward] = {}
+        for scenario, own in by_scenario.items():
+            run = running.start(scenario, self._reader(self._programs, scenario), cancelled)
+            explained.update(zip(own, with_terms(own, run), strict=True))
+        return [explained.get(backward, backward) for backward in backwards]
 
     def _configured(self, finding: Finding) -> Finding | None:
         path = finding.culprit.span.path
@@ -117,9 +137,9 @@ class Workspace:
             return None
         return replace(finding, severity=severity)
 
-    def _rerun(self, programs: Programs, scenario: Scenario, cancelled: Poll) -> Run:
-        search_paths = self._settings.for_file(scenario.entry.path).search_paths
-        return running.run(scenario, Reader(programs, scenario.entry.path, search_paths), cancelled)
+    def _reader(self, programs: Programs, scenario: Scenario) -> Reader:
+        path = scenario.entry.path
+        return Reader(programs, path, self._settings.for_file(path).search_paths)
 
     def _reproduce(
         self, programs: Programs, finding: Finding, cancelled: Poll
@@ -127,7 +147,7 @@ class Workspace:
         if not isinstance(scenario := finding.witness, Scenario):
             return None
         try:
-            run = self._rerun(programs, scenario, cancelled)
+            run = running.run(scenario, self._reader(programs, scenario), cancelled)
         except (Unreadable, BadSettings):
             return None
         for fact, diagnosis in diagnoses(run):

@@ -32,6 +32,6 @@ def diagnose_cells(evidence: Evidence) -> Iterator[Diagnosis]:
                 advice = "put the forward in the same cell as the backward"
                 culprit = Mark(call, "frees the graph", raises=True)
                 yield Diagnosis(
-                    "backward-twice", message, culprit, related, advice, severity=Severity.INFO
+                    message, culprit, related, advice, severity=Severity.INFO, rule="backward-twice"
                 )
                 break

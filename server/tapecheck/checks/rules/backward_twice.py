@@ -21,9 +21,8 @@ from tapecheck.checks.evidence import (
 )
 from tapecheck.checks.fixes import editing, layout, ordering
 from tapecheck.checks.reuse.finding import find_reuse, later_use
+from tapecheck.checks.rule import Rule
 from tapecheck.source.module import Site, last_name
-
-RULE = "backward-twice"
 
 
 def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
@@ -46,7 +45,7 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
             ending = f"which {freed_on} frees before {evidence.line(second)} needs it"
         related = [reuse.origin, *_passes(fact)]
         message = f"{reuse.clause}, {ending}"
-        return Diagnosis(RULE, message, reuse.culprit, related, reuse.advice, propose)
+        return Diagnosis(message, reuse.culprit, related, reuse.advice, propose)
     origin = Mark(fact.node.moment.site, "builds the graph")
     if _is_outdated(fact) and (use := later_use(fact, fact.freed_by, evidence)) is not None:
         message = f"{quote(use)} is used again, but {freed_on} has freed its graph"
@@ -64,9 +63,7 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
         culprit = Mark(first.site, "frees the graph")
         advice = "add the losses and call backward once, or pass `retain_graph=True` here"
     related = [origin, *_passes(fact)]
-    return Diagnosis(
-        RULE, message, culprit, related, advice, lambda: _keep_or_rebuild(fact, evidence)
-    )
+    return Diagnosis(message, culprit, related, advice, lambda: _keep_or_rebuild(fact, evidence))
 
 
 def _in_checkpoint(fact: FreedGraph, call: Site, evidence: Evidence) -> Diagnosis:
@@ -81,7 +78,7 @@ def _in_checkpoint(fact: FreedGraph, call: Site, evidence: Evidence) -> Diagnosi
     title = "Pass `use_reentrant=False`; the backward may then repeat only a part of the function"
     fix = Proposal(title, editing.set_keyword(call, "use_reentrant", "False"), False)
     advice = "pass `use_reentrant=False`, or hand the shared tensor in as an argument"
-    return Diagnosis(RULE, message, Mark(call, "re-enters here"), related, advice, lambda: [fix])
+    return Diagnosis(message, Mark(call, "re-enters here"), related, advice, lambda: [fix])
 
 
 def _passes(fact: FreedGraph) -> list[Mark]:
@@ -174,3 +171,6 @@ def _keep_or_rebuild(fact: FreedGraph, evidence: Evidence) -> Iterator[Proposal 
     yield Proposal(title, editing.set_keyword(call, "retain_graph", "True"), may_be_safe)
     stale = ordering.stale_part(fact.during, _freed(fact), earlier.moment)
     yield from ordering.recompute(fact.during, stale)
+
+
+RULE = Rule("backward-twice", FreedGraph, diagnose)

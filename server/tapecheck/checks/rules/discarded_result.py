@@ -8,6 +8,7 @@ from tapecheck.autograd.facts import DiscardedResult
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, quote, subject_of
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import writes
+from tapecheck.checks.rule import Rule
 
 
 def diagnose(fact: DiscardedResult, evidence: Evidence) -> Diagnosis | None:
@@ -25,4 +26,7 @@ def diagnose(fact: DiscardedResult, evidence: Evidence) -> Diagnosis | None:
         advice = "change the weight in place under `torch.no_grad()`, or where it is made"
         propose = partial(writes.in_place_instead, call, fact.operation)
     culprit = Mark(call, "the result is thrown away")
-    return Diagnosis("discarded-result", message, culprit, [], advice, propose, Severity.WARNING)
+    return Diagnosis(message, culprit, [], advice, propose, Severity.WARNING)
+
+
+RULE = Rule("discarded-result", DiscardedResult, diagnose, is_about_one_line=True)

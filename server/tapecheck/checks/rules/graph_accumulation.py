@@ -9,6 +9,7 @@ from tapecheck.autograd.facts import Accumulation
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, receiver
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import editing
+from tapecheck.checks.rule import Rule
 from tapecheck.source.module import Site
 
 
@@ -36,7 +37,7 @@ def diagnose(fact: Accumulation, evidence: Evidence) -> Diagnosis | None:
 
     advice = "keep `detach()` or `item()` of it, or run the loop under `torch.no_grad()`"
     culprit = Mark(site, "grows with each iteration")
-    return Diagnosis("graph-accumulation", message, culprit, related, advice, propose, severity)
+    return Diagnosis(message, culprit, related, advice, propose, severity)
 
 
 def _holder_and_addend(site: Site) -> tuple[Site, Site] | None:
@@ -49,3 +50,6 @@ def _holder_and_addend(site: Site) -> tuple[Site, Site] | None:
         case ast.Call(_, [addend]) if owner := receiver(site):
             return owner, site.at(addend)
     return None
+
+
+RULE = Rule("graph-accumulation", Accumulation, diagnose)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import InferenceUse
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.fixes import editing
+from tapecheck.checks.rule import Rule
 
 USES = {
     "saved": "must save it for backward",
@@ -33,6 +34,7 @@ def diagnose(fact: InferenceUse, evidence: Evidence) -> Diagnosis:
     advice = (
         "if its weights are to train, compute it with recording on; if not, use `torch.no_grad()`"
     )
-    return Diagnosis(
-        "inference-tensor", message, Mark(made, "an inference tensor"), related, advice, propose
-    )
+    return Diagnosis(message, Mark(made, "an inference tensor"), related, advice, propose)
+
+
+RULE = Rule("inference-tensor", InferenceUse, diagnose)

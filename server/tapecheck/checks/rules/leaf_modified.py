@@ -9,7 +9,11 @@ from tapecheck.autograd.facts import LeafWrite
 from tapecheck.autograd.graph import ancestry
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, scope_of
 from tapecheck.checks.fixes import detaching, writes
+from tapecheck.checks.rule import Cause, Rule
+from tapecheck.runs.entries import HOOKS
+from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
+from tapecheck.source.summaries import summary_of
 
 
 def diagnose(fact: LeafWrite, evidence: Evidence) -> Diagnosis:
@@ -30,7 +34,6 @@ def diagnose(fact: LeafWrite, evidence: Evidence) -> Diagnosis:
         advice = "if what is written is to train, use it out of place; if not, use `no_grad`"
     related = [Mark(fact.created.site, "the leaf needs gradients from here")]
     return Diagnosis(
-        "leaf-modified",
         message,
         Mark(write.site, "raises here", True),
         related,
@@ -73,3 +76,19 @@ def _propose(fact: LeafWrite, is_term: bool) -> Iterator[Proposal]:
     for proposal in filter(None, (writes.out_of_place(write), *writes.clones_before(write))):
         title = proposal.title.replace(writes.SAME_GRADIENTS, "the leaf keeps its values")
         yield proposal._replace(title=title, may_be_safe=False)
+
+
+def _is_credible(fact: LeafWrite, run: Run) -> bool:
+    """Helpers that load or initialise weights are mostly called under `no_grad`."""
+    if not run.entry.name or run.state.tape.passes:
+        return True
+    names = {getattr(scope_of(site).node, "name", "") for site in fact.moment.sites}
+    uses_a_gradient = "grad" in summary_of(fact.moment.site.statement).attributes
+    return uses_a_gradient or not names.isdisjoint(("__init__", *HOOKS))
+
+
+def _cause(fact: LeafWrite) -> Cause:
+    return fact.moment.site.statement, fact.created.site  # `w.mul_(a).add_(b)` is one mistake
+
+
+RULE = Rule("leaf-modified", LeafWrite, diagnose, _is_credible, _cause)

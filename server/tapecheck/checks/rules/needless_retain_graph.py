@@ -8,6 +8,7 @@ from tapecheck.autograd.facts import NeedlessRetain
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import editing
+from tapecheck.checks.rule import Rule
 
 
 def diagnose(fact: NeedlessRetain, evidence: Evidence) -> Diagnosis | None:
@@ -19,7 +20,6 @@ def diagnose(fact: NeedlessRetain, evidence: Evidence) -> Diagnosis | None:
         return None  # it lets the cell run again
     title = "Remove `retain_graph=True`; gradients are unchanged"
     return Diagnosis(
-        "needless-retain-graph",
         "no later backward uses this graph, so retaining it only holds on to memory",
         Mark(switch, "not needed"),
         [],
@@ -27,3 +27,6 @@ def diagnose(fact: NeedlessRetain, evidence: Evidence) -> Diagnosis | None:
         lambda: [Proposal(title, editing.drop_keyword(call, "retain_graph"), True)],
         Severity.INFO,
     )
+
+
+RULE = Rule("needless-retain-graph", NeedlessRetain, diagnose)

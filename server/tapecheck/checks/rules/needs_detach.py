@@ -5,11 +5,14 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import GraphInTheWay
+from tapecheck.checks.credibility import is_in_training
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
 from tapecheck.checks.fixes import detaching, editing, rebuilding, writes
-
-RULE = "needs-detach"
+from tapecheck.checks.needed_assumptions import needed_assumptions
+from tapecheck.checks.rule import Rule
+from tapecheck.runs.running import Run
 
 
 def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
@@ -18,7 +21,7 @@ def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
     if fact.operation == "out=":
         message = f"`out=` cannot be recorded, but an operand needs gradients, from {source}"
         advice = "assign the result instead; if no loss needs it, `torch.no_grad()` also serves"
-        return Diagnosis(RULE, message, culprit, related, advice, lambda: _without_out(fact))
+        return Diagnosis(message, culprit, related, advice, lambda: _without_out(fact))
     tensor = subject_of(
         call, takes_it=getattr(getattr(call.node, "func", None), "attr", "") != "numpy"
     )
@@ -33,7 +36,7 @@ def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
         for container in (None, "list"):
             yield Proposal(title, detaching.detach_expression(tensor, container), True)
 
-    return Diagnosis(RULE, message, culprit, related, advice, propose)
+    return Diagnosis(message, culprit, related, advice, propose)
 
 
 def _without_out(fact: GraphInTheWay) -> Iterator[Proposal]:
@@ -44,3 +47,12 @@ def _without_out(fact: GraphInTheWay) -> Iterator[Proposal]:
         title = f"Assign the result to {quote(target)}; gradients flow through it"
         yield Proposal(title, edits, False)
     yield writes.without_recording(call.statement, "Compute it", "no gradients flow through it")
+
+
+def _is_credible(fact: GraphInTheWay, run: Run) -> bool:
+    """An unseen function whose result is made an array is likely to have detached it."""
+    claims = {assumption.claim for assumption in needed_assumptions(fact, run) or ()}
+    return Claim.PASSES_GRADIENTS not in claims and is_in_training(fact, run)
+
+
+RULE = Rule("needs-detach", GraphInTheWay, diagnose, _is_credible)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import NoGraph
 from tapecheck.autograd.graph import Cut
+from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import (
     Diagnosis,
     Evidence,
@@ -18,11 +19,12 @@ from tapecheck.checks.evidence import (
 )
 from tapecheck.checks.fixes import editing, layout, rebuilding
 from tapecheck.checks.fixes.rebuilding import FLOWS
+from tapecheck.checks.rule import Rule
 from tapecheck.interpreter.machine import Moment
+from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
 from tapecheck.source.text import Edit
 
-RULE = "no-graph"
 # For each kind of cut: what it does, and what to do about it.
 CUTS = {
     "detach": ("detaches it", "compute the loss from the tensor itself"),
@@ -84,7 +86,7 @@ def diagnose(fact: NoGraph, evidence: Evidence) -> Diagnosis:
     if cut is None:
         message = f"{subject} depends on nothing that needs gradients"
         advice = "set `requires_grad=True` on the input before the forward"
-        return Diagnosis(RULE, message, raises, [], advice)
+        return Diagnosis(message, raises, [], advice)
     effect, advice = explain_cut(cut)
     if fact.of_input and cut.reason == "frozen":
         message = f"{quote(where_cut(cut))} freezes an input of `grad` on {evidence.line(call)}"
@@ -93,7 +95,6 @@ def diagnose(fact: NoGraph, evidence: Evidence) -> Diagnosis:
         culprit = _definition(wanted) if wanted else call
         related = [Mark(where_cut(cut), "frozen here"), raises]
         return Diagnosis(
-            RULE,
             message,
             Mark(culprit, "includes it"),
             related,
@@ -102,9 +103,7 @@ def diagnose(fact: NoGraph, evidence: Evidence) -> Diagnosis:
         )
     message = f"{subject} has no graph for {evidence.line(call)}: {effect}"
     culprit_mark = Mark(where_cut(cut), "the graph is cut here")
-    return Diagnosis(
-        RULE, message, culprit_mark, [raises], advice, lambda: reconnect(cut, fact.moment)
-    )
+    return Diagnosis(message, culprit_mark, [raises], advice, lambda: reconnect(cut, fact.moment))
 
 
 def _inputs_argument(call: Site) -> Site | None:
@@ -196,3 +195,12 @@ def _record_again(mode: Site, backward: Moment) -> Iterator[Proposal]:
     elif isinstance(mode.parent.node, ast.withitem):
         title = f"Use `{name}()` in place of {quote(mode)}; {FLOWS}"
         yield Proposal(title, [*imports, editing.replace(mode, f"{name}()")], False)
+
+
+def _is_credible(fact: NoGraph, run: Run) -> bool:
+    if fact.cut is None:
+        return fact in run.state.unguessed and not run.entry.name
+    return needs_no_guess(fact, run, fact.cut)
+
+
+RULE = Rule("no-graph", NoGraph, diagnose, _is_credible, is_about_absence=True)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tapecheck.autograd.facts import NonScalarRoot
+from tapecheck.checks.credibility import is_in_training
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, loss_of, quote
 from tapecheck.checks.fixes import editing
+from tapecheck.checks.rule import Rule
 
 EFFECTS = {"mean": "gradients are averaged", "sum": "gradients are added up"}
 
@@ -24,6 +26,7 @@ def diagnose(fact: NonScalarRoot, evidence: Evidence) -> Diagnosis:
 
     related = [Mark(fact.created.site, "computed here")]
     advice = "reduce it with `mean()` or `sum()`, or pass a gradient"
-    return Diagnosis(
-        "non-scalar-backward", message, Mark(call, "raises here", True), related, advice, propose
-    )
+    return Diagnosis(message, Mark(call, "raises here", True), related, advice, propose)
+
+
+RULE = Rule("non-scalar-backward", NonScalarRoot, diagnose, is_in_training)

@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.autograd.facts import NotALeaf
+from tapecheck.checks.credibility import is_in_training
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
 from tapecheck.checks.fixes import detaching, editing, layout
+from tapecheck.checks.rule import Rule
 from tapecheck.runs.replay import Event
-
-RULE = "not-a-leaf"
 
 
 def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
@@ -32,7 +32,7 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
             else []
         )
         return Diagnosis(
-            RULE, message, computed, [raises], advice, lambda: [Proposal(title, edits, False)]
+            message, computed, [raises], advice, lambda: [Proposal(title, edits, False)]
         )
     if fact.operation == "deepcopy" and (stored := _stored(fact, evidence)) is not None:
         message = (
@@ -44,13 +44,13 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
         edits = detaching.detach_expression(value, stored.container) if value else []
         culprit, fix = Mark(stored.site.statement, "kept here"), Proposal(title, edits, False)
         advice = "copy before it is computed; or keep it detached, if no loss needs it"
-        return Diagnosis(RULE, message, culprit, [computed, raises], advice, lambda: [fix])
+        return Diagnosis(message, culprit, [computed, raises], advice, lambda: [fix])
     if fact.operation == "deepcopy":
         message = (
             f"`deepcopy` meets a tensor that {evidence.line(made)} computed, and copies only leaves"
         )
         advice = "copy that tensor with `clone()`, or detach it if no loss needs the copy"
-        return Diagnosis(RULE, message, raises, [computed], advice, lambda: _copy_detached(fact))
+        return Diagnosis(message, raises, [computed], advice, lambda: _copy_detached(fact))
     tensor = site.at(site.node.value) if isinstance(site.node, ast.Attribute) else subject_of(site)
     message = (
         f"{quote(tensor)} was computed on {evidence.line(made)}, so its `requires_grad` is fixed"
@@ -65,7 +65,7 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
             title = f"Remove {quote(site.statement)}; {quote(tensor)} needs gradients already"
             fixes.append(Proposal(title, layout.remove(site.statement), False))
             advice = f"remove this line, or {advice}"
-    return Diagnosis(RULE, message, raises, [computed], advice, lambda: fixes)
+    return Diagnosis(message, raises, [computed], advice, lambda: fixes)
 
 
 def _stored(fact: NotALeaf, evidence: Evidence) -> Event | None:
@@ -85,3 +85,6 @@ def _copy_detached(fact: NotALeaf) -> Iterator[Proposal]:
         yield Proposal(title, editing.suffixed(copied, ".detach()"), False)
         clone = editing.replace(call, f"{editing.operand_text(copied)}.clone()")
         yield Proposal(f"Clone {quote(copied)}; gradients flow through the copy", [clone], False)
+
+
+RULE = Rule("not-a-leaf", NotALeaf, diagnose, is_in_training)

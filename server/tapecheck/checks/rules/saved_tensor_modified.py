@@ -7,16 +7,17 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import ModifiedSave
 from tapecheck.autograd.graph import Node, Pass, ancestry
+from tapecheck.checks.credibility import is_no_write_to_data
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, in_scope, quote, scope_of
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import aliases, editing, ordering, writes
 from tapecheck.checks.reuse.finding import find_reuse, find_unfreed_carry
 from tapecheck.checks.reuse.story import Reuse
+from tapecheck.checks.rule import Rule, by_the_write
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site
 
-RULE = "saved-tensor-modified"
 UPDATES = ("step", "load_state_dict")
 
 
@@ -44,7 +45,7 @@ def diagnose(fact: ModifiedSave, evidence: Evidence) -> Diagnosis:
         related[1:1] = [Mark(call, "called from here") for call in _distinct_callers(fact)]
         advice = "update after that backward, or run the forward again after the update"
         culprit = Mark(write.site, "writes them here" if what == "the weights" else "written here")
-        return Diagnosis(RULE, message, culprit, related, advice, lambda: _reorder(fact))
+        return Diagnosis(message, culprit, related, advice, lambda: _reorder(fact))
     is_item = isinstance(write.site.node, ast.Subscript)
     culprit = Mark(write.site.statement if is_item else write.site, "written here")
     if write.actor is not None and (switch := writes.inplace_switch(write)) is not None:
@@ -52,9 +53,7 @@ def diagnose(fact: ModifiedSave, evidence: Evidence) -> Diagnosis:
         culprit = Mark(switch.parent, "works in place")
     advice = "use the out-of-place form, or clone the tensor before the write"
     message = f"{quote(culprit.site)} overwrites {_target(write)}{_alias(fact)}, {needs}"
-    diagnosis = Diagnosis(
-        RULE, message, culprit, related, advice, lambda: _separate(fact, evidence)
-    )
+    diagnosis = Diagnosis(message, culprit, related, advice, lambda: _separate(fact, evidence))
     if fact.save.doubtful:
         diagnosis.severity = Severity.INFO
         diagnosis.message = (
@@ -134,7 +133,7 @@ def _after_reuse(fact: ModifiedSave, earlier: Pass, reuse: Reuse, evidence: Evid
         if not reuse.across_iterations:
             yield from _reorder(fact)
 
-    return Diagnosis(RULE, message, reuse.culprit, related, reuse.advice, propose)
+    return Diagnosis(message, reuse.culprit, related, reuse.advice, propose)
 
 
 def _without_retaining(proposal: Proposal, *calls: Site) -> Iterator[Proposal]:
@@ -211,3 +210,6 @@ def _clone_for_saver(fact: ModifiedSave, events: list[Event]) -> Proposal | None
     names = " and ".join(dict.fromkeys(map(quote, operands)))
     title = f"Clone {names}, so that the write misses what was saved; {writes.SAME_GRADIENTS}"
     return Proposal(title, [e for o in operands for e in editing.suffixed(o, ".clone()")], True)
+
+
+RULE = Rule("saved-tensor-modified", ModifiedSave, diagnose, is_no_write_to_data, by_the_write)

@@ -6,9 +6,13 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.autograd.facts import StaleGradients
+from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, receiver
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import layout
+from tapecheck.checks.guesses import has_skipped
+from tapecheck.checks.rule import Rule
+from tapecheck.runs.running import Run
 
 
 def diagnose(fact: StaleGradients, evidence: Evidence) -> Diagnosis:
@@ -30,6 +34,11 @@ def diagnose(fact: StaleGradients, evidence: Evidence) -> Diagnosis:
 
     related = [Mark(earlier, "applies them first"), Mark(fact.added_to_at.site, "adds to them")]
     culprit, advice = Mark(step, "applies them again"), "call `zero_grad()` between steps"
-    return Diagnosis(
-        "stale-gradients", message, culprit, related, advice, propose, Severity.WARNING
-    )
+    return Diagnosis(message, culprit, related, advice, propose, Severity.WARNING)
+
+
+def _is_credible(fact: StaleGradients, run: Run) -> bool:
+    return not has_skipped(run, "zero_grad") and needs_no_guess(fact, run)
+
+
+RULE = Rule("stale-gradients", StaleGradients, diagnose, _is_credible, is_about_absence=True)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tapecheck.autograd.facts import StepWithoutGradients
+from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, in_scope, quote, scope_of
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import layout
+from tapecheck.checks.guesses import has_skipped
+from tapecheck.checks.rule import Rule
 from tapecheck.checks.rules.no_graph import explain_cut, reconnect
-
-RULE = "step-without-gradients"
+from tapecheck.runs.running import Run
 
 
 def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
@@ -26,7 +28,7 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
             "clear them before the backward, or after the step",
         )
         return Diagnosis(
-            RULE, message, culprit, related, advice, lambda: _clear_later(fact), Severity.WARNING
+            message, culprit, related, advice, lambda: _clear_later(fact), Severity.WARNING
         )
     effect, advice = explain_cut(cut)
     message = f"the loss never reaches the parameters that {evidence.line(step)} updates: {effect}"
@@ -43,7 +45,7 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
             yield proposal
 
     culprit = Mark(cut.moment.site, "the graph is cut here")
-    return Diagnosis(RULE, message, culprit, related, advice, propose, Severity.WARNING)
+    return Diagnosis(message, culprit, related, advice, propose, Severity.WARNING)
 
 
 def _clear_later(fact: StepWithoutGradients) -> Iterator[Proposal]:
@@ -52,3 +54,12 @@ def _clear_later(fact: StepWithoutGradients) -> Iterator[Proposal]:
         if edits := layout.insert_after(step.statement, layout.lines_of(statement)):
             title = f"Move {quote(statement)} after the step; the gradients are then applied"
             yield Proposal(title, layout.remove(statement) + edits, False, restructures=True)
+
+
+def _is_credible(fact: StepWithoutGradients, run: Run) -> bool:
+    return not has_skipped(run, "backward") and needs_no_guess(fact, run, fact.cut)
+
+
+RULE = Rule(
+    "step-without-gradients", StepWithoutGradients, diagnose, _is_credible, is_about_absence=True
+)

@@ -9,6 +9,7 @@ from tapecheck.autograd.facts import UntrackedWrite
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import editing, layout, ordering, writes
+from tapecheck.checks.rule import Rule, by_the_write
 from tapecheck.checks.rules.saved_tensor_modified import describe
 
 
@@ -45,6 +46,7 @@ def diagnose(fact: UntrackedWrite, evidence: Evidence) -> Diagnosis:
         related.append(Mark(fact.moment.site, "reads the changed values"))
     advice = "write after the backward, or write to a clone"
     culprit = Mark(write.site, "skips the version check")
-    return Diagnosis(
-        "untracked-write", message, culprit, related, advice, propose, Severity.WARNING
-    )
+    return Diagnosis(message, culprit, related, advice, propose, Severity.WARNING)
+
+
+RULE = Rule("untracked-write", UntrackedWrite, diagnose, cause=by_the_write)

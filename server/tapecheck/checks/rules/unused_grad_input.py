@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.autograd.facts import UnusedInput
+from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.fixes import editing
+from tapecheck.checks.rule import Cause, Rule
 from tapecheck.source.module import Site
-
-RULE = "unused-grad-input"
 
 
 def diagnose(fact: UnusedInput, evidence: Evidence) -> Diagnosis:
@@ -19,7 +19,7 @@ def diagnose(fact: UnusedInput, evidence: Evidence) -> Diagnosis:
     if not fact.is_derived:
         message = f"the outputs do not depend on the input from {evidence.line(made)}"
         advice = "compute the outputs from this input, or pass `allow_unused=True` and expect None"
-        return Diagnosis(RULE, message, raises, [Mark(made, "the unused input")], advice)
+        return Diagnosis(message, raises, [Mark(made, "the unused input")], advice)
     message = (
         f"{quote(made)} is a new tensor, which the outputs of `grad` on {evidence.line(call)} "
         "were not computed from"
@@ -28,9 +28,7 @@ def diagnose(fact: UnusedInput, evidence: Evidence) -> Diagnosis:
     if isinstance(made.node, ast.Subscript):
         advice = "differentiate with respect to the original tensor, and index the result"
     culprit = Mark(made, "not part of the graph")
-    return Diagnosis(
-        RULE, message, culprit, [raises], advice, lambda: _index_the_result(made, call)
-    )
+    return Diagnosis(message, culprit, [raises], advice, lambda: _index_the_result(made, call))
 
 
 def _index_the_result(made: Site, call: Site) -> Iterator[Proposal]:
@@ -49,3 +47,12 @@ def _index_the_result(made: Site, call: Site) -> Iterator[Proposal]:
         yield Proposal(
             f"Differentiate by {quote(whole)}, and take `{index}` of that gradient", edits, False
         )
+
+
+def _cause(fact: UnusedInput) -> Cause:
+    return fact.moment.site, fact.created.site
+
+
+RULE = Rule(
+    "unused-grad-input", UnusedInput, diagnose, needs_no_guess, _cause, is_about_absence=True
+)

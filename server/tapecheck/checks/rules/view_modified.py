@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import ViewWrite
 from tapecheck.autograd.graph import ViewKind
+from tapecheck.checks.credibility import is_no_write_to_data
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.fixes import aliases, editing, writes
+from tapecheck.checks.rule import Rule
 
-RULE = "view-modified"
 KINDS = {
     ViewKind.PLAIN: "a view",
     ViewKind.SIBLING: "one of several views",
@@ -31,7 +32,6 @@ def diagnose(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
         message = f"{name} is {view}, and a view cannot be detached in place"
         advice = "assign the result of `detach()` instead"
         return Diagnosis(
-            RULE,
             message,
             culprit,
             related,
@@ -62,4 +62,13 @@ def diagnose(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
             yield Proposal(title, editing.suffixed(made, ".clone()"), True)
 
     advice = "use the out-of-place form, or clone the view first"
-    return Diagnosis(RULE, message, culprit, related, advice, propose)
+    return Diagnosis(message, culprit, related, advice, propose)
+
+
+RULE = Rule(
+    "view-modified",
+    ViewWrite,
+    diagnose,
+    is_no_write_to_data,
+    lambda fact: (fact.moment.site.statement, None),
+)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import SMALL_WEIGHT, Chooser, Flip, resolve
 from tapecheck.interpreter.paths.loops import Guard
-from tapecheck.interpreter.values.constants import bounded
+from tapecheck.interpreter.values.constants import bounded, too_large
 from tapecheck.interpreter.values.containers import List, same, sequence_contains
 from tapecheck.interpreter.values.objects import (
     MISSING,
@@ -47,7 +47,7 @@ def binary(vm: Machine, name: str, left: Value, right: Value, in_place: bool = F
         if (result := right.operate(vm, f"__r{name}__", left)) is not MISSING:
             return result
     elif not isinstance(left, Object):
-        return _fold(name, left, right, vm.in_branch)
+        return _fold(vm, name, left, right)
     if name == "mul" and ((is_number(left) and left == 0) or (is_number(right) and right == 0)):
         return 0
     if name == "mod" and is_number(left) and left == 0:
@@ -57,9 +57,9 @@ def binary(vm: Machine, name: str, left: Value, right: Value, in_place: bool = F
     return right.derive(f"r{name}", left) if isinstance(right, Unknown) else Unknown()
 
 
-def _fold(name: str, left: Value, right: Value, in_branch: bool) -> Value:
+def _fold(vm: Machine, name: str, left: Value, right: Value) -> Value:
     if _would_be_huge(name, left, right):
-        return Unknown()
+        return too_large(vm)
     try:
         result = getattr(operator, f"__{name}__")(left, right)
     except (ArithmeticError, TypeError, ValueError):
@@ -67,10 +67,10 @@ def _fold(name: str, left: Value, right: Value, in_branch: bool) -> Value:
     if name == "mod" and type(result) is int:
         result = Residue(result)
         result.dividend, result.modulus = left, right
-    elif name == "floordiv" and in_branch and type(result) is int:
+    elif name == "floordiv" and vm.in_branch and type(result) is int:
         result = Quotient(result)
         result.dividend, result.divisor = left, right
-    return bounded(result)
+    return bounded(vm, result)
 
 
 def _would_be_huge(name: str, left: Value, right: Value) -> bool:

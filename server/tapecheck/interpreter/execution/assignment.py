@@ -9,6 +9,7 @@ from typing import final
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.containers import List, collect, sequence_item
 from tapecheck.interpreter.values.objects import MISSING, Object, Unknown, Value
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
 
 
@@ -25,6 +26,7 @@ def look_up(vm: Machine, node: ast.Name) -> Value:
     name, scope = node.id, vm.frame.scope
     while name not in (names := scope.names):
         if scope.parent is None:
+            vm.at(node)
             return vm.frame.namespace.look_up_unbound(vm, name)
         scope = scope.parent
     if type(value := names[name]) is Deferred:
@@ -38,7 +40,7 @@ def bind_name(vm: Machine, name: str, value: Value) -> None:
 
 
 def assign(vm: Machine, target: ast.expr, value: Value) -> None:
-    if vm.observer is not None and not vm.frame.hidden:
+    if vm.observer is not None and vm.frame.origin is USER:
         vm.observer.bound(Site(vm.frame.module, target), value)
     if type(target) is ast.Name:
         bind_name(vm, target.id, value)

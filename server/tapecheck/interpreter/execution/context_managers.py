@@ -6,22 +6,31 @@ import ast
 
 from tapecheck.interpreter.execution.assignment import assign
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Unknown, Value
 
 
-def enter_contexts(vm: Machine, items: list[ast.withitem]) -> list[Value]:
-    managers = []
+def enter_contexts(vm: Machine, items: list[ast.withitem]) -> list[Value | Gap]:
+    """One that we cannot see is a gap around the block."""
+    managers: list[Value | Gap] = []
     for item in items:
         manager = vm.evaluate(item.context_expr)
         vm.at(item.context_expr)
-        entered = manager if isinstance(manager, Unknown) else vm.call_method(manager, "__enter__")
-        managers.append(manager)
+        if not isinstance(manager, Unknown):
+            entered = vm.call_method(manager, "__enter__")
+            managers.append(manager)
+        elif not vm.host.is_harmless(entered := manager):
+            managers.append(gap := vm.gap(gaps.UNSEEN_CONTEXT, cause=manager.gap))
+            vm.under += (gap,)
         if item.optional_vars:
             assign(vm, item.optional_vars, entered)
     return managers
 
 
-def exit_contexts(vm: Machine, managers: list[Value]) -> None:
+def exit_contexts(vm: Machine, managers: list[Value | Gap]) -> None:
     for manager in reversed(managers):
-        if not isinstance(manager, Unknown):
+        if isinstance(manager, Gap):
+            vm.under = tuple(gap for gap in vm.under if gap is not manager)
+        else:
             vm.call_method(manager, "__exit__", None, None, None)

@@ -15,9 +15,18 @@ from tapecheck.interpreter.importing.registries import new_dict
 from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.paths.conditions import decide, evaluate_comparison, take_branch, test
-from tapecheck.interpreter.paths.loops import Loop, Round
+from tapecheck.interpreter.paths.loops import start_loop
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.classes import contents_of
 from tapecheck.interpreter.values.constants import bounded
-from tapecheck.interpreter.values.containers import List, Set, as_tuple, collect
+from tapecheck.interpreter.values.containers import (
+    MOST_ITEMS,
+    Container,
+    List,
+    Set,
+    as_tuple,
+    collect,
+)
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.iterators import Cursor, Generating, drain
@@ -29,6 +38,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
 
 BINARY = {
@@ -51,11 +61,9 @@ UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 def _constant(vm: Machine, node: ast.Constant) -> Value:
     value = node.value
-    if type(value) is str:
-        return value if len(value) <= limits.STRING_LENGTH else Unknown()
-    if type(value) is int:
-        return value if value.bit_length() <= limits.INTEGER_BITS else Unknown()
-    return bounded(value) if type(value) is bytes else value
+    if type(value) is str and len(value) <= limits.STRING_LENGTH:
+        return value
+    return bounded(vm, value)
 
 
 # Names, attributes and calls are most of all that a run evaluates. So the next two handlers spell
@@ -66,11 +74,11 @@ def _attribute(vm: Machine, node: ast.Attribute) -> Value:
     vm.steps += 1
     part = node.value
     owner = vm.expressions[type(part)](vm, part)
-    if not (frame := vm.frame).hidden:
+    if (frame := vm.frame).origin is USER:
         vm.node, vm.module = node, frame.module
     if isinstance(owner, Object):
         found = owner.attribute(vm, node.attr)
-        return vm.fail("AttributeError") if found is MISSING else found
+        return vm.missing_attribute(owner, node.attr) if found is MISSING else found
     return vm.attribute(owner, node.attr)
 
 
@@ -94,13 +102,13 @@ def _call(vm: Machine, node: ast.Call) -> Value:
             _spread_keywords(vm.evaluate(keyword.value), keywords)
         else:
             keywords[keyword.arg] = vm.evaluate(keyword.value)
-    if not (frame := vm.frame).hidden:
+    if (frame := vm.frame).origin is USER:
         vm.node, vm.module = node, frame.module
     return (callee if isinstance(callee, Object) else Unknown()).call(Call(vm, args, keywords))
 
 
 def _spread_keywords(value: Value, keywords: dict[str, Value]) -> None:
-    mapping = getattr(value, "contents", value)
+    mapping = contents_of(value)
     if isinstance(mapping, Dict):
         keywords.update((k, v) for k, v in mapping.entries.items() if isinstance(k, str))
     if not isinstance(mapping, Dict) or mapping.absent != 0:
@@ -158,8 +166,14 @@ def _elements(vm: Machine, node: ast.List | ast.Tuple | ast.Set, result: List) -
             result.do_extend(Call(vm, [vm.evaluate(element.value)], {}))
         else:
             result.items.append(vm.evaluate(element))
-    result.leave_out(max(len(node.elts) - limits.CONTAINER_ITEMS, 0))
+    _leave_out_the_rest(vm, result, len(node.elts))
     return result
+
+
+def _leave_out_the_rest(vm: Machine, container: Container, count: int) -> None:
+    container.leave_out(rest := max(count - limits.CONTAINER_ITEMS, 0))
+    if rest:
+        vm.gap(gaps.DETAIL_LIMIT, MOST_ITEMS)
 
 
 def _tuple(vm: Machine, node: ast.Tuple) -> Value:
@@ -175,7 +189,7 @@ def _dict(vm: Machine, node: ast.Dict) -> Value:
             result.do_update(Call(vm, [vm.evaluate(value)], {}))
         else:
             result.set_item(vm, vm.evaluate(key), vm.evaluate(value))
-    result.leave_out(max(len(node.keys) - limits.CONTAINER_ITEMS, 0))
+    _leave_out_the_rest(vm, result, len(node.keys))
     return result
 
 
@@ -188,17 +202,12 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
             parts.append(str(value) if is_plain and isinstance(value, (str, int)) else None)
         else:
             parts.append(str(getattr(part, "value", "")))
-    return Unknown() if None in parts else bounded("".join(filter(None, parts)))
+    return Unknown() if None in parts else bounded(vm, "".join(filter(None, parts)))
 
 
 def _named(vm: Machine, node: ast.NamedExpr) -> Value:
     assign(vm, node.target, value := vm.evaluate(node.value))
     return value
-
-
-def start_loop(vm: Machine, node: ast.AST, cursor: Cursor | None) -> Loop:
-    marker = Round(vm.site if vm.frame.hidden else Site(vm.frame.module, node), vm.steps, 0)
-    return Loop(vm, cursor, marker)
 
 
 def _inner_frame(vm: Machine) -> Frame:
@@ -268,6 +277,12 @@ def _generator(vm: Machine, node: ast.GeneratorExp) -> Value:
     return generator
 
 
+def _nested_yield(vm: Machine, node: ast.Yield | ast.YieldFrom) -> Value:
+    """`generators` follows only a `yield` that is all of a statement's value."""
+    vm.at(node)
+    return vm.unmodelled(vm.evaluate(node.value) if node.value else None)
+
+
 def _template(vm: Machine, node: Any) -> Value:
     for part in node.values:
         if not isinstance(part, ast.Constant):
@@ -300,7 +315,7 @@ EXPRESSIONS: Handlers = {
     ast.DictComp: _comprehension,
     ast.GeneratorExp: _generator,
     ast.Await: lambda vm, node: vm.evaluate(node.value),
-    **dict.fromkeys((ast.Yield, ast.YieldFrom), lambda vm, node: Unknown()),  # see `generators`
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), _nested_yield),
     **({ast.TemplateStr: _template} if hasattr(ast, "TemplateStr") else {}),
 }
 
@@ -308,7 +323,7 @@ EXPRESSIONS: Handlers = {
 def observed(handler: Callable[[Machine, Any], Value]) -> Callable[[Machine, Any], Value]:
     def evaluate(vm: Machine, node: ast.expr) -> Value:
         value = handler(vm, node)
-        if vm.observer is not None and not vm.frame.hidden:
+        if vm.observer is not None and vm.frame.origin is USER:
             vm.observer.evaluated(Site(vm.frame.module, node), value)
         return value
 

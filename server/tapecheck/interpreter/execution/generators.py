@@ -6,11 +6,11 @@ import ast
 from collections.abc import Generator, Iterator
 
 from tapecheck.interpreter.execution.assignment import assign
-from tapecheck.interpreter.execution.context_managers import enter_contexts, exit_contexts
+from tapecheck.interpreter.execution.control_flow import PLANS, yields
 from tapecheck.interpreter.machine import Frame, Machine, Signal
-from tapecheck.interpreter.paths.conditions import take_branch, test
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Cursor, Generating, drain
-from tapecheck.interpreter.values.objects import MISSING, Unknown, Value
+from tapecheck.interpreter.values.objects import MISSING, Value
 
 Steps = Generator[Value, None, Signal | None]
 
@@ -21,26 +21,32 @@ def start_generator(vm: Machine, frame: Frame, body: list[ast.stmt]) -> Cursor:
 
 def within(vm: Machine, frame: Frame, items: Iterator[Value]) -> Iterator[Value]:
     """Compute each item in `frame`, whoever asks for it."""
+    catching: list[frozenset[str]] = []  # its own handlers and contexts, while it is suspended
+    under: tuple[Gap, ...] = ()
     while True:
         consumer, position = vm.frame, (vm.node, vm.module)
-        vm.frame = frame
+        handlers, outer = len(vm.catching), vm.under
+        vm.frame, vm.under = frame, outer + under
+        vm.catching += catching
         try:
             item = next(items, MISSING)
         finally:
-            vm.frame = consumer
+            catching, under = vm.catching[handlers:], vm.under[len(outer) :]
+            del vm.catching[handlers:]
+            vm.frame, vm.under = consumer, outer
             vm.node, vm.module = position
         if item is MISSING:
             return
+        frame.items_yielded += 1
         yield item
 
 
 def _block(vm: Machine, body: list[ast.stmt]) -> Steps:
-    derived = vm.frame.module.derived
     for statement in body:
-        if (key := ("yields", statement)) not in derived:
-            nodes = ast.walk(statement)
-            derived[key] = any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in nodes)
-        signal = (yield from _statement(vm, statement)) if derived[key] else vm.execute([statement])
+        if yields(vm.frame.module, statement):
+            signal = yield from _statement(vm, statement)
+        else:
+            signal = vm.execute([statement])
         if signal is not None:
             return signal
     return None
@@ -48,50 +54,31 @@ def _block(vm: Machine, body: list[ast.stmt]) -> Steps:
 
 def _statement(vm: Machine, node: ast.stmt) -> Steps:
     vm.tick()
+    if type(node) in PLANS:
+        return (yield from _follow_plan(vm, node))
     match node:
         case ast.Expr(ast.Yield(value)) | ast.Assign(value=ast.Yield(value)):
             yield vm.evaluate(value) if value else None
-            for target in getattr(node, "targets", ()):
-                assign(vm, target, Unknown())
-        case ast.Expr(ast.YieldFrom(value)):
+        case ast.Expr(ast.YieldFrom(value)) | ast.Assign(value=ast.YieldFrom(value)):
             yield from drain(vm, vm.iterate(vm.evaluate(value)))
-        case ast.If():
-            return (yield from _block(vm, node.body if take_branch(vm, node) else node.orelse))
-        case ast.For() | ast.While():
-            return (yield from _loop(vm, node))
-        case ast.With():
-            managers = enter_contexts(vm, node.items)
-            signal = yield from _block(vm, node.body)
-            exit_contexts(vm, managers)
-            return signal
-        case ast.Try():
-            signal = (yield from _block(vm, node.body)) or (yield from _block(vm, node.orelse))
-            return (yield from _block(vm, node.finalbody)) or signal
         case _:
             return vm.execute([node])
+    for target in node.targets if isinstance(node, ast.Assign) else ():
+        assign(vm, target, vm.unmodelled())
     return None
 
 
-def _loop(vm: Machine, node: ast.For | ast.While) -> Steps:
-    """The consumer's loop decides how many items it needs, so only a barren stretch is cut."""
-    cursor = vm.iterate(vm.evaluate(node.iter)) if isinstance(node, ast.For) else None
-    barren = 0
-    while barren < 32:
-        vm.tick()
-        if isinstance(node, ast.While):
-            if not test(vm, node.test):
-                break
-        elif cursor is not None:
-            if (item := cursor.next(vm)) is MISSING:
-                break
-            assign(vm, node.target, item)
-        barren += 1
-        body = _block(vm, node.body)
-        try:
-            while True:
-                yield next(body)
-                barren = 0
-        except StopIteration as end:
-            if end.value in (Signal.BREAK, Signal.RETURN):
-                return None if end.value is Signal.BREAK else Signal.RETURN
-    return (yield from _block(vm, node.orelse))
+def _follow_plan(vm: Machine, node: ast.stmt) -> Steps:
+    plan = PLANS[type(node)](vm, node)
+    try:
+        block = next(plan)
+        while True:
+            try:
+                signal = yield from _block(vm, block)
+            except Exception as error:
+                block = plan.throw(error)
+            else:
+                block = plan.send(signal)
+    except StopIteration as end:
+        result: Signal | None = end.value
+        return result

@@ -14,8 +14,10 @@ from typing import Protocol
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.execution.assignment import Deferred, bind_name
 from tapecheck.interpreter.machine import Frame, Machine, Scope
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import MISSING, Object, Raised, Unknown, Value
+from tapecheck.interpreter.values.origins import USER, Origin
 from tapecheck.source.module import Module, per_module
 
 EVERYTHING = "*"  # as a name: all of a module's top-level statements
@@ -65,8 +67,7 @@ class Outline:
                 bound = _roots(target)
             case ast.Expr(ast.Call(ast.Attribute() as method)):
                 changed = _roots(method)
-            case ast.For(_, items, body) if len(body) <= 2 and ast.For not in map(type, body):
-                # Such a loop sets things up. Longer ones are the program, not its definitions.
+            case ast.For(_, items, body) if _only_sets_up(statement):
                 changed = _roots(items) + [name for inner in body for name in self._names(inner)]
             case ast.If(ast.Name("TYPE_CHECKING") | ast.Attribute(attr="TYPE_CHECKING"), _, rest):
                 changed = [name for child in rest for name in self._names(child)]
@@ -82,6 +83,17 @@ class Outline:
 outline = per_module(Outline)
 
 
+def _only_sets_up(loop: ast.For) -> bool:
+    """A loop that fills or configures objects. One with variables of its own is the program."""
+    return not any(
+        isinstance(node, (ast.For, ast.While))
+        or (isinstance(node, ast.Assign) and isinstance(node.targets[0], (ast.Name, ast.Tuple)))
+        for statement in loop.body
+        for node in ast.walk(statement)
+        if isinstance(node, ast.stmt)
+    )
+
+
 def _roots(node: ast.expr) -> list[str]:
     while isinstance(node, (ast.Attribute, ast.Subscript, ast.Starred, ast.Call)):
         node = node.func if isinstance(node, ast.Call) else node.value
@@ -91,12 +103,12 @@ def _roots(node: ast.expr) -> list[str]:
 
 
 class Namespace(Object):
-    """A module's globals. A `hidden` one is the model of a library."""
+    """A module's globals."""
 
-    def __init__(self, module: Module, name: str, hidden: bool = False) -> None:
+    def __init__(self, module: Module, name: str, origin: Origin = USER) -> None:
         self.module = module
         self.name = name
-        self.hidden = hidden
+        self.origin = origin
         self.scope = Scope({"__name__": name, "__file__": str(module.path)}, None)
         self.is_lazy = name != "__main__"
         self._outline = outline(module)
@@ -114,7 +126,7 @@ class Namespace(Object):
     def find(self, vm: Machine, name: str) -> Value:
         if self.is_lazy and name not in self._wanted:
             self._wanted.add(name)
-            if not self.hidden:
+            if self.origin is USER:
                 vm.importer.loader.note_read(self.module, name)
             if statements := self._outline.concerning.get(name):
                 vm.host.at_import_time(lambda: self._execute(vm, name, statements))
@@ -126,7 +138,7 @@ class Namespace(Object):
 
     def _execute(self, vm: Machine, name: str, statements: list[ast.stmt]) -> None:
         saved = vm.frame, vm.node, vm.module, vm.loop, vm.rounds, vm.catching, vm.chooser.asking
-        vm.frame = Frame(self, self.scope, vm.frame.stack if self.hidden else ())
+        vm.frame = Frame(self, self.scope, vm.frame.stack if self.origin is not USER else ())
         vm.loop, vm.rounds, vm.catching = None, (), []
         vm.import_depth += 1
         try:
@@ -176,7 +188,6 @@ class Namespace(Object):
         if is_builtin:
             value = vm.library(f"builtins.{name}")
         elif (value := self.find(vm, name)) is MISSING:
-            vm.faults += 1  # a `NameError`, unless this is a fragment
             value = vm.host.undefined(name)
         self._unbound[name] = value
         return value
@@ -186,7 +197,7 @@ class Namespace(Object):
             return value
         if self.module.path.stem == "__init__":
             return Package(self.module.path.parent).attribute(vm, name)
-        return self._unbound.setdefault(name, Unknown())
+        return self._unbound.setdefault(name, vm.unknown(gaps.UNDEFINED_NAME))
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         self.find(vm, name)
@@ -201,7 +212,11 @@ class Package(Object):
 
     def attribute(self, vm: Machine, name: str) -> Value:
         path = vm.importer.loader.locate(name, 1, self.directory / "__init__.py")
-        return Unknown() if path is None else vm.importer.namespace(vm, path)
+        return (
+            vm.unknown(gaps.UNREAD_IMPORT, name)
+            if path is None
+            else vm.importer.namespace(vm, path)
+        )
 
 
 class Importer:
@@ -216,13 +231,15 @@ class Importer:
         self._characters = 0
         self._added_folders: list[Path] = []
 
-    def search_too(self, folder: Path) -> None:
+    def search_too(self, vm: Machine, folder: Path) -> None:
         """The program has put this folder on `sys.path`."""
-        if folder not in self._added_folders and len(self._added_folders) < limits.ADDED_FOLDERS:
+        if len(self._added_folders) >= limits.ADDED_FOLDERS:
+            vm.gap(gaps.DETAIL_LIMIT, f"{limits.ADDED_FOLDERS} folders added to `sys.path`")
+        elif folder not in self._added_folders:
             self._added_folders.append(folder)
 
     def locate(self, name: str, level: int, importer: Namespace) -> Path | None:
-        if importer.hidden:
+        if importer.origin is not USER:
             return None
         return self.loader.locate(name, level, importer.module.path, tuple(self._added_folders))
 
@@ -232,10 +249,9 @@ class Importer:
                 self._namespaces[path] = Package(path)
             elif self._characters > limits.IMPORTED_CHARACTERS:
                 limit = f"{limits.IMPORTED_CHARACTERS:,} characters of imported code"
-                vm.cut_short.setdefault(limit, vm.site)
-                self._namespaces[path] = Unknown()
+                self._namespaces[path] = vm.unknown(gaps.LIMIT, limit)
             elif (module := self.loader.load(path)) is None:
-                self._namespaces[path] = Unknown()
+                self._namespaces[path] = vm.unknown(gaps.UNREAD_IMPORT, path.stem)
             else:
                 self._characters += len(module.source.text)
                 self._namespaces[path] = Namespace(module, path.stem.strip("_"))
@@ -267,7 +283,7 @@ class Import:
         path = importer.locate(self.module, self.level, self.importer)
         if path is None:
             if self.level:
-                return Unknown()
+                return vm.unknown(gaps.UNREAD_IMPORT, self.member or self.module)
             return vm.library(f"{self.module}.{self.member}" if self.member else self.module)
         source = importer.namespace(vm, path)
         if source is self.importer:  # `from . import sibling`, in a package's own __init__

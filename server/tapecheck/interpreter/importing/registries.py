@@ -14,13 +14,15 @@ from pathlib import Path
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.importing.namespaces import EVERYTHING, Namespace, imported_modules
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.origins import USER
 
 
 def new_dict(vm: Machine) -> Dict:
     """An empty dict. One that is made while a module is imported may be a registry."""
     result = Dict()
-    if vm.import_depth and not vm.frame.hidden:
+    if vm.import_depth and vm.frame.origin is USER:
         result.on_missing = partial(_run_registrations, vm)
     return result
 
@@ -54,6 +56,8 @@ def _imported(vm: Machine) -> list[Namespace]:
             if len(queue) + len(paths) <= limits.REGISTERING_MODULES:
                 found = (importer.namespace(vm, path) for path in paths)
                 queue += [n for n in found if isinstance(n, Namespace) and n not in queue]
+            else:
+                vm.gap(gaps.DETAIL_LIMIT, f"{limits.REGISTERING_MODULES} modules for a registry")
     return queue
 
 

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import ast
-import re
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
 
+from tapecheck.interpreter.execution.assignment import Deferred
+from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import MISSING, Builtin, Object, Unknown, Value
+from tapecheck.source.summaries import imported_names
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine, Scope
 
 EXITS = (ast.Raise, ast.Return, ast.Break, ast.Continue)
-# Functions of the standard library and of loggers that only report.
-REPORTING = re.compile(
-    r"p?print|info|debug|warn(ing)?|error|log|write|flush|save\w*|dump|makedirs|mkdir|(manual_)?seed"
-    r"|add_(scalars?|images?|histogram|text)|set_(description|postfix)|close|exit"
-)
 Path = tuple[str, ...]  # `self.encoder.reset`, in parts
 
 
@@ -28,6 +26,7 @@ class Survey(NamedTuple):
     sets_attribute: bool
     mentioned: tuple[Path, ...]
     called: tuple[Path, ...]
+    handed: tuple[tuple[Path, Path], ...]  # by a call that is a statement, with its callee
     latch: Path  # the attribute that the condition reads and its first arm changes
 
 
@@ -50,18 +49,18 @@ def _remembered_survey(vm: Machine, node: ast.If | ast.IfExp) -> Survey:
         if len(_BY_TEXT) > REMEMBERED_SURVEYS:
             _BY_TEXT.clear()
         if (known := _BY_TEXT.get(key := hash(module.text_of(node)))) is None:
-            known = _BY_TEXT[key] = _survey(node, vm.host.significant_names)
+            known = _BY_TEXT[key] = _survey(node, vm.host.is_significant)
         module.derived[node] = known
     result: Survey = known
     return result
 
 
-def _survey(node: ast.If | ast.IfExp, significant: re.Pattern[str]) -> Survey:
+def _survey(node: ast.If | ast.IfExp, is_significant: Callable[[str], bool]) -> Survey:
     wanted, leaves_loop, matters = True, None, False
     pending: list[ast.AST] = []
     if isinstance(node, ast.IfExp):
         pending += [node.body, node.orelse]
-        matters = isinstance(getattr(node.body, "value", None), bool)
+        matters = isinstance(node.body, ast.Constant) and isinstance(node.body.value, bool)
     else:
         ends = [arm[-1] if arm else None for arm in (node.body, node.orelse)]
         exits = [isinstance(end, EXITS) or _called_name(end) in ("exit", "quit") for end in ends]
@@ -70,44 +69,44 @@ def _survey(node: ast.If | ast.IfExp, significant: re.Pattern[str]) -> Survey:
         leaves_loop = leaves[0] if any(leaves) else None
         if not any(isinstance(end, ast.Raise) for end in ends):
             pending += node.body + node.orelse
-    mentioned, called, breaks, sets_attribute = set(), set(), False, False
+    mentioned, called, handed = set[Path](), set[Path](), set[tuple[Path, Path]]()
+    breaks = sets_attribute = False
     while pending and not matters:
-        part: Any = pending.pop()
-        kind = type(part)
-        if kind is ast.Name or kind is ast.Attribute:
-            matters = bool(significant.fullmatch(part.id if kind is ast.Name else part.attr))
+        part = pending.pop()
+        if isinstance(part, ast.Name):
             mentioned.add(_path(part))
-            if kind is ast.Attribute:
-                sets_attribute |= type(part.ctx) is ast.Store
-                pending.append(part.value)
-        elif kind is not ast.Constant and not _only_reports(part):
-            breaks |= kind is ast.Break
-            matters = _certainly_matters(part, significant)
-            if kind is ast.Call:
+        elif isinstance(part, ast.Attribute):
+            matters = is_significant(part.attr)
+            mentioned.add(_path(part))
+            sets_attribute |= type(part.ctx) is ast.Store
+            pending.append(part.value)
+        elif isinstance(part, ast.Expr) and isinstance(call := part.value, ast.Call):
+            # What is only shown to a library, as to a logger, changes nothing.
+            pending += [call.func, *(ast.keyword(k.arg, ast.Constant(0)) for k in call.keywords)]
+            inner = list(ast.walk(call))
+            called.update(_path(each.func) for each in inner if isinstance(each, ast.Call))
+            handed.update((_path(call.func), _path(each)) for each in inner)
+        elif not isinstance(part, (ast.Constant, ast.Assert, ast.Raise)):
+            breaks |= type(part) is ast.Break
+            matters = _certainly_matters(part, is_significant)
+            if isinstance(part, ast.Call):
                 called.add(_path(part.func))
             pending += ast.iter_child_nodes(part)
     names, callees = (tuple(filter(None, found)) for found in (mentioned, called))
+    given = tuple(pair for pair in handed if all(pair))
     return Survey(
-        wanted, leaves_loop, matters, breaks, sets_attribute, names, callees, _latched(node)
+        wanted, leaves_loop, matters, breaks, sets_attribute, names, callees, given, _latched(node)
     )
 
 
-def _only_reports(node: ast.AST) -> bool:
-    if isinstance(node, ast.Call):
-        return getattr(node.func, "attr", "") == "item"
-    if isinstance(node, ast.Expr):
-        return REPORTING.fullmatch(_called_name(node)) is not None
-    return isinstance(node, (ast.Assert, ast.Raise))
-
-
-def _certainly_matters(node: ast.AST, significant: re.Pattern[str]) -> bool:
+def _certainly_matters(node: ast.AST, is_significant: Callable[[str], bool]) -> bool:
     match node:
         case ast.Return(None) | ast.Continue() | ast.Delete() | ast.Yield():
             return True
         case ast.Assign(value=ast.Constant(None | bool() | int())):
             return True  # a switch or a counter, for a later condition
         case ast.keyword(str(name)):
-            return significant.fullmatch(name) is not None
+            return is_significant(name)
     return False
 
 
@@ -120,9 +119,9 @@ def _latched(node: ast.If | ast.IfExp) -> Path:
                 changed = _path(target)
             case _:
                 continue
-        changed = changed[:-1] if changed[-1:] == ("data",) else changed
-        if len(changed) > 1 and changed in map(_path, ast.walk(node.test)):
-            return changed
+        for read in map(_path, ast.walk(node.test)):
+            if len(read) > 1 and changed[: len(read)] == read:
+                return read
     return ()
 
 
@@ -153,7 +152,12 @@ def _matters(vm: Machine, node: ast.AST, arms: Survey) -> bool:
         or (arms.breaks and not _ends_the_round(vm, node))
         or (arms.sets_attribute and not _is_constructing(vm))
         or any(vm.host.has_history(_peek(vm, path)) for path in arms.mentioned)
+        or any(_is_significant_import(vm, path[0]) for path in arms.mentioned)
         or any(_is_program(vm, _peek(vm, path)) for path in arms.called)
+        or any(
+            isinstance(_peek(vm, callee), Container) and vm.host.has_history(_peek(vm, path))
+            for callee, path in arms.handed
+        )
     )
 
 
@@ -169,19 +173,21 @@ def _ends_the_round(vm: Machine, node: ast.AST) -> bool:
 
 
 def _is_constructing(vm: Machine) -> bool:
-    return not vm.active or any(getattr(f.node, "name", "") == "__init__" for f in vm.active)
+    return not vm.active or any(f.attributes["__name__"] == "__init__" for f in vm.active)
+
+
+def _is_significant_import(vm: Machine, name: str) -> bool:
+    imports = imported_names(vm.frame.module)
+    is_library = name in imports or not (imports or _peek(vm, (name,)) is not None)
+    return is_library and any(map(vm.host.is_significant, imports.get(name, name).split(".")))
 
 
 def _is_program(vm: Machine, callee: Value) -> bool:
-    if hasattr(callee, "is_own"):
-        return bool(callee.is_own(vm))
+    if isinstance(callee, Deferred):
+        return callee.is_own(vm)
     if isinstance(callee, Builtin):
         return bool(callee.functions)
-    return (
-        isinstance(callee, Object)
-        and not isinstance(callee, Unknown)
-        and not hasattr(callee, "absent")
-    )
+    return isinstance(callee, Object) and not isinstance(callee, (Unknown, Container))
 
 
 def _peek(vm: Machine, path: Path) -> Value:
@@ -193,7 +199,7 @@ def _peek(vm: Machine, path: Path) -> Value:
         return vm.frame.namespace if vm.frame.namespace.defines(path[0]) else None
     value = scope.names[path[0]]
     for name in path[1:]:
-        if (found := getattr(value, "attributes", {}).get(name, MISSING)) is MISSING:
+        if not isinstance(value, Object) or (found := value.peek(name)) is MISSING:
             break
         value = found
     return value

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.interpreter import limits
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.gaps import Ledger
 from tapecheck.interpreter.values.objects import (
     MISSING,
+    Formula,
     Unknown,
     Value,
     ZeroOption,
     is_constant,
     is_number,
+    name_of,
 )
 from tapecheck.source.module import Site
 
@@ -28,9 +32,6 @@ ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
 }
 FOLDED = ARITHMETIC | {f"r{name}": operation for name, operation in ARITHMETIC.items()}
 ORDERINGS: dict[str, Callable[[Value, Value], Value]] = {"lt": operator.lt, "gt": operator.gt}
-DISJOINT_CLASSES = frozenset(
-    {"torch.Tensor", *(f"builtins.{name}" for name in ("list", "tuple", "dict", "str", "float"))}
-)
 FORMULA_DEPTH = 6
 SMALL_WEIGHT = 0.1  # tried for a rate or a weight that is zero by default
 
@@ -47,7 +48,9 @@ class Flip(NamedTuple):
 
 
 class Chooser:
-    def __init__(self, flips: Sequence[Flip] = ()) -> None:
+    def __init__(self, flips: Sequence[Flip], disjoint_classes: frozenset[str]) -> None:
+        self.gaps = Ledger()
+        self._disjoint_classes = disjoint_classes
         self.flipped: set[Flip] = set()  # those of `flips` that the run has come to
         self._flips = {flip[:2]: flip for flip in reversed(flips)}
         self.asking: Site | None = None  # the condition being decided
@@ -57,7 +60,6 @@ class Chooser:
         self.suggested: list[tuple[Flip, Site] | None] = []  # in order; None for a repeat
         self.guesses: set[ast.AST] = set()  # conditions answered without a declared default
         self.has_guessed = False  # at a branch that matters
-        self.doubts_defaults = False  # a configuration that we cannot see may have replaced them
         self.skipping: dict[Site, list[ast.stmt]] = {}  # guessed conditions, with the arms left out
         self.flipped_node: ast.AST | None = None
         self.outcomes: dict[ast.AST, bool] = {}  # how those, and the flipped one, first came out
@@ -70,22 +72,22 @@ class Chooser:
         if (value := resolve(unknown)) is not unknown:
             return bool(value)
         match unknown.formula:
-            case ("not", subject):
+            case Formula("not", subject):
                 return not self.decide(subject, not wanted)
-            case ("truth", Unknown() as subject):
+            case Formula("truth", Unknown() as subject):
                 return self.decide(subject, wanted)
-            case ("or" | "and" as connective, Unknown() as left, Unknown() as right):
+            case Formula("or" | "and" as connective, Unknown() as left, [Unknown() as right]):
                 answers = (self.decide(side, wanted) for side in (left, right))
                 return any(answers) if connective == "or" else all(answers)
-            case ("isinstance", subject, kind) if _is_of_another_class(subject, kind):
+            case Formula("isinstance", subject, [kind]) if self._is_of_another_class(subject, kind):
                 return False
-            case ("eq", subject, bool() as other):
+            case Formula("eq", subject, [bool() as other]):
                 return self.decide(subject, wanted == other) == other
-            case ("eq", subject, other) if is_constant(other):
+            case Formula("eq", subject, [other]) if is_constant(other):
                 answer = self._decide_equality(unknown, wanted)
-            case ("lt" | "gt", _, _):
+            case Formula("lt" | "gt"):
                 answer = self._decide_ordering(unknown, wanted)
-            case ("mod", *_):
+            case Formula("mod"):
                 answer = not self.decide(unknown.derive("eq", 0), True)
             case _ if unknown.prior is not MISSING:
                 answer = self._ask(unknown, bool(unknown.prior), declared=True)
@@ -94,8 +96,19 @@ class Chooser:
         unknown.answer = answer
         return answer
 
+    def _is_of_another_class(self, subject: Unknown, kind: Value) -> bool:
+        """Whether it was already taken for a class that excludes this one."""
+        taken = (
+            known.formula.operands[0]
+            for known in subject.derived.values()
+            if type(known) is Unknown and known.answer and known.formula.operation == "isinstance"
+        )
+        return name_of(kind) in self._disjoint_classes and any(
+            other is not kind and name_of(other) in self._disjoint_classes for other in taken
+        )
+
     def _decide_equality(self, equality: Unknown, wanted: bool) -> bool:
-        _, subject, other = equality.formula
+        _, subject, (other,) = equality.formula
         self.rely_on(subject)
         if (value := resolve(subject)) is not subject:
             return bool(value == other)
@@ -103,7 +116,7 @@ class Chooser:
             return False
         if subject.prior is not MISSING and subject.answer is None:
             answer = self._ask(equality, subject.prior == other, declared=True)
-        elif subject.formula[:1] == ("mod",):
+        elif subject.formula.operation == "mod":
             answer = self._ask(equality, other == 0)  # as if the period were 1, which skips nothing
         else:
             answer = self._ask(equality, wanted and other is not None)
@@ -115,7 +128,7 @@ class Chooser:
         return answer
 
     def _decide_ordering(self, comparison: Unknown, wanted: bool) -> bool:
-        ordering, subject, other = comparison.formula
+        ordering, subject, (other,) = comparison.formula
         left, right = resolve(subject), resolve(other)
         if is_number(left) and is_number(right):
             return bool(ORDERINGS[ordering](left, right))
@@ -134,7 +147,7 @@ class Chooser:
             if (wanted := self._flips.pop(flip[:2], None)) is not None:
                 self.flipped.add(wanted)
                 self.flipped_node, answer = site.node, not default
-        about.is_guess = not declared or self.doubts_defaults
+        about.is_guess = not declared or self.gaps.has(gaps.UNSEEN_CONFIGURATION)
         self.rely_on(about)
         return answer
 
@@ -186,12 +199,13 @@ def resolve(value: Value, depth: int = FORMULA_DEPTH) -> Value:
         return value
     if value.value is not MISSING:
         return value.value
-    if depth and len(formula := value.formula) == 3 and formula[0] in FOLDED:
-        if isinstance(first := resolve(formula[1], depth - 1), int):
-            second, is_reflected = resolve(formula[2], depth - 1), formula[0] not in ARITHMETIC
+    operation, subject, operands = value.formula
+    if depth and operation in FOLDED and len(operands) == 1:
+        if isinstance(first := resolve(subject, depth - 1), int):
+            second, is_reflected = resolve(operands[0], depth - 1), operation not in ARITHMETIC
             left, right = (second, first) if is_reflected else (first, second)
             if isinstance(second, int) and right:
-                return FOLDED[formula[0]](left, right)
+                return FOLDED[operation](left, right)
     return value
 
 
@@ -199,10 +213,10 @@ def _settle(value: Value, depth: int) -> None:
     if type(value) is not Unknown or value.value is not MISSING or not depth:
         return
     match value.formula:
-        case ("add" | "radd" | "mul" | "rmul", left, right):
+        case Formula("add" | "radd" | "mul" | "rmul", left, [right]):
             _settle(left, depth - 1)
             _settle(right, depth - 1)
-        case ("sub" | "floordiv", left, right):
+        case Formula("sub" | "floordiv", left, [right]):
             _settle(left, depth - 1)
             if type(right) is Unknown and resolve(right) is right:
                 right.value = 1
@@ -214,23 +228,14 @@ def _settle(value: Value, depth: int) -> None:
 def _implied(subject: Unknown, ordering: str, bound: float) -> bool | None:
     """What earlier comparisons of the same unknown leave as the only answer, if they do."""
     for known in subject.derived.values():
-        match getattr(known, "formula", ()):
-            case ("lt" | "gt" as other, _, limit) if is_number(limit) and known.answer is not None:
+        match known:
+            case Unknown(formula=Formula("lt" | "gt" as other, _, [limit]), answer=bool()) if (
+                is_number(limit)
+            ):
                 is_upper: bool = (other == "lt") == known.answer  # the subject lies below `limit`
                 if limit < bound if is_upper else limit > bound:
                     return is_upper == (ordering == "lt")
     return None
-
-
-def _is_of_another_class(subject: Unknown, kind: Value) -> bool:
-    """Whether it was already taken for a class that excludes this one."""
-    return getattr(kind, "name", "") in DISJOINT_CLASSES and any(
-        known.formula[:1] == ("isinstance",)
-        and known.formula[2] is not kind
-        and getattr(known.formula[2], "name", "") in DISJOINT_CLASSES
-        for known in subject.derived.values()
-        if type(known) is Unknown and known.answer
-    )
 
 
 def _fits(subject: Unknown, candidate: Value) -> bool:
@@ -238,10 +243,10 @@ def _fits(subject: Unknown, candidate: Value) -> bool:
     for derived in subject.derived.values():
         if type(derived) is Unknown and derived.answer is not None:
             match derived.formula:
-                case ("lt" | "gt" as ordering, _, bound) if is_number(bound):
+                case Formula("lt" | "gt" as ordering, _, [bound]) if is_number(bound):
                     holds = is_number(candidate) and ORDERINGS[ordering](candidate, bound)
                     if holds != derived.answer:
                         return False
-                case ("eq", _, other) if is_constant(other) and other == candidate:
+                case Formula("eq", _, [other]) if is_constant(other) and other == candidate:
                     return derived.answer
     return True

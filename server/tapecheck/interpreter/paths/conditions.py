@@ -17,6 +17,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
     ZeroOption,
 )
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
 
 COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt"}
@@ -95,7 +96,7 @@ def _as_asked_before(vm: Machine, node: ast.expr, truth: bool | Unknown) -> Valu
     """Code that asks twice in the same words, as in `x.sum() > 0`, expects the same answer."""
     if isinstance(truth, bool) or truth.answer is not None or truth.prior is not MISSING:
         return truth
-    if truth.formula[:1] not in ((), ("call",)) or vm.frame.hidden:
+    if truth.formula.operation not in ("", "call") or vm.frame.origin is not USER:
         return truth  # the chooser relates these itself
     site, is_negated = Site(vm.frame.module, node), False
     words: tuple[object, ...] = (site.text,)
@@ -119,7 +120,7 @@ def decide(vm: Machine, node: ast.expr, value: Value, wanted: bool, matters: boo
 
 def _ask_about(vm: Machine, node: ast.expr, matters: bool) -> None:
     frame = vm.frame
-    vm.chooser.asking = None if frame.hidden else make_tuple(Site, (frame.module, node))
+    vm.chooser.asking = None if frame.origin is not USER else make_tuple(Site, (frame.module, node))
     vm.chooser.is_worth_flipping = matters
 
 

@@ -7,13 +7,17 @@ counters and list lengths along with it.
 
 from __future__ import annotations
 
+import ast
 import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tapecheck.interpreter import limits
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.gaps import Gap, GapKind
 from tapecheck.interpreter.values.iterators import Counting, Cursor
 from tapecheck.interpreter.values.objects import MISSING, Value
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
 
 if TYPE_CHECKING:
@@ -141,6 +145,9 @@ class Loop:
             if self.parent is not None:
                 self.parent.note_keeper(keeper, born)
 
+    def _give_up(self, kind: GapKind, subject: str = "") -> None:
+        self.vm.gaps.note(Gap(kind, self.marker.loop if self.marker else self.vm.site, subject))
+
     def _hand_up(self) -> None:
         if (parent := self.parent) is not None:
             parent.counters.update(self.counters)
@@ -226,6 +233,8 @@ class Loop:
     def _meets_new_things(self, walking: bool) -> bool:
         """Cutting a loop over layers or parameters would leave some of them out."""
         if self.vm.steps - self._first_step > limits.WALKING_LOOP_STEPS:
+            if walking:
+                self._give_up(gaps.DETAIL_LIMIT, f"{limits.WALKING_LOOP_STEPS:,} steps in a loop")
             return False
         if walking or len(self._history) == 1:
             return walking or bool(self.indices)
@@ -249,7 +258,9 @@ class Loop:
 
     def _plan(self, remaining: int | None, needed: int) -> int | None:
         """How many rounds to skip before the next one to run; None to stop."""
-        if self._count >= (limits.OUTER_ROUNDS if self._has_eventful_inner_loop else limits.ROUNDS):
+        most = limits.OUTER_ROUNDS if self._has_eventful_inner_loop else limits.ROUNDS
+        if self._count >= most:
+            self._give_up(gaps.DETAIL_LIMIT, f"{most} rounds of a loop")
             return None
         if self._has_just_turned and self._eventful_rounds:
             return 0  # to see what that round hands on
@@ -316,7 +327,8 @@ class Loop:
                 container.leave_out(growth * rounds)
 
     def _leave_out(self, remaining: int | None) -> None:
-        self.vm.has_left_items_out |= bool(self.grown)
+        if self.grown:
+            self._give_up(gaps.SHORTENED_LOOP)
         foreseen = not self.guards or (self._is_steady() and not self._coming_changes(remaining))
         if remaining is not None and remaining < 2**63 and foreseen:
             self._advance(remaining)
@@ -324,3 +336,8 @@ class Loop:
         for container, size in self.grown.items():
             if container.size() > size:
                 container.leave_out(None)
+
+
+def start_loop(vm: Machine, node: ast.AST, cursor: Cursor | None) -> Loop:
+    site = Site(vm.frame.module, node) if vm.frame.origin is USER else vm.site
+    return Loop(vm, cursor, Round(site, vm.steps, 0))

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import Container, List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Counting, Cursor, Zipping
 from tapecheck.interpreter.values.objects import (
     MISSING,
@@ -18,11 +20,13 @@ from tapecheck.interpreter.values.objects import (
     ReceiverMethod,
     Unknown,
     Value,
+    name_of,
+    wrapped_by,
 )
 
 CONTAINER_BASES = {"dict": Dict, "OrderedDict": Dict, "defaultdict": Dict, "list": List}
-# Library bases that give their subclasses nothing we could miss.
-EMPTY_BASES = frozenset({"object", "ABC", "Generic", "Protocol", "Dataset", "IterableDataset"})
+# Bases of the standard library that give their subclasses nothing we could miss.
+EMPTY_BASES = frozenset({"object", "ABC", "Generic", "Protocol"})
 
 
 class Class(Object):
@@ -35,7 +39,7 @@ class Class(Object):
         # Each class keeps its last place, which agrees with C3 on ordinary hierarchies.
         ancestors = [ancestor for parent in parents for ancestor in parent.order]
         self.order: list[Class] = [self, *reversed(dict.fromkeys(reversed(ancestors)))]
-        foreign = [getattr(base, "name", "") for base in bases if not isinstance(base, Class)]
+        foreign = [name_of(base) for base in bases if not isinstance(base, Class)]
         self.foreign_bases: list[str] = foreign + [n for p in parents for n in p.foreign_bases]
         names = [name.rpartition(".")[2] for name in self.foreign_bases]
         self.is_open = any(n not in EMPTY_BASES and n not in CONTAINER_BASES for n in names)
@@ -48,9 +52,13 @@ class Class(Object):
         for value in attributes.values():
             if type(value) is Function:
                 value.owner = self
-            for function in getattr(value, "functions", ()):
+            for function in wrapped_by(value):
                 if isinstance(function, Function):
                     function.owner = self
+
+    @property
+    def full_name(self) -> str:
+        return self.name
 
     def find(self, name: str, after: Class | None = None) -> Value:
         order = self.order
@@ -60,6 +68,12 @@ class Class(Object):
             if name in ancestor.attributes:
                 return ancestor.attributes[name]
         return MISSING
+
+    def peek(self, name: str) -> Value:
+        return self.find(name)
+
+    def class_names(self) -> list[str]:
+        return [ancestor.name for ancestor in self.order] + self.foreign_bases
 
     def derives_from(self, name: str) -> bool:
         return any(ancestor.name == name for ancestor in self.order)
@@ -71,7 +85,9 @@ class Class(Object):
             return self.name.rpartition(".")[2]
         if name == "__init__":
             return Builtin(lambda call: None)
-        return Unknown() if self.is_open or name.startswith("__") else MISSING
+        if self.is_open:
+            return vm.unknown(gaps.UNSEEN_ATTRIBUTE)
+        return Unknown() if name.startswith("__") else MISSING
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         vm.store(self.attributes, name, value)
@@ -82,13 +98,17 @@ class Class(Object):
     def call(self, call: Call) -> Value:
         vm = call.vm
         if self.find("__new__") is not MISSING:
-            return vm.host.call_unknown(Unknown(), call)
+            return vm.host.call_unknown(vm.unknown(gaps.UNMODELLED, f"{self.name}.__new__"), call)
         instance = self.instance_type(vm, self)
         vm.apply(Super(None, instance).attribute(vm, "__init__"), call)
         return instance
 
 
 class Instance(Object):
+    gap: Gap | None = None  # the latest at which code that we do not follow was given it
+    stale: set[str]  # with a gap: the attributes that it had then, and has not been given anew
+    managed: frozenset[str] = frozenset()  # attributes that no configuration sets
+
     def __init__(self, vm: Machine, cls: Class) -> None:
         vm.instances += 1
         self.cls = cls
@@ -102,8 +122,12 @@ class Instance(Object):
     def attribute(self, vm: Machine, name: str) -> Value:
         found = self.attributes.get(name, MISSING)
         if found is not MISSING:
+            if self.gap is not None and name in self.stale and not isinstance(found, Object):
+                vm.gaps.stale_reads[vm.site] = self.gap
             return found
         if (found := self.cls.find(name)) is not MISSING:
+            if self.gap is not None and not isinstance(found, Object):
+                vm.gaps.stale_reads[vm.site] = self.gap
             return found.bind(vm, self, self.cls) if isinstance(found, Object) else found
         if name == "__class__":
             return self.cls
@@ -113,11 +137,19 @@ class Instance(Object):
             return self.contents.attribute(vm, name)
         if (fallback := self.special(vm, "__getattr__", name)) is not MISSING:
             return fallback
-        return self.inherited_unknown(name) if self.is_open else MISSING
+        return self.inherited_unknown(vm, name) if self.is_open else MISSING
 
-    def inherited_unknown(self, name: str) -> Value:
+    def peek(self, name: str) -> Value:
+        return self.attributes.get(name, MISSING)
+
+    def class_names(self) -> list[str]:
+        return self.cls.class_names()
+
+    def inherited_unknown(self, vm: Machine, name: str) -> Value:
         if name not in self.guessed.derived:
-            self.guessed.derived[name] = Unknown(formula=("attribute", self, name))
+            self.guessed.derived[name] = vm.unmodelled_attribute(
+                self, name, gaps.UNSEEN_ATTRIBUTE, f"{self.cls.name}.{name}"
+            )
         return self.guessed.derived[name]
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
@@ -126,11 +158,18 @@ class Instance(Object):
         elif isinstance(found := self.cls.find(name), Property) and not found.cached:
             if found.setter is not None:
                 vm.call(found.setter, self, value)
+        elif name == "__class__":
+            if isinstance(value, Class):
+                self.cls = value
+            else:
+                vm.unmodelled(self)
         elif name == "__dict__" and isinstance(value, (Dict, Instance)):
-            contents = getattr(value, "contents", value)
+            contents = contents_of(value)
             self.attributes = contents.entries if isinstance(contents, Dict) else self.attributes
         elif self.special(vm, "__setattr__", name, value) is MISSING:
             vm.store(self.attributes, name, value)
+            if self.gap is not None:
+                self.stale.discard(name)
             if (
                 vm.loop is not None
                 and isinstance(value, (Object, tuple))
@@ -140,9 +179,10 @@ class Instance(Object):
 
     def override_any(self, vm: Machine) -> None:
         """An attribute with a name that we cannot see was set, as from a configuration file."""
-        self.is_open = vm.chooser.doubts_defaults = True
+        self.is_open = True
+        vm.gap(gaps.UNSEEN_CONFIGURATION)
         for name, value in [*self.cls.attributes.items(), *self.attributes.items()]:
-            if isinstance(value, bool) and name != "training":
+            if isinstance(value, bool) and name not in self.managed:
                 self.attributes[name] = Unknown(prior=value)
 
     def delete_attribute(self, vm: Machine, name: str) -> None:
@@ -161,7 +201,7 @@ class Instance(Object):
         if type(method := self.cls.find("__call__")) is ReceiverMethod:
             return method.call_on(self, call)
         if method is MISSING or not isinstance(method, Object):
-            return call.vm.host.call_unknown(self.inherited_unknown("__call__"), call)
+            return call.vm.host.call_unknown(self.inherited_unknown(call.vm, "__call__"), call)
         return call.vm.apply(method.bind(call.vm, self, self.cls), call)
 
     def _or_contents(self, vm: Machine, name: str, fallback: str, *args: Value) -> Any:
@@ -191,7 +231,7 @@ class Instance(Object):
         if iterator is not MISSING and not isinstance(iterator, Instance):
             return vm.iterate(iterator)
         if self.contents is None and self.cls.find("__getitem__") is not MISSING:
-            indices = Counting(0, 1, vm.chooser.settle_length(self.length(vm)))
+            indices = Counting(0, 1, vm.settle_length(self.length(vm)))
             return Zipping([indices], lambda index: self.item(vm, index[0]))
         return (self.contents or self.guessed).iterate(vm)
 
@@ -211,6 +251,11 @@ class Instance(Object):
             return self.contents.is_instance(class_name)
         is_abstract = class_name.startswith(("collections.", "typing."))
         return None if self.cls.is_open or is_abstract else False
+
+
+def contents_of(value: Value) -> Value:
+    """The container inside an instance of a container's subclass, or else the value itself."""
+    return value.contents if isinstance(value, Instance) and value.contents else value
 
 
 class AttributeDict(Dict):
@@ -254,7 +299,7 @@ class Super(Object):
             return vm.library(f"builtins.dict.{name}").bind(vm, receiver, cls)
         if contents is not None:
             return contents.attribute(vm, name)
-        return receiver.inherited_unknown(f"super().{name}")
+        return receiver.inherited_unknown(vm, f"super().{name}")
 
 
 class Property(Object):
@@ -262,7 +307,9 @@ class Property(Object):
         self.getter = getter
         self.setter = setter
         self.cached = cached
-        self.functions = (getter, setter)
+
+    def wrapped(self) -> tuple[Value, ...]:
+        return self.getter, self.setter
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "setter":
@@ -284,6 +331,9 @@ class ClassLevel(Object):
     def __init__(self, function: Value, takes_class: bool) -> None:
         self.functions = (function,)
         self.takes_class = takes_class
+
+    def wrapped(self) -> tuple[Value, ...]:
+        return self.functions
 
     def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
         (function,) = self.functions

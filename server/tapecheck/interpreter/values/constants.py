@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List, as_tuple, collect
 from tapecheck.interpreter.values.objects import MISSING, Builtin, Call, Unknown, Value, is_constant
 
@@ -40,25 +41,27 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value:
                 return Unknown()
         elif name == "replace":
             if len(owner) * len(str(args[1:2])) > limits.STRING_LENGTH:
-                return Unknown()
+                return too_large(vm)
         elif name != "join" and name not in STRING_METHODS:
             return Unknown()
         try:
-            return bounded(getattr(owner, name)(*args))
+            return bounded(vm, getattr(owner, name)(*args))
         except (TypeError, ValueError, IndexError):
             return Unknown()
 
     return Builtin(string_method)
 
 
-def bounded(value: Value) -> Value:
+def bounded(vm: Machine, value: Value) -> Value:
     """A computed constant, unless it is too large to be worth knowing."""
-    if isinstance(value, (str, bytes)):
-        return value if len(value) <= limits.STRING_LENGTH else Unknown()
-    if isinstance(value, int):
-        return value if value.bit_length() <= limits.INTEGER_BITS else Unknown()
-    if isinstance(value, (tuple, list)):
-        if len(value) > limits.CONTAINER_ITEMS:
-            return Unknown()
-        return List(value) if isinstance(value, list) else value
-    return value
+    if isinstance(value, (str, bytes)) and len(value) > limits.STRING_LENGTH:
+        return too_large(vm)
+    if isinstance(value, int) and value.bit_length() > limits.INTEGER_BITS:
+        return too_large(vm)
+    if isinstance(value, (tuple, list)) and len(value) > limits.CONTAINER_ITEMS:
+        return too_large(vm)
+    return List(value) if isinstance(value, list) else value
+
+
+def too_large(vm: Machine) -> Unknown:
+    return vm.unknown(gaps.DETAIL_LIMIT, "a constant's size")

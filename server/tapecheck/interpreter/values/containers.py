@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.paths.loops import Loop
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.iterators import Cursor, Walking, range_length
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
     Call,
+    Formula,
     Object,
     Unknown,
     Value,
@@ -22,6 +24,9 @@ from tapecheck.interpreter.values.objects import (
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
+
+
+MOST_ITEMS = f"{limits.CONTAINER_ITEMS:,} items in a container"
 
 
 class Container(Object):
@@ -64,7 +69,15 @@ class Container(Object):
             hasattr(kind, name) for kind in (deque, set, OrderedDict, list)
         ):
             return MISSING
-        return Builtin(method or (lambda call: Unknown()))
+        return Builtin(method or self._unmodelled)
+
+    def _unmodelled(self, call: Call) -> Value:
+        result = call.vm.unmodelled(self, *call.values)
+        self.forget()
+        return result
+
+    def do_count(self, call: Call) -> Value:
+        return Unknown()
 
 
 class List(Container):
@@ -107,13 +120,20 @@ class List(Container):
     def item(self, vm: Machine, key: Value) -> Value:
         if isinstance(key := resolve(key), int) and self.absent != 0 and key >= self.gap:
             return Unknown()
-        if not self.is_ordered:
-            return self.like((), None) if isinstance(key, slice) else Unknown()
+        if not self.is_ordered or not _is_known_index(key):
+            return self._some_of(vm, key)
         found = sequence_item(vm, self.items, key, self.absent == 0)
         if isinstance(key, slice):
             exact = isinstance(found, list) and self.absent == 0
             return self.like(found if isinstance(found, list) else (), 0 if exact else None)
         return found
+
+    def _some_of(self, vm: Machine, key: Value) -> Value:
+        """An item or a slice that we cannot place. What is done to it is done to some of these."""
+        some = Unknown(formula=Formula("choice", self), gap=vm.gap(gaps.COMPUTED_NAME))
+        if not isinstance(key, slice):
+            return some
+        return self.like([some] if any(isinstance(i, Object) for i in self.items) else (), None)
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         self.changing(vm)
@@ -160,6 +180,7 @@ class List(Container):
         if self.capacity is not None and self.size() > self.capacity:
             del self.items[0]
         elif len(self.items) > limits.CONTAINER_ITEMS:
+            vm.gap(gaps.DETAIL_LIMIT, MOST_ITEMS)
             del self.items[-2]
             self.leave_out(1)
 
@@ -248,6 +269,12 @@ class Set(List):
     do_add = List.do_append
     do_update = List.do_extend
 
+    def _compare_or_combine(self, call: Call) -> Value:
+        return Unknown()
+
+    do_union = do_intersection = do_difference = do_symmetric_difference = _compare_or_combine
+    do_issubset = do_issuperset = do_isdisjoint = _compare_or_combine
+
 
 def collect(vm: Machine, iterable: Value) -> List:
     """The items, as a new list."""
@@ -301,6 +328,10 @@ def sequence_item(vm: Machine, items: Any, key: Value, exact: bool = True) -> Va
     if exact:
         note_index(vm, key)
     return items[key]
+
+
+def _is_known_index(key: Value) -> bool:
+    return _is_integer_slice(key) if isinstance(key, slice) else isinstance(key, int)
 
 
 def _is_integer_slice(key: slice) -> bool:

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import resolve
-from tapecheck.interpreter.values.containers import Container, List, collect, note_index
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.containers import MOST_ITEMS, Container, List, collect, note_index
 from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import (
     MISSING,
     UNSEEN_ARGUMENTS,
     Call,
+    Formula,
     Unknown,
     Value,
     is_constant,
@@ -30,7 +32,9 @@ class Dict(Container):
         self.entries = {} if entries is None else entries
         self.absent = absent
         self.factory: Value = None
-        self._guessed = Unknown()  # answers for the keys that we do not know
+        self._guessed = Unknown(
+            formula=Formula("choice", self)
+        )  # answers for the keys that we do not know
 
     @classmethod
     def of_keywords(cls, keywords: dict[str, Value]) -> Dict:
@@ -64,12 +68,14 @@ class Dict(Container):
     def contains(self, vm: Machine, value: Value) -> Value:
         if (found := self.find(value)) is MISSING:
             return False
-        is_guess = isinstance(found, Unknown) and found.formula[1:2] == (self._guessed,)
+        is_guess = isinstance(found, Unknown) and found.formula.subject is self._guessed
         return self._guessed.derive("contains", value) if is_guess else True
 
     def item(self, vm: Machine, key: Value) -> Value:
         note_index(vm, key)
         if (found := self.find(key)) is not MISSING:
+            if type(found) is Unknown and found.formula.subject is self._guessed:
+                found.gap = found.gap or vm.gap(gaps.COMPUTED_NAME)
             return found
         if self.factory is None:
             return vm.fail("KeyError")
@@ -89,6 +95,7 @@ class Dict(Container):
         if is_hashable(key) and (key in self.entries or self.size() < limits.CONTAINER_ITEMS):
             vm.store(self.entries, key, value)
         else:
+            vm.gap(gaps.DETAIL_LIMIT, MOST_ITEMS)
             self.absent = None
 
     def delete_item(self, vm: Machine, key: Value) -> None:

@@ -9,7 +9,9 @@ from tapecheck.interpreter import limits
 from tapecheck.interpreter.execution.generators import start_generator
 from tapecheck.interpreter.execution.recursion import may_recurse
 from tapecheck.interpreter.machine import Frame, Machine, Scope
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import (
     MISSING,
     UNSEEN_ARGUMENTS,
@@ -22,6 +24,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
     ZeroOption,
 )
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Module, Site
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
@@ -48,6 +51,8 @@ class Signature:
 
 
 class Function(Object):
+    decorated_by: tuple[Gap, ...] = ()  # the unseen decorators that we took to return it
+
     def __init__(self, vm: Machine, node: Definition) -> None:
         frame = vm.frame
         self.node = node
@@ -83,33 +88,38 @@ class Function(Object):
         # A generator is not active between its items, so only the calls that led here show it.
         repeats = vm.frame.stack.count(vm.site) if is_generator else vm.active.count(self)
         if len(vm.active) >= limits.CALL_DEPTH or repeats >= limits.CALL_DEPTH:
-            vm.cut_short.setdefault(f"calls nested {limits.CALL_DEPTH} deep", vm.site)
-            return Unknown()
+            unseen = vm.unknown(gaps.LIMIT, f"calls nested {limits.CALL_DEPTH} deep")
+            return vm.host.call_unknown(unseen, call)
         if repeats and not may_recurse(self, call, repeats):
-            return vm.host.call_unknown(Unknown(), call)
+            return vm.host.call_unknown(vm.unknown(gaps.DETAIL_LIMIT, "recursion"), call)
         caller = vm.frame
-        stack = caller.stack if self.namespace.hidden else (*caller.stack, vm.site)
+        stack = caller.stack if self.namespace.origin is not USER else (*caller.stack, vm.site)
         frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
         vm.called.add(self.signature.site)
         if is_generator and not isinstance(node, ast.Lambda):
             return start_generator(vm, frame, node.body)
         position = vm.node, vm.module, vm.actor
         vm.frame = frame
-        vm.actor = vm.actor if frame.hidden else None
+        vm.actor = vm.actor if frame.origin is not USER else None
         vm.active.append(self)
+        under = vm.under
+        if self.decorated_by:
+            vm.under += self.decorated_by
         try:
             if isinstance(node, ast.Lambda):
                 return vm.evaluate(node.body)
             vm.execute(node.body)
             return frame.result
-        except Raised:
+        except Raised as raised:
             # Another file's checks fail more often for what we could not see than for a fault.
             if vm.catching or self.namespace is caller.namespace:
                 raise
-            return Unknown()
+            gap = vm.gaps.note(Gap(gaps.RAISED, raised.site))
+            vm.host.hand_over(gap, call.values)
+            return Unknown(gap=gap)
         finally:
             vm.active.pop()
-            vm.frame = caller
+            vm.frame, vm.under = caller, under
             vm.node, vm.module, vm.actor = position
 
     def _bind(self, call: Call) -> dict[str, Value]:
@@ -118,12 +128,16 @@ class Function(Object):
         if len(names) == len(signature.parameters) and not (call.keywords or signature.is_variadic):
             return names
         spec, keywords = self.node.args, dict(call.keywords)
-        call.vm.chooser.doubts_defaults |= isinstance(keywords.get(UNSEEN_ARGUMENTS), Unknown)
+        unseen = keywords.get(UNSEEN_ARGUMENTS)
+        if isinstance(unseen, Unknown):
+            call.vm.gap(gaps.UNSEEN_CONFIGURATION)
         for name in signature.parameters[len(names) :]:
             if name in keywords:
                 names[name] = keywords.pop(name)
             elif name not in self.defaults:
-                names[name] = Unknown()
+                cause = unseen.gap if isinstance(unseen, Unknown) else None
+                gap = Gap(gaps.UNSEEN_ARGUMENT, signature.site, name)
+                names[name] = Unknown(gap=cause or call.vm.gaps.note(gap))
             elif UNSEEN_ARGUMENTS in keywords:
                 names[name] = overridable(call.vm, name, self.defaults[name])
             else:

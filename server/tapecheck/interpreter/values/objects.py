@@ -7,11 +7,13 @@ Numbers, strings, `None`, slices, ranges and tuples stand for themselves. Everyt
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
+    from tapecheck.interpreter.values.gaps import Gap
     from tapecheck.interpreter.values.iterators import Cursor
+    from tapecheck.source.module import Site
 
 Value = Any
 MISSING: Final[Any] = object()
@@ -19,20 +21,47 @@ MISSING: Final[Any] = object()
 UNSEEN_ARGUMENTS: Final = "**"
 
 
+class Formula(NamedTuple):
+    """How an unknown was computed, such as ("add", x, (1,)) for `x + 1`."""
+
+    operation: str
+    subject: Value
+    operands: tuple[Value, ...] = ()
+
+
+NO_FORMULA: Final = Formula("", None)
+
+
 class Object:
-    """By default an operation is not understood, and gives an unknown result."""
+    """By default an operation is not understood: it is a gap on what it touches."""
 
     __slots__ = ()
 
+    @property
+    def full_name(self) -> str:
+        return ""
+
+    def class_names(self) -> list[str]:
+        """Of a class or an instance: the full names of the class and its bases."""
+        return [self.full_name]
+
+    def peek(self, name: str) -> Value:
+        """An attribute that can be read without running anything, or MISSING."""
+        return MISSING
+
+    def wrapped(self) -> tuple[Value, ...]:
+        """The program's own functions that it stands for, as a property does."""
+        return ()
+
     def attribute(self, vm: Machine, name: str) -> Value:
         """The attribute, or MISSING when there certainly is none."""
-        return Unknown()
+        return vm.unmodelled_attribute(self, name)
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
-        pass
+        vm.unmodelled(self, value)
 
     def delete_attribute(self, vm: Machine, name: str) -> None:
-        pass
+        vm.unmodelled(self)
 
     def call(self, call: Call) -> Value:
         return call.vm.host.call_unknown(Unknown(), call)
@@ -42,13 +71,13 @@ class Object:
         return self.call(call.after(receiver))
 
     def item(self, vm: Machine, key: Value) -> Value:
-        return Unknown()
+        return vm.unmodelled(self)
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
-        pass
+        vm.unmodelled(self, value)
 
     def delete_item(self, vm: Machine, key: Value) -> None:
-        pass
+        vm.unmodelled(self)
 
     def iterate(self, vm: Machine) -> Cursor:
         return Unknown().iterate(vm)
@@ -76,40 +105,57 @@ class Object:
 
 
 class Unknown(Object):
-    """Something we cannot see. Asking it the same thing twice gives the same answer."""
+    """Something we cannot see. Asking it the same thing twice gives the same answer.
+
+    One without a gap is only data that we do not compute, such as a batch or a formatted string.
+    """
 
     __slots__ = (
         "answer",
         "decided_by",
         "derived",
         "formula",
+        "gap",
         "is_guess",
         "name",
         "prior",
-        "shadow",
+        "usage",
         "value",
     )
 
     def __init__(
-        self, name: str = "", formula: tuple[Any, ...] = (), prior: Value = MISSING
+        self,
+        name: str = "",
+        formula: Formula = NO_FORMULA,
+        prior: Value = MISSING,
+        gap: Gap | None = None,
     ) -> None:
         self.name = name  # the full name of a library's member, if it is one
-        self.formula = formula  # (operation, *operands) that produced it
+        self.formula = formula
+        self.gap = gap  # that made it
         self.prior = prior  # the default that the program itself declares
         self.derived: dict[object, Value] = {}
         self.answer: bool | None = None  # its truth, once chosen
         self.value: Value = MISSING  # the constant it equals, once chosen
         self.decided_by: object = None  # the flip that would choose otherwise
         self.is_guess = False  # chosen without a declared default
-        self.shadow: Any = None  # the host's idea of it
+        self.usage: Any = None  # the host's idea of it
+
+    @property
+    def full_name(self) -> str:
+        return self.name
 
     def derive(self, operation: str, *operands: Value) -> Unknown:
         key: tuple[object, ...] = (operation,)
         for operand in operands:
             key += (operand if is_hashable(operand) else id(operand),)
         if (known := self.derived.get(key)) is None:
-            known = self.derived[key] = Unknown(formula=(operation, self, *operands))
+            known = self.derived[key] = self.giving(operation, *operands)
         return known
+
+    def giving(self, operation: str, *operands: Value) -> Unknown:
+        """A new unknown that is computed from this one."""
+        return Unknown("", Formula(operation, self, operands), MISSING, self.gap)
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if (known := self.derived.get(name, MISSING)) is not MISSING:
@@ -122,6 +168,12 @@ class Unknown(Object):
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         if not vm.host.set_unknown_attribute(self, name, value):
             vm.store(self.derived, name, value)
+
+    def delete_attribute(self, vm: Machine, name: str) -> None:
+        self.derived.pop(name, None)
+
+    def delete_item(self, vm: Machine, key: Value) -> None:
+        self.set_item(vm, key, Unknown())
 
     def call(self, call: Call) -> Value:
         return call.vm.host.call_unknown(self, call)
@@ -193,6 +245,13 @@ class Builtin(Object):
         self.functions: tuple[Value, ...] = ()  # the program's own functions that it wraps
         self.name = name
 
+    @property
+    def full_name(self) -> str:
+        return self.name
+
+    def wrapped(self) -> tuple[Value, ...]:
+        return self.functions
+
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "__name__" and self.name:
             return self.name.rpartition(".")[2]
@@ -240,8 +299,9 @@ class Bound(Object):
 class Raised(Exception):
     """The program raised `value`."""
 
-    def __init__(self, value: Value) -> None:
+    def __init__(self, value: Value, site: Site) -> None:
         self.value = value
+        self.site = site
 
 
 class Residue(int):
@@ -268,6 +328,15 @@ class ZeroOption(float):
     """Likewise, of a weight or a rate that is off unless it is given."""
 
     flag: str
+
+
+def name_of(value: Value) -> str:
+    """The full name of a class or of a library's member; empty for other values."""
+    return value.full_name if isinstance(value, Object) else ""
+
+
+def wrapped_by(value: Value) -> tuple[Value, ...]:
+    return value.wrapped() if isinstance(value, Object) else ()
 
 
 def is_constant(value: Value) -> bool:

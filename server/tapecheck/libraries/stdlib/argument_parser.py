@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.functions import overridable
 from tapecheck.interpreter.values.objects import (
@@ -41,7 +42,8 @@ class ArgumentParser(Object):
 
     def _set_defaults(self, call: Call) -> None:
         self.defaults.update(call.keywords)
-        call.vm.chooser.doubts_defaults |= self.defaults.pop(UNSEEN_ARGUMENTS, False) is not False
+        if self.defaults.pop(UNSEEN_ARGUMENTS, False) is not False:
+            call.vm.gap(gaps.UNSEEN_CONFIGURATION)
 
     def _add_argument(self, call: Call) -> None:
         flags = [flag for flag in call.args if isinstance(flag, str)]

@@ -11,6 +11,7 @@ from tapecheck.interpreter.execution.assignment import set_attribute
 from tapecheck.interpreter.importing.registries import new_dict
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, ClassLevel, Instance, Property, Super
 from tapecheck.interpreter.values.constants import bounded
 from tapecheck.interpreter.values.containers import List, Set, as_tuple, collect, note_index
@@ -29,6 +30,7 @@ from tapecheck.interpreter.values.objects import (
     Bound,
     Builtin,
     Call,
+    Formula,
     Model,
     Object,
     Raised,
@@ -37,7 +39,9 @@ from tapecheck.interpreter.values.objects import (
     is_constant,
     is_hashable,
     is_number,
+    name_of,
 )
+from tapecheck.interpreter.values.origins import USER
 
 NAMES = frozenset(dir(builtins))
 ABSTRACT_CLASSES = {
@@ -62,16 +66,16 @@ def _range(call: Call) -> Value:
     vm, bounds = call.vm, [resolve(value) for value in call.args[:3]] or [Unknown()]
     start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     if not all(isinstance(bound, int) for bound in (start, stop, step)):
-        if not vm.frame.hidden:
+        if vm.frame.origin is USER:
             vm.chooser.guesses.add(vm.node)
             vm.chooser.has_guessed = True
         start = start if isinstance(start, int) else 0
         step = step if isinstance(step, int) else 1
         if step < 0:
-            start = vm.chooser.settle_length(bounds[0])
+            start = vm.settle_length(bounds[0])
             stop = stop if isinstance(stop, int) else 0
         elif not isinstance(stop, int):
-            stop = max(vm.chooser.settle_length(stop), start + 1)
+            stop = max(vm.settle_length(stop), start + 1)
     return range(start, stop, step or 1)
 
 
@@ -81,7 +85,7 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
         if any(answer is True for answer in answers):
             return True
         return next((answer for answer in answers if answer is not False), False)
-    value, name = resolve(value), getattr(kind, "name", "")
+    value, name = resolve(value), name_of(kind)
     if isinstance(value, Unknown):
         return value.derive("isinstance", kind)
     if isinstance(kind, Class) and isinstance(value, Instance):
@@ -116,7 +120,7 @@ def _type(call: Call) -> Value:
 def _find_attribute(call: Call) -> Value:
     owner, name = call.get(0), resolve(call.get(1))
     if not isinstance(name, str):
-        return Unknown()
+        return Unknown(formula=Formula("choice", owner), gap=call.vm.gap(gaps.COMPUTED_NAME))
     note_index(call.vm, name)
     return call.vm.find_attribute(owner, str(name))
 
@@ -129,7 +133,7 @@ def _get_attribute(call: Call) -> Value:
 
 def _has_attribute(call: Call) -> Value:
     found = _find_attribute(call)
-    if isinstance(found, Unknown) and found.formula[:1] == ("attribute",):
+    if isinstance(found, Unknown) and found.formula.operation == "attribute":
         return found.derive("exists")
     return found is not MISSING
 
@@ -141,7 +145,7 @@ def _set_attribute(call: Call) -> None:
     elif isinstance(owner, Instance):
         owner.override_any(call.vm)
         if isinstance(call.get(2), Instance):  # it may have replaced any part
-            call.vm.call(Unknown(), owner)
+            call.vm.unmodelled(owner)
 
 
 def _delete_attribute(call: Call) -> None:
@@ -207,8 +211,15 @@ def _enumerate(call: Call) -> Value:
 
 
 def _map(call: Call) -> Value:
-    vm, function = call.vm, call.get(0)
-    return Zipping([vm.iterate(v) for v in call.args[1:]], lambda items: vm.call(function, *items))
+    vm, function, site = call.vm, call.get(0), call.vm.site
+
+    def apply(items: list[Value]) -> Value:
+        consumer, (vm.module, vm.node) = vm.site, site
+        result = vm.call(function, *items)
+        vm.module, vm.node = consumer
+        return result
+
+    return Zipping([vm.iterate(value) for value in call.args[1:]], apply)
 
 
 def _filter(call: Call) -> Value:
@@ -286,7 +297,9 @@ def folding(function: Callable[..., Value]) -> Model:
         if call.keywords or not all(isinstance(value, (int, float, str)) for value in args):
             return Unknown()
         try:
-            return Unknown() if function is round and args[1:] else bounded(function(*args))
+            return (
+                Unknown() if function is round and args[1:] else bounded(call.vm, function(*args))
+            )
         except (ArithmeticError, TypeError, ValueError):
             return Unknown()
 
@@ -310,14 +323,14 @@ def _truth(call: Call) -> Value:
 def _expose_globals(call: Call) -> Value:
     """`globals()` and `exec` are how some scripts take their options."""
     if not isinstance(call.vm.site.parent.node, ast.Subscript):
-        call.vm.chooser.doubts_defaults = True
+        call.vm.gap(gaps.UNSEEN_CONFIGURATION)
         names = call.vm.frame.namespace.scope.names
         names |= {name: Unknown(prior=v) for name, v in names.items() if isinstance(v, bool)}
-    return Unknown()
+    return call.vm.unknown(gaps.COMPUTED_NAME)
 
 
 def leave(call: Call) -> Value:
-    raise Raised(Unknown("builtins.SystemExit"))
+    raise Raised(Unknown("builtins.SystemExit"), call.vm.site)
 
 
 _MODELS: dict[str, Model] = {

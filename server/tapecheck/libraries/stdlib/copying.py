@@ -7,6 +7,7 @@ import copy
 from tapecheck.autograd.facts import NotALeaf
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
@@ -35,13 +36,13 @@ def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
     elif isinstance(value, Tensor):
         result = _tensor(vm, value)
     elif isinstance(value, Unknown):
-        result = value if value.name else Unknown(prior=value.prior)
-        if value.shadow and value.shadow.weights:
-            weights_of(vm, result).requires_grad = value.shadow.weights.requires_grad
+        result = value if value.name else Unknown(prior=value.prior, gap=value.gap)
+        if value.usage and value.usage.weights:
+            weights_of(vm, result).requires_grad = value.usage.weights.requires_grad
     elif isinstance(value, Bound):
         result = Bound(value.function, _deep(vm, value.receiver, copies))
     elif isinstance(value, Instance) and value.cls.find("__deepcopy__") is not MISSING:
-        result = Unknown()
+        result = vm.unknown(gaps.UNMODELLED)
     else:
         result = _shallow(value)
     copies[id(value)] = result
@@ -62,7 +63,7 @@ def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
     if not tensor.is_parameter:
         tape.note_hazard()
     if node is not None and node.real and not node.assumption and not tensor.maybe_leaf:
-        tape.report(NotALeaf(tape.now(), "deepcopy", node))
+        tape.report_on(tensor, NotALeaf(tape.now(), "deepcopy", node))
     result = tape.tensor() if node is None else tape.unseen_tensor()
     result.describe_like(tensor)
     result.is_parameter, result.cut = tensor.is_parameter, tensor.cut

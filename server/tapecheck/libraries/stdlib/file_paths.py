@@ -56,7 +56,7 @@ def _absolute(call: Call) -> Value:
 def _extend_search_path(call: Call) -> None:
     folder = _absolute(Call(call.vm, call.args[-1:], {}))
     if isinstance(folder, str) and "\0" not in folder:
-        call.vm.importer.search_too(Path(folder))
+        call.vm.importer.search_too(call.vm, Path(folder))
 
 
 MODELS: dict[str, Model] = {

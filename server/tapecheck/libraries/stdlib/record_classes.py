@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.dictionaries import Dict
@@ -17,6 +18,7 @@ from tapecheck.interpreter.values.objects import (
     Object,
     Unknown,
     Value,
+    wrapped_by,
 )
 
 
@@ -39,7 +41,8 @@ def _initialize(call: Call) -> None:
         if isinstance(default, Field):
             default = vm.call(default.factory) if default.factory else default.default
         if UNSEEN_ARGUMENTS in call.keywords:
-            vm.chooser.doubts_defaults |= isinstance(call.keywords[UNSEEN_ARGUMENTS], Unknown)
+            if isinstance(call.keywords[UNSEEN_ARGUMENTS], Unknown):
+                vm.gap(gaps.UNSEEN_CONFIGURATION)
             default = overridable(vm, name, default)
         instance.attributes[name] = call.get(position, name, default)
     instance.special(vm, "__post_init__")
@@ -108,7 +111,7 @@ def finish_class(vm: Machine, cls: Class) -> Class:
         return _make_tuple_class(cls)
     if bases & {"Enum", "IntEnum", "StrEnum"}:
         for name, value in cls.attributes.items():
-            if not isinstance(value, Function) and not hasattr(value, "functions"):
+            if not isinstance(value, Function) and not wrapped_by(value):
                 if bases == {"Enum"} or isinstance(value, Object):
                     member = cls.attributes[name] = Instance(vm, cls)
                     member.attributes |= {"name": name, "value": value}

@@ -18,8 +18,11 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.libraries.stdlib.record_classes import namespace
+from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD
 from tapecheck.libraries.torch.grad_modes import unrecorded
-from tapecheck.libraries.torch.state import as_tensor, runtime, tensors_in
+from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.state import BackwardCall, runtime
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
 from tapecheck.source.module import Site
 
 
@@ -63,7 +66,10 @@ def _start(call: Call, outputs: Value, given: Value, first_switch: int, kind: st
 
 def _backward(call: Call, given: Value, inputs: Value) -> None:
     state = runtime(call.vm)
-    if (current := _start(call, call.get(0, "tensors"), given, 2, "backward")) is not None:
+    current = _start(call, loss := call.get(0, "tensors"), given, 2, "backward")
+    gap = loss.gap if isinstance(loss, Unknown) else None
+    state.backward_calls.append(BackwardCall(call.vm.now(), current, gap))
+    if current is not None:
         current.is_weighted = given is not None or inputs is not None
         targets = None if inputs is None else _listed(call.vm, inputs)[0]
         engine.backward(state.tape, current, targets)
@@ -241,8 +247,8 @@ def _savers_since(start: int, roots: list[Node]) -> list[Node]:
 
 def _unrelated(call: Call) -> Value:
     """Transforms such as `jacobian` and `vmap` differentiate in ways that we do not follow."""
-    runtime(call.vm).tape.is_blind = True
-    return Unknown()
+    call.vm.host.hand_over(gap := call.vm.gap(UNSEEN_BACKWARD), call.values)
+    return Unknown(gap=gap)
 
 
 def function_class(vm: Machine) -> Value:

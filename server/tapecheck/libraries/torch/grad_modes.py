@@ -16,6 +16,7 @@ from tapecheck.interpreter.values.objects import (
     Object,
     Unknown,
     Value,
+    wrapped_by,
 )
 from tapecheck.libraries.torch.state import runtime
 
@@ -76,7 +77,7 @@ class Mode(Object):
                 self.exit()
 
         wrapper = BuiltinMethod(decorated)
-        wrapper.functions = getattr(function, "functions", (function,))
+        wrapper.functions = wrapped_by(function) or (function,)
         return wrapper
 
 

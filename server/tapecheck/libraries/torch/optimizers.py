@@ -6,7 +6,10 @@ from tapecheck.autograd.facts import NotALeaf
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Call, Model, Unknown, Value
+from tapecheck.libraries.torch.gap_kinds import UNSEEN_OPTIMIZER
+from tapecheck.libraries.torch.nested_values import parts
 from tapecheck.libraries.torch.state import runtime
 
 
@@ -33,7 +36,7 @@ def _adopt(call: Call) -> Value:
             and not node.assumption
             and not tensor.maybe_leaf
         ):
-            state.tape.report(NotALeaf(state.tape.now(), "optimize", node))
+            state.tape.report_on(tensor, NotALeaf(state.tape.now(), "optimize", node))
     state.training.adopt(tensors)
     if len(tensors) < len(listed.items):
         listed.absent = None
@@ -47,6 +50,12 @@ def _is_complete(groups: Value) -> bool:
     )
 
 
+def _why_incomplete(groups: Value) -> Gap | None:
+    return next(
+        (part.gap for part in parts(groups) if isinstance(part, Unknown) and part.gap), None
+    )
+
+
 def _step(call: Call) -> None:
     vm, optimizer, groups = call.vm, call.get(0), call.get(1)
     vm.effects += 1
@@ -56,6 +65,8 @@ def _step(call: Call) -> None:
     training = runtime(vm).training
     if not _is_complete(groups):
         training.lose_track([])
+        gap = vm.gap(UNSEEN_OPTIMIZER, cause=_why_incomplete(groups))
+        runtime(vm).unseen_steps.append((vm.steps, gap))
     training.step(optimizer, _parameters(groups), is_fused, None)
 
 

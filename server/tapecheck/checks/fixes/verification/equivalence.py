@@ -21,7 +21,7 @@ from tapecheck.checks.fixes.verification.numbering import (
 )
 from tapecheck.checks.fixes.verification.transcript import Holder, Transcript
 from tapecheck.interpreter.values.containers import Container
-from tapecheck.libraries.torch.state import tensors_in
+from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.source.module import Site
 
 # These can tell a tensor from its copy.

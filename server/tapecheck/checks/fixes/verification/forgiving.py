@@ -9,6 +9,7 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from tapecheck.autograd.assumptions import Assumption
 from tapecheck.autograd.facts import Fact, GraphInTheWay, NotALeaf
 from tapecheck.autograd.graph import INTEGRAL, Layout, Node, Tensor, ViewKind, Write, ancestry
 from tapecheck.autograd.tape import Tape
@@ -21,10 +22,10 @@ from tapecheck.checks.fixes.verification.numbering import (
     taint_of,
 )
 from tapecheck.interpreter.values.objects import Unknown, Value, is_number
+from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.operators import saved_copies
 from tapecheck.libraries.torch.operators.table import Alias
 from tapecheck.libraries.torch.operators.taping import Operation
-from tapecheck.libraries.torch.state import tensors_in
 from tapecheck.source.module import Site
 
 # Applying one of these twice is the same as applying it once.
@@ -107,7 +108,11 @@ class ForgivingTape(Tape):
         return super()._may_rewrite(target, node) or not (owner.is_leaf and owner.requires_grad)
 
     def write(
-        self, target: Tensor, operation: str, node: Node | None, assumption: str | None = None
+        self,
+        target: Tensor,
+        operation: str,
+        node: Node | None,
+        assumption: Assumption | None = None,
     ) -> None:
         if not self._is_in_operation:
             sources = self.stored if operation == "setitem" else []

@@ -72,7 +72,9 @@ def updates_remain(before: Transcript, after: Transcript) -> bool:
 
 def lost_weights_train(before: Transcript, after: Transcript) -> bool:
     """Of the weights that a loss depends on through the operation that PyTorch refused."""
-    if not after.tape.is_blind:  # an array can also reach the loss unseen, as through a file
+    if (
+        after.run.state.sees_all_gradients
+    ):  # an array can also reach the loss unseen, as through a file
         refused = {leaf for leaf in before.tape.leaves if _is_among(leaf, before.tape.refused)}
         if _weights(before.run, refused) & idle_weights(after.run):
             return False

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.values.objects import Unknown, Value
-from tapecheck.libraries.torch.state import known_tensor, parts
+from tapecheck.libraries.torch.nested_values import parts
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
 Piece = tuple[int, int]  # which call of `chunk` or its kin, and which of its results
 GRADIENT = 1  # the bit of a taint that says "computed from a gradient"
@@ -116,9 +117,10 @@ class Numbers:
         if unknown.name:
             return None
         if unknown not in self._numbers and depth:
-            operands = [operand for operand in unknown.formula if type(operand) is Unknown]
+            operation, subject, others = unknown.formula
+            operands = [o for o in (subject, *others) if type(o) is Unknown]
             if sources := [o for o in operands if self._inherited(o, depth - 1) is not None]:
-                is_part = unknown.formula[0] in ("attribute", "part")
+                is_part = operation in ("attribute", "part")
                 self.derive(unknown, [self.read(source) for source in sources], is_part)
         return self._numbers.get(unknown)
 

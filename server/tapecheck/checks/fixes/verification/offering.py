@@ -150,7 +150,7 @@ def _harms(trial: Trial, scenario: Scenario, after: Run) -> bool:
 
 
 def _breaks(before: Run, after: Run) -> bool:
-    if after.vm.faults > before.vm.faults or (before.is_complete and not after.is_complete):
+    if after.python_errors > before.python_errors or (before.is_complete and not after.is_complete):
         return True
     return bool(after.state.built_in_loops - before.state.built_in_loops)  # fresh weights each time
 

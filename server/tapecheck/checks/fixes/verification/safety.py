@@ -97,9 +97,9 @@ class _Inquiry:
             return Doubt.UNSEEN_CODE
         before, after = self.trial.transcripts(scenario)
         self.steps += before.run.vm.steps
-        if before.run.vm.cut_short or after.run.vm.cut_short:
+        if before.run.limits_met or after.run.limits_met:
             return Doubt.UNSEEN_CODE
-        if after.run.vm.faults > before.run.vm.faults:
+        if after.run.python_errors > before.run.python_errors:
             return Doubt.VALUES
         if {type(fact) for fact in after.tape.facts} - {type(fact) for fact in before.tape.facts}:
             return Doubt.GRADIENTS

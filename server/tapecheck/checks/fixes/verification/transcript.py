@@ -31,9 +31,11 @@ from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import Bound, Builtin, Unknown, Value, is_constant
-from tapecheck.libraries.opaque.unseen_code import READING_LIBRARIES
+from tapecheck.interpreter.values.origins import USER
+from tapecheck.libraries.registry import Effect, effect_of
+from tapecheck.libraries.torch.nested_values import HOLDERS, parts, tensors_in
 from tapecheck.libraries.torch.operators import table
-from tapecheck.libraries.torch.state import HOLDERS, is_plain, known_tensor, parts, tensors_in
+from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor
 from tapecheck.runs import running
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
@@ -50,7 +52,7 @@ SAME_VALUES = frozenset({"clone", "detach"})
 # What these give shares no memory with the tensor.
 COPYING = frozenset({"item", "tolist", "float", "int", "len", "size", "dim", "numel", "str"})
 SHARING = frozenset({"from_numpy", "as_tensor", "asarray", "from_dlpack", "frombuffer", "Tensor"})
-FOLLOWED_LIBRARIES = ("torch.", "copy.", *READING_LIBRARIES)
+FOLLOWED_LIBRARIES = ("torch.", "copy.")
 # Others, such as `max` and `filter`, may give back a tensor of which we only know that it is one.
 FOLLOWED_BUILTINS = frozenset(
     {"print", "isinstance", "range", "round", "abs", "bool", "format", "repr", "sum", "len"}
@@ -242,7 +244,7 @@ class Transcript:
         self.unseen.give([owner, *(v for v in values if isinstance(v, Container))], given)
         written = [self._value_of(k.value) for k in call.keywords if k.arg == "out"]
         if isinstance(self.run.vm.frame.module.parent(call), ast.Expr):  # called for its effect
-            written += [owner] if is_plain(owner) else []
+            written += [owner] if is_graphless(owner) else []
             written += values[1:2] if callee.name.startswith("numpy.") else []
         for array in filter(is_array_or_object, written):
             self.unseen.write(array, given)
@@ -253,7 +255,7 @@ class Transcript:
         owner = self._value_of(call.func.value) if isinstance(call.func, ast.Attribute) else None
         function = getattr(callee, "function", callee)
         if isinstance(function, Function):
-            return function.namespace.hidden
+            return function.namespace.origin is not USER
         if isinstance(callee, Class):
             return True  # a base that we do not see, such as `Exception`, may take the arguments
         if known_tensor(owner) is not None:
@@ -265,9 +267,10 @@ class Transcript:
             return not (
                 is_followed
                 or callee.name.startswith(FOLLOWED_LIBRARIES)
+                or effect_of(callee.name) is Effect.NUMBERS
                 or callee.name.removeprefix("builtins.") in FOLLOWED_BUILTINS
             )
-        return type(callee) is Unknown and not callee.name.startswith(READING_LIBRARIES)
+        return type(callee) is Unknown and effect_of(callee.name) is not Effect.NUMBERS
 
     def _calls_the_program(self, node: ast.AST) -> bool:
         callee = self._value_of(node.func) if isinstance(node, ast.Call) else None
@@ -342,7 +345,7 @@ def _may_be_an_empty_sequence(callee: Value) -> bool:
 
 def _is_seen_as_tensor(unknown: Unknown) -> bool:
     tensor = known_tensor(unknown)
-    return tensor is not None and (unknown.shadow.is_tensor or tensor.needs_grad)
+    return tensor is not None and (unknown.usage.is_tensor or tensor.needs_grad)
 
 
 def _user_of(module: Module, node: ast.AST) -> ast.AST | None:
@@ -372,7 +375,7 @@ def _name(node: ast.AST) -> str:
 
 def _call_began(vm: Machine) -> int:
     frame = vm.frame
-    while frame.caller is not None and (frame.hidden or frame.call is None):
+    while frame.caller is not None and (frame.origin is not USER or frame.call is None):
         frame = frame.caller
     return frame.started
 

@@ -9,7 +9,7 @@ from tapecheck.checks.fixes.verification.forgiving import ForgivingTape
 from tapecheck.checks.fixes.verification.numbering import GRADIENT, Reading, escape, taint_of
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import Unknown, Value
-from tapecheck.libraries.torch.state import known_tensor
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
 SAVING = ("save", "dump", "write", "tofile", "to_", "imwrite")
 LOADING = ("load", "read", "fromfile", "genfromtxt", "imread")
@@ -32,8 +32,8 @@ class UnseenEffects:
                 self._taints[holder] = self._taints.get(holder, 0) | taint
             while type(holder) is Unknown and not holder.name and not known_tensor(holder):
                 self.numbers.taint(holder, taint)
-                is_part = holder.formula[:1] in (("attribute",), ("part",))
-                holder = holder.formula[1] if is_part else None
+                is_part = holder.formula.operation in ("attribute", "part")
+                holder = holder.formula.subject if is_part else None
 
     def lose_sight_of(self, container: Value) -> None:
         """Its items may come out of it as unknowns."""
@@ -63,8 +63,8 @@ class UnseenEffects:
     def share_with_a_tensor(self, array: Value) -> None:
         """From here on its uses matter, and those of whatever it is a part of."""
         whole = array
-        while type(whole) is Unknown and whole.formula[:1] == ("part",):
-            whole = whole.formula[1]
+        while type(whole) is Unknown and whole.formula.operation == "part":
+            whole = whole.formula.subject
         if is_array_or_object(array) and can_hold_numbers(whole):
             self.numbers.read(whole)
 

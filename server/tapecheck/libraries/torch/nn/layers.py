@@ -18,13 +18,15 @@ from tapecheck.interpreter.values.objects import (
     Value,
     ZeroOption,
 )
+from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.operators.argument_matching import bind, describe, unmeasured
 from tapecheck.libraries.torch.operators.prepared_operators import Recipe, recipe
 from tapecheck.libraries.torch.operators.taping import record
-from tapecheck.libraries.torch.state import known_tensor, runtime, tensors_in
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import indexing
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
 RECURRENT = frozenset({"RNN", "LSTM", "GRU"})
 HAS_STATE = RECURRENT | {f"{name}Cell" for name in RECURRENT}

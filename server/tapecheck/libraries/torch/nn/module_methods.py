@@ -7,6 +7,7 @@ from collections.abc import Callable
 from tapecheck.autograd.graph import Tensor, ViewKind
 from tapecheck.interpreter.execution.assignment import set_attribute
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
@@ -15,37 +16,39 @@ from tapecheck.interpreter.values.objects import (
     Builtin,
     BuiltinMethod,
     Call,
+    Formula,
     Model,
     ReceiverMethod,
     Unknown,
     Value,
 )
 from tapecheck.libraries.stdlib.record_classes import namespace
+from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn.module_tree import (
     POOLED_WEIGHTS,
     ModuleValue,
     Named,
-    doubt_freezing,
     named_state,
     named_tensors,
     parameters_of,
     state_of,
     weights_of,
 )
-from tapecheck.libraries.torch.state import known_tensor, runtime
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import conversions, factories
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
 
-def _with_unseen_children(modules: Named, children: Named) -> Named:
+def _with_unseen_children(vm: Machine, modules: Named, children: Named) -> Named:
     """The table pools the parts of a composite layer. One unknown child stands for them."""
     pooled = [m for _, m in modules if POOLED_WEIGHTS in getattr(m, "attributes", ())]
-    return children + [(Unknown(), module.inherited_unknown("part")) for module in pooled]
+    return children + [(Unknown(), module.inherited_unknown(vm, "part")) for module in pooled]
 
 
 def _by_path(call: Call) -> Value:
     found, path = call.args[0], call.get(1, "target")
     if not isinstance(path, str):
-        return Unknown(formula=("part", found))
+        return Unknown(formula=Formula("choice", found), gap=call.vm.gap(gaps.COMPUTED_NAME))
     for name in path.split(".") if path else ():
         members = dict(found.members()) if isinstance(found, ModuleValue) else {}
         found = members[name] if name in members else call.vm.attribute(found, name)
@@ -54,7 +57,7 @@ def _by_path(call: Call) -> Value:
 
 def _set_by_path(call: Call) -> None:
     if not isinstance(path := call.get(1, "target"), str):
-        doubt_freezing(call.vm, call.args[0], only_frozen=True)
+        call.vm.unmodelled(call.args[0])
         return
     parent, _, name = path.rpartition(".")
     owner = _by_path(Call(call.vm, [call.args[0], parent], {}))
@@ -85,6 +88,21 @@ def _tensors(buffers: bool) -> Callable[[Call], Named]:
 def _call(module: Value, call: Call) -> Value:
     if not isinstance(module, ModuleValue):
         return Unknown()
+    vm, module.called_at = call.vm, call.vm.steps
+    if module.gap is None or module.gap in vm.under:
+        return _forward_with_hooks(module, call)
+    under, vm.under = vm.under, (*vm.under, module.gap)
+    try:
+        result = _forward_with_hooks(module, call)
+    finally:
+        vm.under = under
+    for tensor in tensors_in(result) if runtime(vm).tape.recording else ():
+        if not tensor.may_need_grad:  # it may have been given weights, or hooks
+            runtime(vm).tape.expose(tensor, module.gap)
+    return result
+
+
+def _forward_with_hooks(module: ModuleValue, call: Call) -> Value:
     vm = call.vm
     if not (module.hooks_before or module.hooks_after or module.backward_hooks):
         return vm.apply(vm.attribute(module, "forward"), call)
@@ -120,6 +138,8 @@ def _register_hook(kind: str) -> Model:
         hooks, hook = getattr(call.args[0], kind), call.get(1, "hook")
         if not isinstance(hook, Unknown) and not call.keywords.get("with_kwargs"):
             hooks.append(hook)
+        else:
+            call.vm.unmodelled(call.args[0], hook)
         if kind == "backward_hooks":
             entry = (lambda current: hook in hooks, hook, (call.args[0], Unknown()))
             runtime(call.vm).backward_hooks.append(entry)
@@ -223,7 +243,9 @@ def _forward_in_sequence(call: Call) -> Value:
 
 
 def _missing_forward(call: Call) -> Value:
-    return call.vm.host.call_unknown(call.args[0].inherited_unknown("forward"), call.rest())
+    return call.vm.host.call_unknown(
+        call.args[0].inherited_unknown(call.vm, "forward"), call.rest()
+    )
 
 
 def _on_module(model: Model) -> BuiltinMethod:
@@ -235,8 +257,10 @@ def _on_module(model: Model) -> BuiltinMethod:
 _LISTINGS: dict[str, Callable[[Call], Named]] = {
     "parameters": _tensors(buffers=False),
     "buffers": _tensors(buffers=True),
-    "children": lambda call: _with_unseen_children([("", call.args[0])], call.args[0].children()),
-    "modules": lambda call: _with_unseen_children(tree := call.args[0].tree(), tree),
+    "children": lambda call: _with_unseen_children(
+        call.vm, [("", call.args[0])], call.args[0].children()
+    ),
+    "modules": lambda call: _with_unseen_children(call.vm, tree := call.args[0].tree(), tree),
 }
 _METHODS: dict[str, Model] = {
     **{name: _listing(find, named=False) for name, find in _LISTINGS.items()},

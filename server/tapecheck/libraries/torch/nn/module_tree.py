@@ -15,8 +15,8 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.torch.state import shadow
 from tapecheck.libraries.torch.tensor import factories
+from tapecheck.libraries.torch.usage_of_unknowns import usage
 
 POOLED_WEIGHTS = "other_weights"  # the table's one name for a layer's remaining parameters
 SETTINGS = frozenset({int, float, bool, str, tuple, type(None)})
@@ -24,6 +24,9 @@ Named = list[tuple[Value, Value]]
 
 
 class ModuleValue(Instance):
+    managed = frozenset({"training"})
+    called_at = 0  # the time of its latest call
+
     def __init__(self, vm: Machine, cls: Class) -> None:
         super().__init__(vm, cls)
         self.attributes["training"] = True
@@ -102,7 +105,7 @@ POSSIBLE_MODULES = frozenset({ModuleValue, Unknown})
 
 
 def _has_weights(value: Unknown) -> bool:
-    return value.shadow is not None and value.shadow.weights is not None
+    return value.usage is not None and value.usage.weights is not None
 
 
 class _Registered(Dict):
@@ -117,7 +120,7 @@ class _Registered(Dict):
         if isinstance(key, str):
             self.module.set_attribute(vm, key, value)
         else:
-            doubt_freezing(vm, self.module, only_frozen=True)
+            vm.unmodelled(self.module)
 
 
 class _PlainAttributes(AttributeDict):
@@ -143,7 +146,7 @@ def _join(prefix: Value, name: Value) -> Value:
 
 def weights_of(vm: Machine, unknown: Unknown) -> Tensor:
     """The program has shown that this is a trainable module. One leaf stands for its weights."""
-    known = shadow(unknown)
+    known = usage(unknown)
     if known.weights is None:
         known.weights = factories.parameter(Call(vm, [], {}))
     return known.weights
@@ -181,7 +184,7 @@ def _tensors(vm: Machine, tree: Named, buffers: bool) -> dict[Tensor, tuple[Valu
     for prefix, owner in tree:
         if type(owner) is Unknown:
             if not buffers and _has_weights(owner):
-                found.setdefault(owner.shadow.weights, (prefix, None))
+                found.setdefault(owner.usage.weights, (prefix, None))
         elif owner.buffers or not buffers:
             for name, value in owner.members():
                 if isinstance(value, Tensor) and (
@@ -189,10 +192,3 @@ def _tensors(vm: Machine, tree: Named, buffers: bool) -> dict[Tensor, tuple[Valu
                 ):
                     found.setdefault(value, (prefix, name))
     return found
-
-
-def doubt_freezing(vm: Machine, module: Value, only_frozen: bool) -> None:
-    """Some part of it may have been frozen, thawed or replaced where we could not follow."""
-    for parameter in parameters_of(vm, module):
-        if not (only_frozen and parameter.requires_grad):
-            factories.require_grad(vm, parameter, Unknown())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from tapecheck.autograd.assumptions import Assumption, Claim
 from tapecheck.autograd.facts import GraphInTheWay
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine
@@ -19,12 +20,15 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.libraries.torch.gap_kinds import UNMEASURED_OPERATOR
+from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.operators.prepared_operators import recipe
 from tapecheck.libraries.torch.operators.table import Given
 from tapecheck.libraries.torch.operators.taping import record
-from tapecheck.libraries.torch.state import is_plain, known_tensor, runtime, shadow, tensors_in
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.conversions import DataType
+from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor, usage
 
 CONSTANTS = frozenset({int, float, bool, str, type(None)})
 TENSOR = Given.TENSOR  # looking up a member of an enumeration is slow
@@ -44,7 +48,7 @@ def describe(vm: Machine, name: str, value: Value) -> object:
             return vm.truth(value)
         if value is None or (value.prior is None and not value.answer):
             return None
-        return Given.TENSOR if value.shadow and value.shadow.is_tensor else Given.UNKNOWN
+        return Given.TENSOR if value.usage and value.usage.is_tensor else Given.UNKNOWN
     if isinstance(value, (tuple, List)):
         items = value.items if isinstance(value, List) else value
         if any(known_tensor(item) is not None for item in items):
@@ -93,7 +97,7 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
 
 def _holds_other_than_tensors(value: Value) -> bool:
     items = value.items if isinstance(value, List) else value if isinstance(value, tuple) else ()
-    return any(isinstance(item, (int, float, tuple, List)) or is_plain(item) for item in items)
+    return any(isinstance(item, (int, float, tuple, List)) or is_graphless(item) for item in items)
 
 
 def apply(vm: Machine, full_name: str, *args: Value, **keywords: Value) -> Value:
@@ -105,21 +109,23 @@ def apply(vm: Machine, full_name: str, *args: Value, **keywords: Value) -> Value
 def unmeasured(vm: Machine, name: str, values: list[Value]) -> Value:
     """A torch function that the table lacks: it may pass graphs on, and is trusted no further."""
     tape, operands = runtime(vm).tape, tensors_in(tuple(values))
-    result = Unknown()
+    result = vm.unknown(UNMEASURED_OPERATOR, name)
+    gap = result.gap
     if name.startswith("_foreach_") and name.endswith("_") and values:
         for target in tensors_in(values[0]):
             if not (tape.recording and any(tensor.may_need_grad for tensor in operands)):
                 tape.write(target, name, None)
     elif name.endswith("_") and not name.endswith("__") and values and known_tensor(values[0]):
         result = values[0]
+        tape.expose(operands[0], gap)
         if not operands[0].may_need_grad and any(t.may_need_grad for t in operands):
             tape.attach(operands[0], tape.node(name, [], real=False))
     elif operands and tape.recording:
-        tensor = shadow(result).tensor = tape.tensor()
+        tensor = usage(result).tensor = tape.tensor()
         if (node := tape.follow(tensor, name, operands)) is None:
             tape.attach(tensor, tape.node(name, [], real=False))
         else:
-            node.assumption = f"`{name}` passes gradients on"
+            node.assumption = Assumption(Claim.PASSES_GRADIENTS, gap)
             node.may_detach = True
     return result
 
@@ -139,7 +145,7 @@ def _write_out(vm: Machine, name: str, arguments: Mapping[str, Value], out: Valu
     behaviour = operator.behaviour(described) if operator else None
     if needing and tape.recording and behaviour and behaviour.differentiable:
         leaves = tape.leaves_behind(operands)
-        tape.report(GraphInTheWay(tape.now(), "out=", origin_of(needing), leaves))
+        tape.report_on(needing, GraphInTheWay(tape.now(), "out=", origin_of(needing), leaves))
         return out
     for target in tensors_in(out):
         tape.write(target, name, None)

@@ -6,15 +6,18 @@ from collections.abc import Callable, Mapping
 
 from tapecheck.autograd.graph import Cut, Layout, Node, Shape, Tensor, ViewKind
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.iterators import Cursor, Repeating
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.stdlib.record_classes import named_tuple
+from tapecheck.libraries.torch.nested_values import parts
 from tapecheck.libraries.torch.operators import memory_layouts, saved_copies, shapes
 from tapecheck.libraries.torch.operators.prepared_operators import Recipe
 from tapecheck.libraries.torch.operators.table import Alias, Result
-from tapecheck.libraries.torch.state import as_tensor, is_plain, known_tensor, parts, runtime
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.conversions import FLOATING
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless, known_tensor
 
 OPERATION_STEPS = 4  # what an operation counts for in a run's budget
 # Looking up a member of an enumeration is slow.
@@ -137,7 +140,7 @@ class Operation:
         reason = self.recipe.name if self.tape.recording and not names else None
         if cut := self.tape.cut_from(inputs or self.all, reason):
             return cut
-        cuts = [value.shadow.cut for value in self.arguments.values() if is_plain(value)]
+        cuts = [value.usage.cut for value in self.arguments.values() if is_graphless(value)]
         return next(filter(None, cuts), None)
 
     def _result(self, result: Result) -> Value:
@@ -254,6 +257,7 @@ class Operation:
         name, result = self.recipe.name, self.recipe.behaviour.results[0]
         source = self.all[0].shape if self.all else None
         if (sizes := shapes.piece_sizes(name, source, self.arguments)) is None:
+            self.vm.gap(gaps.DETAIL_LIMIT, f"{shapes.MOST_PIECES} pieces of known size")
             return Pieces(lambda: self._result(result))
         pieces = (first, *(self._result(result) for _ in sizes[1:]))
         dim = self.arguments.get("dim", 0)
@@ -276,7 +280,7 @@ class Pieces(List):
         return List(items, absent, self.kind)
 
     def iterate(self, vm: Machine) -> Cursor:
-        return Repeating(self._make, vm.chooser.settle_length(self.length(vm)))
+        return Repeating(self._make, vm.settle_length(self.length(vm)))
 
     def item(self, vm: Machine, key: Value) -> Value:
         return self if isinstance(key, slice) else self._make()

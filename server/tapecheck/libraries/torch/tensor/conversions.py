@@ -14,7 +14,8 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.torch.state import known_tensor, plain, runtime
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.usage_of_unknowns import graphless, known_tensor
 
 FLOATING = frozenset({"float16", "bfloat16", "float32", "float64"})
 DTYPE_OF_METHOD = {
@@ -38,6 +39,9 @@ class DataType(Object):
     def __init__(self, name: str) -> None:
         self.name = name
 
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return graphless()
+
     def operate(self, vm: Machine, method: str, *others: Value) -> Value:
         if method in ("__eq__", "__ne__") and isinstance(others[0], DataType):
             return (self.name == others[0].name) == (method == "__eq__")
@@ -49,7 +53,7 @@ class Device(Object):
 
     def __init__(self, place: object) -> None:
         self.place = place
-        self.kind: Value = place if isinstance(place, str) else plain()
+        self.kind: Value = place if isinstance(place, str) else graphless()
 
     def attribute(self, vm: Machine, name: str) -> Value:
         return self.kind if name == "type" else Unknown()
@@ -111,7 +115,7 @@ def target_of(call: Call) -> tuple[Value, Value]:
             dtype = dtype_of(value)
         elif device is MISSING and not isinstance(value, bool):
             device = place_of(value)
-            if isinstance(value, Unknown) and value.formula[-1:] == ("dtype",):
+            if isinstance(value, Unknown) and value.formula.operands == ("dtype",):
                 dtype, device = None, MISSING
         elif isinstance(value, Unknown):
             dtype = None
@@ -131,7 +135,7 @@ def _to(call: Call) -> Value:
 
 def _type(call: Call) -> Value:
     if len(call.values) < 2:
-        return plain()
+        return graphless()
     kind = call.get(1, "dtype")
     return convert(
         call.vm, call.args[0], dtype_of(kind), None if isinstance(kind, Builtin) else MISSING

@@ -6,16 +6,9 @@ from tapecheck.autograd.graph import Cut, Layout, Shape, Tensor
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.objects import UNSEEN_ARGUMENTS, Call, Model, Unknown, Value
+from tapecheck.libraries.torch.nested_values import cut_in, parts, tensors_in
 from tapecheck.libraries.torch.operators import shapes
-from tapecheck.libraries.torch.state import (
-    as_tensor,
-    cut_in,
-    is_plain,
-    known_tensor,
-    parts,
-    runtime,
-    tensors_in,
-)
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.conversions import (
     LEGACY_TYPES,
     convert,
@@ -23,6 +16,7 @@ from tapecheck.libraries.torch.tensor.conversions import (
     place_of,
     target_of,
 )
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless, known_tensor
 
 FROM_SIZES = ("zeros", "ones", "empty", "rand", "randn")
 LIKE = (*FROM_SIZES, "full", "randint")
@@ -153,7 +147,7 @@ def _new_tensor(call: Call) -> Value:
 def _arange(call: Call) -> Value:
     bounds = call.args
     is_integer = bool(bounds) and all(isinstance(bound, int) for bound in bounds)
-    length = bounds[0] if len(bounds) == 1 and (is_integer or is_plain(bounds[0])) else None
+    length = bounds[0] if len(bounds) == 1 and (is_integer or is_graphless(bounds[0])) else None
     return _new(call, (length,), "int64" if is_integer else None)
 
 
@@ -165,7 +159,7 @@ def _random_integers(call: Call) -> Value:
 def _from_numpy(call: Call) -> Value:
     tensor = make(call, None, None, "cpu")
     tensor.layout = Layout.UNKNOWN
-    tensor.cut = call.args[0].shadow.cut if call.args and is_plain(call.args[0]) else None
+    tensor.cut = call.args[0].usage.cut if call.args and is_graphless(call.args[0]) else None
     return tensor
 
 

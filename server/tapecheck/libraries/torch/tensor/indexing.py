@@ -7,8 +7,10 @@ from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.objects import Unknown, Value
+from tapecheck.libraries.torch.nested_values import cut_in
 from tapecheck.libraries.torch.operators import memory_layouts
-from tapecheck.libraries.torch.state import as_tensor, cut_in, is_plain, runtime
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless
 
 
 def _parts(key: Value) -> list[Value]:
@@ -75,7 +77,7 @@ def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> None:
         for part in parts:
             if real and isinstance(part, Tensor) and _is_advanced(part):
                 tape.save(node, part, "index")
-    elif source is not None or is_plain(value):
+    elif source is not None or is_graphless(value):
         tensor.cut = tensor.cut or cut_in(vm, value, "no_grad")
     tape.write(tensor, "setitem", node)
 

@@ -16,21 +16,25 @@ from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
     Call,
+    Formula,
     Model,
     Object,
     Unknown,
     Value,
 )
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch import differentiation
+from tapecheck.libraries.torch.nested_values import cut_in
 from tapecheck.libraries.torch.operators import shapes, table
 from tapecheck.libraries.torch.operators.argument_matching import (
     call_operator,
     origin_of,
     unmeasured,
 )
-from tapecheck.libraries.torch.state import as_tensor, cut_in, known_tensor, plain, runtime
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import conversions, factories, indexing
 from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType, Device
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, graphless, known_tensor
 
 PROPERTIES = frozenset({"T", "mT", "H", "mH", "real", "imag"})
 # Methods without an in-place twin that people still expect to work in place.
@@ -40,7 +44,7 @@ SEEMINGLY_IN_PLACE = frozenset({"clone", "to", "cuda", "float", "half", "view", 
 class TensorValue(Tensor, Object):
     extras: dict[str, Value] | None = None  # attributes that the program set, and our guesses
 
-    def remembered(self, key: str, make: Callable[[], Value] = plain) -> Value:
+    def remembered(self, key: str, make: Callable[[], Value] = graphless) -> Value:
         if self.extras is None:
             self.extras = {}
         if key not in self.extras:
@@ -67,6 +71,8 @@ class TensorValue(Tensor, Object):
         elif name == "data":
             source = known_tensor(value)
             self.describe_like(source or Tensor())
+            if (gradient := self.counter.gradient) is not None:
+                gradient.applied_at = None  # as after any write to it
         else:
             self.remembered(name)
             vm.store(self.extras or {}, name, value)
@@ -74,6 +80,8 @@ class TensorValue(Tensor, Object):
     def delete_attribute(self, vm: Machine, name: str) -> None:
         if name == "grad":
             self.set_attribute(vm, name, None)
+        elif self.extras:
+            self.extras.pop(name, None)
 
     def item(self, vm: Machine, key: Value) -> Value:
         return indexing.get_item(vm, self, key)
@@ -94,7 +102,7 @@ class TensorValue(Tensor, Object):
 
     def operate(self, vm: Machine, method: str, *others: Value) -> Value:
         if method in ("__float__", "__int__", "__round__", "__sqrt__", "__log__", "__str__"):
-            return plain(cut_in(vm, self, "item"))
+            return graphless(cut_in(vm, self, "item"))
         if (operator := table.operator(f"torch.Tensor.{method}")) is None:
             return MISSING
         if others and (others[0] is None or isinstance(others[0], str)):
@@ -120,7 +128,7 @@ def method(name: str) -> Model:
 
 def call_method(tensor: Tensor, name: str, call: Call) -> Value:
     vm = call.vm
-    if vm.node is vm.discarded and not vm.frame.hidden and _is_pointless(vm, name):
+    if vm.node is vm.discarded and vm.frame.origin is USER and _is_pointless(vm, name):
         tape = runtime(vm).tape
         tape.report(DiscardedResult(tape.now(), name, tensor.is_leaf and tensor.requires_grad))
     return method(name)(call.after(tensor))
@@ -139,7 +147,7 @@ def _shape(vm: Machine, tensor: TensorValue) -> Value:
     if tensor.shape is None:
         return tensor.remembered(f"shape at {len(tensor.counter.writes)}")
     if None in tensor.shape:
-        tensor.shape = tuple(plain() if size is None else size for size in tensor.shape)
+        tensor.shape = tuple(graphless() if size is None else size for size in tensor.shape)
     return tuple(map(resolve, tensor.shape))
 
 
@@ -149,7 +157,7 @@ def _size(call: Call) -> Value:
         return shape
     if isinstance(shape, Unknown):
         return shape.item(call.vm, dim)
-    return shape[dim] if shapes.axis_of(shape, dim) is not None else plain()
+    return shape[dim] if shapes.axis_of(shape, dim) is not None else graphless()
 
 
 def _rank(vm: Machine, tensor: TensorValue) -> Value:
@@ -158,10 +166,11 @@ def _rank(vm: Machine, tensor: TensorValue) -> Value:
 
 
 def _grad(vm: Machine, tensor: TensorValue) -> Value:
-    tape = runtime(vm).tape
+    state = runtime(vm)
     if tensor.gradient is not None:
-        return engine.gradient_of(tape, tensor, tensor.gradient)
-    is_certain = tensor.is_leaf and not tape.is_blind and runtime(vm).sees_whole_program
+        return engine.gradient_of(state.tape, tensor, tensor.gradient)
+    is_certain = tensor.is_leaf and tensor.gap is None and state.sees_whole_program
+    is_certain = is_certain and state.sees_all_gradients
     return None if is_certain else Unknown()
 
 
@@ -189,7 +198,9 @@ def _dtype(vm: Machine, tensor: TensorValue) -> Value:
             if tensor.dtype in conversions.DTYPES
             else DataType(tensor.dtype)
         )
-    return tensor.remembered("dtype", lambda: Unknown(formula=("attribute", tensor, "dtype")))
+    return tensor.remembered(
+        "dtype", lambda: Unknown(formula=Formula("attribute", tensor, ("dtype",)))
+    )
 
 
 def _numpy(call: Call) -> Value:
@@ -197,30 +208,17 @@ def _numpy(call: Call) -> Value:
     tape.note_hazard()
     if tensor.needs_grad and tape.recording and call.keywords.get("force", False) is False:
         fact = GraphInTheWay(tape.now(), "numpy", origin_of(tensor), tape.leaves_behind([tensor]))
-        fact.assumptions = assumptions_behind(tensor)
-        if not any("passes" in assumption for assumption in fact.assumptions):
-            tape.report(fact)
+        tape.report_on(tensor, fact)
     return _numbers(call)
 
 
-def assumptions_behind(tensor: Tensor) -> list[str]:
-    """What we assumed in giving this tensor a graph, along its surest line of descent."""
-    found: list[str] = []
-    node = tensor.node
-    while node is not None:
-        found += [node.assumption] if node.assumption else []
-        parents = [parent for parent in node.parents if parent.real]
-        node = min(parents, key=lambda p: (p.leaf is None, p.assumption is not None), default=None)
-    return list(dict.fromkeys(found))
-
-
 def _numbers(call: Call) -> Value:
-    return plain(cut_in(call.vm, call.args[0], "item"))
+    return graphless(cut_in(call.vm, call.args[0], "item"))
 
 
 def _item(call: Call) -> Value:
-    number = Unknown(formula=("truth", call.args[0].truth(call.vm)))
-    return plain(cut_in(call.vm, call.args[0], "item"), number)
+    number = Unknown(formula=Formula("truth", call.args[0].truth(call.vm)))
+    return graphless(cut_in(call.vm, call.args[0], "item"), number)
 
 
 def _detach(call: Call) -> Value:
@@ -253,7 +251,7 @@ def _resize(call: Call) -> Value:
 
 
 def _is_floating(call: Call) -> Value:
-    return plain() if call.args[0].dtype is None else call.args[0].dtype in FLOATING
+    return graphless() if call.args[0].dtype is None else call.args[0].dtype in FLOATING
 
 
 ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
@@ -271,7 +269,7 @@ ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
     "ndim": _rank,
     "requires_grad": lambda vm, tensor: _certainly(vm, tensor, tensor.needs_grad),
     "shape": _shape,
-    **dict.fromkeys(("layout", "is_nested", "is_meta"), lambda vm, tensor: plain()),
+    **dict.fromkeys(("layout", "is_nested", "is_meta"), lambda vm, tensor: graphless()),
 }
 METHODS: dict[str, Model] = {
     **conversions.METHODS,
@@ -287,7 +285,6 @@ METHODS: dict[str, Model] = {
     **dict.fromkeys(("resize_", "resize_as_", "set_"), _resize),
     **dict.fromkeys(
         (
-            "retain_grad",
             "is_contiguous",
             "stride",
             "data_ptr",
@@ -297,9 +294,10 @@ METHODS: dict[str, Model] = {
             "equal",
             "allclose",
         ),
-        lambda call: plain(),
+        lambda call: graphless(),
     ),
     "backward": differentiation.tensor_backward,
+    "retain_grad": differentiation.retain_grad,
     "detach": _detach,
     "detach_": _detach_in_place,
     "is_floating_point": _is_floating,

@@ -1,0 +1,86 @@
+"""The conditions that a run had to guess on its way to a fact."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tapecheck.autograd import facts
+from tapecheck.autograd.facts import Fact
+from tapecheck.checks.evidence import Premise, quote, scope_of
+from tapecheck.interpreter.machine import Moment
+from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.libraries.torch import signs
+from tapecheck.runs.running import Run
+from tapecheck.source.module import Site
+from tapecheck.source.summaries import summary_of
+
+OUTCOMES = {True: "is true", False: "is false", None: "goes the other way"}
+
+
+def condition(text: str, node: ast.AST | None, run: Run) -> Premise:
+    outcome = run.vm.chooser.outcomes.get(node) if node else None
+    return Premise(f"{quote(text)} {OUTCOMES[outcome]}", text)
+
+
+def guesses_around(moments: list[Moment], run: Run, loops: bool = True) -> list[Premise]:
+    guesses = run.vm.chooser.guesses
+    found: list[tuple[Site, Premise]] = []
+    for site in {site for moment in moments for site in moment.sites} if guesses else ():
+        for outer in site.ancestors():
+            if isinstance(outer.node, (ast.If, ast.IfExp)):
+                tests = (outer.at(node) for node in ast.walk(outer.node.test) if node in guesses)
+                found += [(test, condition(test.text, test.node, run)) for test in tests]
+            elif loops and isinstance(outer.node, ast.For) and outer.node.iter in guesses:
+                if _needs_repeats(outer, moments):
+                    items = quote(outer.at(outer.node.iter))
+                    found.append((outer, Premise(f"the loop over {items} repeats")))
+    found.sort(key=lambda pair: (pair[0].span.start, pair[1]))
+    return list(dict.fromkeys(premise for _, premise in found))
+
+
+def _needs_repeats(loop: Site, moments: list[Moment]) -> bool:
+    """`moments` begins with that of the failure."""
+    rounds = {r for moment in moments for r in moment.rounds if r.loop == loop}
+    is_later = any(r.loop == loop and r.number > 1 for r in moments[0].rounds)
+    return is_later or len({r.started for r in rounds}) < len(rounds)
+
+
+def _scopes(moments: list[Moment]) -> set[Site]:
+    sites = (site for moment in moments for site in moment.sites)
+    return {scope_of(site) for site in sites if not isinstance(site.node, ast.Module)}
+
+
+def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
+    """The guessed conditions, near a reused graph, whose other arm might have cut it."""
+    scopes = _scopes(fact.moments) if isinstance(fact, facts.GraphFailure) else set()
+    return [
+        condition(test.text, test.node, run)
+        for test, arm in run.vm.chooser.skipping.items()
+        if scope_of(test) in scopes and any(signs.detaches(test.at(node)) for node in arm)
+    ]
+
+
+def has_skipped(run: Run, method: str) -> bool:
+    """Whether a guessed condition guards a call of this method."""
+    guesses = run.vm.chooser.guesses | {site.node for site in run.vm.gaps.stale_reads}
+    return any(
+        method in summary_of(branch).attributes
+        for branch in run.vm.branches
+        if isinstance(branch.node, ast.If) and not guesses.isdisjoint(ast.walk(branch.node.test))
+    )
+
+
+def stale_reads_for(fact: Fact, run: Run) -> Iterator[Gap]:
+    """The gaps that may have changed a setting by which the run came to this fact."""
+    reads = run.vm.gaps.stale_reads
+    sites = {site for moment in fact.moments for site in moment.sites} if reads else set()
+    scopes = _scopes(fact.moments) if reads else set()
+    for read, gap in reads.items():
+        statement = read.statement if not isinstance(read.node, ast.Module) else read
+        if isinstance(statement.node, (ast.If, ast.While)):
+            is_near = scope_of(statement) in scopes and signs.diverts(statement)
+            if is_near or any(statement.holds(site) for site in sites):
+                yield gap
+        elif any(site.holds(read) for site in sites):
+            yield gap

@@ -1,0 +1,71 @@
+"""All that a finding takes for granted, in the words of its message."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tapecheck.autograd import facts
+from tapecheck.autograd.assumptions import Assumption, Claim
+from tapecheck.autograd.facts import Fact
+from tapecheck.checks import guesses
+from tapecheck.checks.credibility import hangs_on_assumed_input
+from tapecheck.checks.evidence import Premise, listed, quote, receiver
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.gaps import subject_of
+from tapecheck.runs.running import Run
+
+# Of one subject, and of several.
+WORDS = {
+    Claim.PASSES_GRADIENTS: ("passes gradients on", "pass gradients on"),
+    Claim.IS_TRAINABLE: ("is a trainable module", "are trainable modules"),
+    Claim.OWNS_THE_WEIGHTS: ("is the optimizer of these weights", "hold these weights"),
+    Claim.CHANGES_NOTHING: (
+        "has no side effects",
+        "have no side effects",
+    ),
+    Claim.KEEPS_RECORDING: ("leaves gradients enabled", "leave gradients enabled"),
+}
+
+
+def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Premise]:
+    found = [*_flipped(run), *_worded(fact, assumptions)]
+    found += guesses.guesses_around(fact.moments, run) or guesses.skipped_cures(fact, run)
+    if hangs_on_assumed_input(fact, run):
+        found.append(Premise(f"the input of `{run.entry.name[0]}` needs gradients"))
+    elif run.entry.name[-1:] == ("forward",):
+        found.append(Premise(f"`{run.entry.name[0]}` is trained"))
+    elif run.entry.name and not found:
+        found.append(Premise(f"{run.entry.title} is called with gradients enabled"))
+    return list(dict.fromkeys(found))
+
+
+def _flipped(run: Run) -> Iterator[Premise]:
+    for flip in run.scenario.flips:
+        if flip.path is None:
+            yield Premise(f"`{flip.subject}` is {flip.answer!r}", flip.subject)
+        else:
+            yield guesses.condition(flip.subject, run.vm.chooser.flipped_node, run)
+
+
+def _worded(fact: Fact, assumptions: list[Assumption]) -> Iterator[Premise]:
+    subjects: dict[Claim, dict[str, None]] = {}
+    for assumption in assumptions:
+        if assumption.claim is Claim.SEVERAL_SAMPLES:
+            yield Premise("the batch holds more than one sample")
+        else:
+            subjects.setdefault(assumption.claim, {})[_subject(assumption)] = None
+    for claim, names in subjects.items():
+        words = WORDS[claim][len(names) > 1]
+        is_freed = isinstance(fact, facts.FreedGraph) and fact.node.assumption in assumptions
+        if claim is Claim.IS_TRAINABLE and is_freed and len(names) == 1:
+            words += " that does not detach its result"
+        yield Premise(f"{listed(names)} {words}")
+
+
+def _subject(assumption: Assumption) -> str:
+    gap = assumption.gap
+    if assumption.claim is Claim.OWNS_THE_WEIGHTS and (optimizer := receiver(gap.site)):
+        return quote(optimizer)
+    is_written_there = isinstance(gap.site.node, ast.Call) and gap.kind is not gaps.UNSEEN_HOOK
+    return quote(subject_of(gap._replace(subject="") if is_written_there else gap))

@@ -1,0 +1,161 @@
+"""What a gap touches: all that unseen code can reach from what it is given."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from tapecheck.autograd.graph import Tensor
+from tapecheck.interpreter.execution.assignment import Deferred
+from tapecheck.interpreter.machine import Machine, Scope
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.interpreter.values.objects import Bound, Builtin, Object, Unknown, Value
+from tapecheck.interpreter.values.origins import USER
+from tapecheck.libraries.registry import Effect, effect_of
+from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.source.summaries import summary_of
+
+VALUES_A_STEP = 8  # what the walk counts for in a run's budget
+
+
+def library_behind(unknown: Unknown) -> str:
+    """The member of a library that it is, or that it was got from."""
+    origin = unknown.gap.origin if unknown.gap else None
+    return origin.subject if origin and origin.kind is gaps.UNSEEN_LIBRARY else unknown.name
+
+
+def only_reads(unknown: Unknown) -> bool:
+    """A library's loader, such as `pickle.load`, can give any object."""
+    name = library_behind(unknown)
+    is_loaded = not unknown.name and name.rpartition(".")[2] in ("load", "loads")
+    return effect_of(name) is not Effect.ANY and not is_loaded
+
+
+def hand_over(vm: Machine, gap: Gap, values: Iterable[Value], for_effect: bool = True) -> None:
+    """`for_effect`: its result is not used, so it is likely to change something."""
+    _Handing(vm, gap, for_effect).reach(values)
+
+
+class _Handing:
+    def __init__(self, vm: Machine, gap: Gap, for_effect: bool) -> None:
+        self.vm = vm
+        self.state = runtime(vm)
+        self.gap = gap
+        self.for_effect = for_effect
+
+    def reach(self, values: Iterable[Value]) -> None:
+        pending, seen = list(values), dict[int, Value]()
+        while pending:
+            if isinstance(value := pending.pop(), (Object, tuple)) and id(value) not in seen:
+                seen[id(value)] = value
+                pending += self._touch(value)
+            if len(seen) == MOST_NESTED_VALUES:
+                self.vm.gap(gaps.DETAIL_LIMIT, f"{MOST_NESTED_VALUES:,} values within an argument")
+                break
+        self.vm.steps += len(seen) // VALUES_A_STEP
+
+    def _touch(self, value: Value) -> Iterable[Value]:
+        """Gives what can be reached from it."""
+        if isinstance(value, tuple):
+            return value
+        if isinstance(value, Tensor):
+            self._touch_tensor(value)
+        elif isinstance(value, Unknown):
+            known = value.usage
+            inside = [known.tensor, known.weights] if known else []
+            self.state.training.lose_track(known.parameters if known else [], self.gap)
+            return [*inside, *_wholes(value)] if self.for_effect else inside
+        elif isinstance(value, (List, Dict)):
+            return self._touch_container(value)
+        elif isinstance(value, Instance):
+            return self._touch_instance(value)
+        elif isinstance(value, Bound):
+            return value.function, value.receiver
+        elif isinstance(value, Builtin):
+            return value.functions
+        elif isinstance(value, Function) and value.namespace.origin is USER:
+            return list(self._touch_function(value))
+        return ()
+
+    def _touch_tensor(self, tensor: Tensor) -> None:
+        self.state.tape.expose(tensor, self.gap)
+        if tensor.gradient is not None or tensor.is_parameter:
+            self.state.training.lose_track([tensor], self.gap)
+        if tensor.is_parameter:
+            tensor.dtype = tensor.device = None
+        elif self.for_effect:
+            tensor.shape = None
+
+    def _touch_container(self, container: List | Dict) -> list[Value]:
+        items = list(container.items if isinstance(container, List) else container.entries.values())
+        if any(tensor.node is not None and tensor.needs_grad for tensor in tensors_in(container)):
+            container.forget()
+        elif self.for_effect:
+            container.leave_out(None)
+            if isinstance(container, Dict):
+                switches = (k for k, v in container.entries.items() if v is None or type(v) is bool)
+                container.entries.update({key: Unknown(gap=self.gap) for key in switches})
+        return items
+
+    def _touch_instance(self, instance: Instance) -> list[Value]:
+        attributes = instance.attributes
+        if "param_groups" in attributes:  # an optimizer is asked to step or to clear, not to freeze
+            self.state.training.lose_track(tensors_in(attributes["param_groups"]), self.gap)
+            return []
+        instance.gap, instance.stale = self.gap, set(attributes)
+        instance.is_open |= self.for_effect
+        forget_graphs(instance, self.gap)
+        if isinstance(instance, ModuleValue):
+            return [member for _, member in instance.members()]
+        return [*attributes.values(), instance.contents]
+
+    def _touch_function(self, function: Function) -> Iterator[Value]:
+        """It may be called: it reaches the variables that it names, and may assign some."""
+        summary = summary_of(function.signature.site)
+        assigned = {
+            name
+            for node in (
+                ast.walk(function.node) if {ast.Global, ast.Nonlocal} & summary.kinds else ()
+            )
+            if isinstance(node, (ast.Global, ast.Nonlocal))
+            for name in node.names
+        }
+        for name in sorted(summary.names - set(function.signature.parameters)):
+            scope: Scope | None = function.closure
+            while scope is not None and name not in scope.names:
+                scope = scope.parent
+            if scope is not None and not isinstance(scope.names[name], Deferred):
+                yield scope.names[name]
+                if name in assigned:
+                    scope.names[name] = Unknown(gap=self.gap)
+
+
+def forget_graphs(instance: Instance, gap: Gap) -> None:
+    """Unseen code may have cleared or detached the computed tensors that it keeps."""
+    for name, held in instance.attributes.items():
+        if name != "_members" and any(t.node and t.needs_grad for t in tensors_in(held)):
+            instance.attributes[name] = Unknown(gap=gap)
+
+
+def _wholes(part: Unknown) -> Iterator[Value]:
+    """What it may be a part of, such as the module of which it is some parameter."""
+    while part.formula.operation in ("attribute", "part", "choice", "item", "call"):
+        if not isinstance(whole := part.formula.subject, Unknown):
+            if part.formula.operation != "call":
+                yield whole
+            return
+        yield from [whole.usage.weights] if whole.usage else []
+        part = whole
+
+
+def hand_over_wholes(vm: Machine, part: Unknown) -> None:
+    """Something inside a module or a container was changed, and we cannot tell how much."""
+    if wholes := [whole for whole in _wholes(part) if whole is not None]:
+        hand_over(vm, vm.gap(gaps.COMPUTED_NAME, cause=part.gap), wholes, for_effect=False)

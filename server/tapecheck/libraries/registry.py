@@ -1,0 +1,93 @@
+"""From a module's name to how a run treats it."""
+
+from __future__ import annotations
+
+import sys
+from enum import Enum, auto
+from functools import lru_cache
+from typing import NamedTuple
+
+REMEMBERED_NAMES = 4096
+
+
+class Policy(Enum):
+    NATIVE = auto()  # modelled in this package, perhaps beside a stub
+    STUB = auto()  # modelled by plain Python in `rules/libraries/`
+    OPAQUE = auto()
+
+
+class Effect(Enum):
+    """What its members that we do not model may do with what they are given."""
+
+    ANY = auto()
+    NONE = auto()  # they read it, or wrap it without a change to how it is recorded
+    NUMBERS = auto()  # likewise, and what they give back holds no graph
+
+
+class Library(NamedTuple):
+    policy: Policy = Policy.OPAQUE
+    effect: Effect = Effect.ANY
+    stub: str = ""  # the file in `rules/libraries/`
+
+
+def _opaque(effect: Effect, names: str) -> dict[str, Library]:
+    return dict.fromkeys(names.split(), Library(Policy.OPAQUE, effect))
+
+
+def _stub(name: str, *packages: str) -> dict[str, Library]:
+    return dict.fromkeys(packages or (name,), Library(Policy.STUB, stub=name))
+
+
+_HARMLESS_STANDARD_MODULES = """abc argparse copy csv dataclasses datetime enum functools gc glob
+    hashlib inspect io itertools json logging pathlib pickle pprint random re shutil statistics
+    string sys tempfile textwrap traceback typing warnings"""
+
+LIBRARIES: dict[str, Library] = {
+    **dict.fromkeys(sys.stdlib_module_names, Library(Policy.NATIVE)),
+    **dict.fromkeys(_HARMLESS_STANDARD_MODULES.split(), Library(Policy.NATIVE, Effect.NONE)),
+    **dict.fromkeys(("math", "time", "os", "numpy"), Library(Policy.NATIVE, Effect.NUMBERS)),
+    **dict.fromkeys(("tapecheck", "tyro", "packaging"), Library(Policy.NATIVE, Effect.NONE)),
+    "torch": Library(Policy.NATIVE, stub="torch"),
+    "torch.nn": Library(Policy.NATIVE, stub="nn"),
+    "torch.nn.functional": Library(Policy.NATIVE),
+    "torch.optim": Library(Policy.NATIVE, stub="optim"),
+    "torch.optim.lr_scheduler": Library(Policy.NATIVE, Effect.NONE, "optim"),
+    "torch.distributions": Library(Policy.NATIVE, Effect.NONE, "distributions"),
+    "torch.utils.data": Library(Policy.NATIVE, Effect.NONE, "data"),
+    **{
+        f"torch.{name}": Library(Policy.NATIVE, Effect.NONE, "torch")
+        for name in (
+            *("backends", "cuda", "profiler", "random", "utils.tensorboard", "nn.attention"),
+            *("autograd.profiler", "autograd.detect_anomaly", "autograd.set_detect_anomaly"),
+            *("amp", "jit", "compiler"),
+        )
+    },
+    **_stub("accelerate"),
+    **_stub("contextlib"),
+    **_stub("einops"),
+    **_stub("lightning", "lightning", "lightning_fabric", "pytorch_lightning"),
+    **_stub("precision", "tapecheck.precision"),  # shared by the frameworks' models
+    **_stub("transformers"),
+    "tqdm": Library(Policy.STUB, Effect.NONE, "tqdm"),
+    **_opaque(Effect.NUMBERS, "matplotlib scipy sklearn"),
+    # Loggers, plots, files, and the decorators that start a program.
+    **_opaque(Effect.NONE, "absl click comet_ml fire hydra.main loguru mlflow neptune omegaconf"),
+    **_opaque(Effect.NONE, "rich tensorboardX typer visdom wandb yaml IPython"),
+    **_opaque(Effect.NONE, "PIL cv2 imageio pandas seaborn skimage"),
+    **_opaque(Effect.NONE, "torchvision.transforms torchvision.utils torchvision.datasets"),
+    **_opaque(
+        Effect.NONE, "accelerate.logging transformers.optimization transformers.get_scheduler"
+    ),
+}
+
+
+@lru_cache(REMEMBERED_NAMES)
+def library_of(full_name: str) -> tuple[str, Library]:
+    """The most specific entry that is or holds this name, with its own name."""
+    while full_name and full_name not in LIBRARIES:
+        full_name = full_name.rpartition(".")[0]
+    return full_name, LIBRARIES.get(full_name, Library())
+
+
+def effect_of(full_name: str) -> Effect:
+    return library_of(full_name)[1].effect

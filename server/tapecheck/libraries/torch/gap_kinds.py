@@ -1,0 +1,24 @@
+"""The ways of giving up that concern torch."""
+
+from tapecheck.interpreter.values.gaps import GapKind
+
+UNMEASURED_OPERATOR = GapKind(
+    "unmeasured-operator",
+    "what `{subject}` saves and passes on has not been measured for these arguments",
+    "report it, so that it is added to the operator table",
+)
+UNSEEN_BACKWARD = GapKind(
+    "unseen-backward",
+    "`{subject}` differentiates in a way that tapecheck does not follow",
+    "nothing yet; a plain `backward()` or `autograd.grad` is followed",
+)
+UNSEEN_OPTIMIZER = GapKind(
+    "unseen-optimizer",
+    "which weights `{subject}` updates is not known",
+    "build the optimizer from `parameters()` with a class of `torch.optim`, where it can be seen",
+)
+UNSEEN_LOSS = GapKind(
+    "unseen-loss",
+    "no weights were seen behind the loss of `{subject}`",
+    "compute the loss from a model that is built where tapecheck can follow",
+)

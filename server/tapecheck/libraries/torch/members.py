@@ -1,0 +1,93 @@
+"""What each name under `torch` stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values.containers import as_tuple, collect
+from tapecheck.interpreter.values.objects import (
+    Builtin,
+    Call,
+    Model,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.stdlib.builtin_functions import is_instance
+from tapecheck.libraries.torch import differentiation, grad_modes, optimizers, versions
+from tapecheck.libraries.torch.nn import module_methods
+from tapecheck.libraries.torch.nn.layers import layer_class
+from tapecheck.libraries.torch.operators import table
+from tapecheck.libraries.torch.operators.argument_matching import call_operator
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.tensor import factories, methods
+from tapecheck.libraries.torch.tensor.conversions import DTYPES, DataType, Device, place_of
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, graphless
+
+# Packages whose members are also reached through their submodules.
+FLATTENED = ("torch.nn.functional", "torch.nn.init", "torch.nn.utils", "torch.nn", "torch.autograd")
+OPERATOR_PACKAGES = ("torch", "torch.nn.functional", "torch.linalg", "torch.fft", "torch.special")
+
+
+def _cuda_is_available(call: Call) -> Value:
+    runtime(call.vm).cuda_is_optional = True
+    return runtime(call.vm).has_cuda
+
+
+def _as_method(name: str) -> Model:
+    def model(call: Call) -> Value:
+        tensor = as_tensor(call.vm, call.get(0, "input"))
+        return Unknown() if tensor is None else methods.method(name)(call.rest().after(tensor))
+
+    return model
+
+
+MODELS: dict[str, Model] = {
+    **differentiation.MODELS,
+    **factories.MODELS,
+    **grad_modes.MODELS,
+    **module_methods.MODELS,
+    **optimizers.MODELS,
+    **versions.MODELS,
+    **{f"torch.{name}": _as_method(name) for name in ("detach", "numel", "is_floating_point")},
+    **dict.fromkeys(
+        ("torch.jit.is_scripting", "torch.jit.is_tracing", "torch.compiler.is_compiling"),
+        lambda call: False,
+    ),
+    **dict.fromkeys(("torch.save", "torch.equal", "torch.allclose"), lambda call: graphless()),
+    "torch.Size": lambda call: as_tuple(collect(call.vm, call.get(0, default=()))),
+    "torch.cuda.is_available": _cuda_is_available,
+    "torch.device": lambda call: Device(place_of(call.get(0))),
+    "torch.is_tensor": lambda call: is_instance(
+        call.vm, call.get(0), call.vm.library("torch.Tensor")
+    ),
+}
+CLASSES: dict[str, Callable[[Machine], Value]] = {
+    "torch.nn.Module": module_methods.module_class,
+    "torch.autograd.Function": differentiation.function_class,
+}
+
+
+def member(vm: Machine, full_name: str) -> Value:
+    """One that has neither a model of its own nor a stub."""
+    package, _, name = full_name.rpartition(".")
+    if full_name in CLASSES:
+        return CLASSES[full_name](vm)
+    if full_name == "torch.__version__":
+        return versions.Version(versions.MEASURED)
+    if package == "torch" and name in DTYPES:
+        is_canonical = DTYPES[name] == name
+        return DataType(name) if is_canonical else vm.library(f"torch.{DTYPES[name]}")
+    if package == "torch.Tensor" and name in table.tensor_attribute_names():
+        return Builtin(_as_method(name))
+    if (operator := table.operator(full_name)) is not None:
+        return Builtin(partial(call_operator, operator), full_name)
+    if package == "torch.nn" and (layer := table.layer(name)) is not None:
+        return layer_class(vm, layer)
+    if package == "torch.nn.init":
+        return Builtin(MODELS["torch.nn.init.*"])
+    outer = next((p for p in FLATTENED if f"{package}.".startswith(f"{p}.")), package)
+    if outer != package and not isinstance(found := vm.library(f"{outer}.{name}"), Unknown):
+        return found
+    return Unknown(f"{outer}.{name}" if name.startswith("_") else full_name)

@@ -1,0 +1,107 @@
+"""What users are told of each backward: how much of it was seen, and what it trains."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from tapecheck.incremental.fingerprints import move
+from tapecheck.incremental.programs import Programs
+from tapecheck.interpreter.values.gaps import Gap, subject_of
+from tapecheck.runs.scenarios import Scenario
+from tapecheck.runs.sight import Sighting, Status
+from tapecheck.source.module import Site
+from tapecheck.source.text import Span
+
+__all__ = ["Backward", "BlindSpot", "Status", "Term", "Update", "best_of", "placed"]
+LONGEST_SUBJECT = 60
+
+
+@dataclass(frozen=True)
+class BlindSpot:
+    """A gap, worded and placed."""
+
+    kind: str
+    message: str
+    hint: str  # what would close it
+    span: Span
+
+
+@dataclass(frozen=True)
+class Term:
+    text: str
+    trains: tuple[str, ...]
+    passes_through: tuple[str, ...]  # these get gradients that no step applies
+
+
+@dataclass(frozen=True)
+class Update:
+    optimizer: str | None  # None for weights that the program writes itself
+    span: Span
+    modules: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Backward:
+    span: Span
+    status: Status
+    gaps: tuple[BlindSpot, ...] = ()
+    hook: Span | None = None  # of a framework's hidden one: the name of the user's training step
+    through: tuple[Span, ...] = ()  # calls that look like a backward, and only lead to this one
+    scenario: Scenario | None = field(default=None, compare=False, repr=False)
+    # Only `Workspace.flow` fills in the rest.
+    terms: tuple[Term, ...] = ()
+    frozen: tuple[str, ...] = ()
+    updates: tuple[Update, ...] = ()
+
+    @property
+    def trains(self) -> list[str]:
+        """What the loss as a whole does."""
+        updated = [module for update in self.updates for module in update.modules]
+        return list(dict.fromkeys(updated or (m for term in self.terms for m in term.trains)))
+
+    @property
+    def rank(self) -> tuple[int, bool, int]:
+        """Lower for a run that saw more."""
+        is_uncalled = bool(self.scenario is None or self.scenario.entry.name)
+        return list(Status).index(self.status), is_uncalled, len(self.gaps)
+
+
+def placed(sighting: Sighting, scenario: Scenario | None, programs: Programs) -> Backward:
+    def span(site: Site) -> Span:
+        return move(site, programs.module(site.module.path))
+
+    spots = {}
+    for gap in sighting.gaps:
+        spot = BlindSpot(gap.kind.name, _explained(gap), gap.kind.hint, span(gap.site))
+        spots[spot.message, spot.span.path, spot.span.start] = spot
+    hook = sighting.hook and span(sighting.hook)
+    through = tuple(map(span, sighting.through))
+    return Backward(
+        span(sighting.site), sighting.status, (*spots.values(),), hook, through, scenario
+    )
+
+
+def _explained(gap: Gap) -> str:
+    subject = subject_of(gap)
+    if len(subject) > LONGEST_SUBJECT:
+        subject = f"{subject[: LONGEST_SUBJECT - 3]}..."
+    return gap.kind.explanation.format(subject=subject)
+
+
+def best_of(backwards: Iterable[Backward]) -> list[Backward]:
+    """One for each place, from the run that saw most of it."""
+    best: dict[tuple[object, ...], Backward] = {}
+    ordered = sorted(backwards, key=lambda backward: backward.rank)
+    for backward in ordered:
+        best.setdefault(_place(backward.span), backward)
+    for backward in ordered:
+        # These places are told with it.
+        for span in (*backward.through, backward.hook):
+            if span is not None and _place(span) != _place(backward.span):
+                best.pop(_place(span), None)
+    return [best[place] for place in sorted(best)]
+
+
+def _place(span: Span) -> tuple[object, ...]:
+    return span.path, span.start, span.end

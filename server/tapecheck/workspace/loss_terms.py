@@ -1,0 +1,149 @@
+"""Takes a loss apart into the terms that the user wrote, and says what each one trains."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tapecheck.autograd.graph import Node, Pass, Tensor
+from tapecheck.autograd.training import MOST_TERMS
+from tapecheck.incremental.fingerprints import move
+from tapecheck.interpreter.machine import Frame
+from tapecheck.interpreter.values.objects import Value
+from tapecheck.libraries.torch.state import BackwardCall
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
+from tapecheck.runs import running, sight
+from tapecheck.runs.running import Run
+from tapecheck.source.module import Site
+from tapecheck.source.text import Span
+from tapecheck.workspace.flow import Backward, Term, Update
+from tapecheck.workspace.naming import Names
+
+SUMS = frozenset({"add", "sub"})
+JOINS = frozenset({"stack", "cat", "concat"})
+SCALINGS = frozenset({"mul", "div", "truediv", "neg", "to", "view", "clone"})
+REDUCTIONS = frozenset({"sum", "mean"})
+LONGEST_TEXT = 60
+
+
+def with_terms(backwards: list[Backward], run: Run) -> list[Backward]:
+    """`run` has not started, and is the one that saw these."""
+    watcher = running.finish(run, _Watcher(run))
+    calls = {_span_of(site): call for site, call in sight.representatives(run).items()}
+    by_place = {(span.path, span.start, span.end): call for span, call in calls.items()}
+    return [
+        watcher.explained(each, by_place.get((each.span.path, each.span.start, each.span.end)))
+        for each in backwards
+    ]
+
+
+def _span_of(site: Site) -> Span:
+    return move(site, site.module)
+
+
+class _Watcher:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._variables: dict[Node, list[tuple[int, Site]]] = {}  # each with its frame's depth
+        self._names: dict[Pass, tuple[Names, list[str]]] = {}  # with the frozen modules
+        self._seen = 0  # backward calls
+        self._frames: dict[int, Frame] = {}  # the latest at each depth
+
+    def bound(self, target: Site, value: Value) -> None:
+        tensor = known_tensor(value)
+        if tensor is not None and tensor.node is not None:
+            if isinstance(target.node, (ast.Name, ast.Attribute, ast.Subscript)):
+                depth = len(self._run.vm.frame.stack)
+                self._variables.setdefault(tensor.node, []).append((depth, target))
+
+    def evaluated(self, expression: Site, value: Value) -> None:
+        if len(self._run.state.backward_calls) > self._seen:
+            self._take_names()
+        self._frames[len(self._run.vm.frame.stack)] = self._run.vm.frame
+
+    def _take_names(self) -> None:
+        vm, calls = self._run.vm, self._run.state.backward_calls
+        for index in range(self._seen, len(calls)):
+            moment, walk, _ = calls[index]
+            # A framework's backward is told in the words of the step that the framework called.
+            depth = len(moment.stack) + _is_hidden(calls[index])
+            frame = self._frames.get(depth) or self._frames.get(len(moment.stack), vm.frame)
+            if walk is not None:
+                names, since = Names(vm, frame), calls[index - 1].moment.time if index else 0
+                self._names[walk] = names, names.frozen(since)
+        self._seen = len(calls)
+
+    def explained(self, backward: Backward, call: BackwardCall | None) -> Backward:
+        self._take_names()
+        if call is None or (walk := call.walk) is None:
+            return backward
+        names, frozen = self._names[walk]
+        updates = list(_updates(walk, names))
+        applied = (
+            {leaf for _, leaves in updates for leaf in leaves} if updates else set(walk.reached)
+        )
+        trained: dict[str, set[Tensor]] = {}
+        for *weighings, node in _terms(walk.roots):
+            text = self._text(node, weighings, len(call.moment.stack) + _is_hidden(call))
+            trained.setdefault(text, set()).update(_among(walk.reached, node.leaves))
+        terms = tuple(
+            Term(text, (*names.covering(own & applied),), (*names.covering(own - applied),))
+            for text, own in trained.items()
+        )
+        told = tuple(dict.fromkeys(update for update, _ in updates))
+        return replace(backward, terms=terms, frozen=tuple(frozen), updates=told)
+
+    def _text(self, node: Node, weighings: list[Node], depth: int) -> str:
+        """A variable that holds it, or else the expression that computes it."""
+        variables = [v for each in (node, *weighings[::-1]) for v in self._variables.get(each, ())]
+        made = node.moment.sites
+        if variables:
+            site = min(variables, key=lambda bound: abs(bound[0] - depth))[1]
+        else:
+            site = made[min(depth, len(made) - 1)] if node.leaf is None else made[-1]
+        text = " ".join(_span_of(site).text.split())
+        return text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}..."
+
+
+def _is_hidden(call: BackwardCall) -> bool:
+    return not sight.is_written(call.moment.site)
+
+
+def _among(leaves: list[Tensor], bits: int) -> set[Tensor]:
+    return {leaf for leaf in leaves if leaf.accumulator and leaf.accumulator.leaves & bits}
+
+
+def _updates(walk: Pass, names: Names) -> Iterator[tuple[Update, set[Tensor]]]:
+    for step in walk.steps:
+        leaves, span = _among(walk.reached, step.leaves), _span_of(step.moment.site)
+        optimizer = names.of(step.optimizer) or "an optimizer"
+        yield Update(optimizer, span, (*names.covering(leaves),)), leaves
+    by_place: dict[Site, set[Tensor]] = {}
+    for leaf, write in [] if walk.steps else sight.updated_by_hand(walk):
+        by_place.setdefault(write.moment.site, set()).add(leaf)
+    for site, leaves in by_place.items():
+        yield Update(None, _span_of(site), (*names.covering(leaves),)), leaves
+
+
+def _operation(node: Node) -> str:
+    name = node.operation.strip("_")
+    return name[1:] if node.operation.startswith(("__i", "__r")) else name
+
+
+def _terms(roots: list[Node]) -> Iterator[list[Node]]:
+    """Each after the nodes that weigh it on its way into the sum."""
+    pending, seen = [[root] for root in reversed(roots)], set(roots)
+    while pending:
+        node = (chain := pending.pop())[-1]
+        operation = _operation(node)
+        parents = [parent for parent in node.parents if parent.real] or node.parents
+        is_split = operation in SUMS | JOINS and len(parents) > 1
+        is_reduced = operation in REDUCTIONS and all(_operation(p) in JOINS for p in parents)
+        is_weighed = len(parents) == 1 and (operation in SUMS | JOINS | SCALINGS or is_reduced)
+        if (is_split or is_weighed) and len(seen) < MOST_TERMS:
+            fresh = [parent for parent in reversed(parents) if parent not in seen]
+            pending += [[parent] if is_split else [*chain, parent] for parent in fresh]
+            seen.update(fresh)
+        else:
+            yield chain

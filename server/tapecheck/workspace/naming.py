@@ -1,0 +1,95 @@
+"""Modules, weights and optimizers by the names that the user's code has for them at one place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+
+from tapecheck.autograd.graph import Tensor
+from tapecheck.interpreter.machine import Frame, Machine, Scope
+from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.objects import Unknown, Value
+from tapecheck.interpreter.values.origins import USER
+from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
+from tapecheck.runs.attribute_paths import steps_from
+
+MOST_PARTS = 4  # of one module that are named one by one
+Steps = tuple[str, ...]  # such as ("self", ".blocks", "[0]")
+
+
+class Names:
+    """The shortest way to each object from a frame, or else from the frames that called it."""
+
+    def __init__(self, vm: Machine, frame: Frame) -> None:
+        self._paths: dict[Value, Steps] = {}
+        for scope in _scopes(frame):
+            self._search([((name,), value) for name, value in scope.names.items()])
+        receiver = frame.receiver if frame.function and frame.function.owner else None
+        steps, self._weights = vm.steps, dict[Value, frozenset[Tensor]]()
+        for value in self._paths:
+            if isinstance(value, Tensor):
+                self._weights[value] = frozenset([value])
+            elif isinstance(value, (ModuleValue, Unknown)) and value is not receiver:
+                self._weights[value] = frozenset(parameters_of(vm, value))
+        vm.steps = steps  # a replay must keep the times of its run
+        self._trainable = {w for held in self._weights.values() for w in held if w.requires_grad}
+
+    def _search(self, queue: list[tuple[Steps, Value]]) -> None:
+        for path, value in queue:
+            if len(self._paths) > MOST_NESTED_VALUES:
+                return
+            if isinstance(value, (Instance, List, Dict, Tensor, Unknown)):
+                if value not in self._paths:
+                    self._paths[value] = path
+                    queue += [((*path, step), part) for step, part in steps_from(value)]
+
+    def of(self, value: Value) -> str | None:
+        return "".join(self._paths[value]) if value in self._paths else None
+
+    def covering(self, weights: set[Tensor]) -> list[str]:
+        """The fewest names for these, leaving aside a module's frozen weights."""
+        return self._fewest(weights, lambda held: held & self._trainable or held)
+
+    def frozen(self, called_since: int) -> list[str]:
+        """The largest modules that ran, none of whose weights needs a gradient."""
+        ran = (
+            v for v in self._weights if isinstance(v, ModuleValue) and v.called_at > called_since
+        )
+        weights = {weight for module in ran for weight in self._weights[module]}
+        return self._fewest({w for w in weights if not w.may_need_grad}, lambda held: held)
+
+    def _fewest(
+        self, weights: set[Tensor], counted: Callable[[frozenset[Tensor]], frozenset[Tensor]]
+    ) -> list[str]:
+        within = {v: own for v, held in self._weights.items() if (own := counted(held)) <= weights}
+        left, chosen = set(weights), set()
+        for value in sorted(within, key=lambda v: (-len(within[v]), len(self._paths[v]))):
+            if not left.isdisjoint(within[value]):
+                left -= within[value]
+                chosen.add(value)
+        return list(_merged([path for value, path in self._paths.items() if value in chosen]))
+
+
+def _scopes(frame: Frame | None) -> Iterator[Scope]:
+    while frame is not None:
+        scope: Scope | None = frame.scope if frame.origin is USER else None
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+        frame = frame.caller
+
+
+def _merged(paths: list[Steps]) -> Iterator[str]:
+    """Many parts of one module are told as that module."""
+    groups: dict[Steps, list[Steps]] = {}
+    for path in paths:
+        groups.setdefault(path[: 1 + (path[0] == "self")], []).append(path)
+    for group in groups.values():
+        if len(group) > MOST_PARTS:
+            shared = takewhile(lambda steps: len(set(steps)) == 1, zip(*group, strict=False))
+            yield f"{''.join(steps[0] for steps in shared)} (in part)"
+        else:
+            yield from map("".join, group)

@@ -35,7 +35,7 @@ class Module:
     # What other layers derive from this syntax, kept for as long as it lives. A bare node is a
     # key only for the one part of the interpreter that runs nodes of its type.
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
-    _parents: dict[ast.AST, ast.AST] = field(default_factory=dict, repr=False)
+    parents: dict[ast.AST, ast.AST] = field(default_factory=dict, repr=False)
 
     @cached_property
     def path(self) -> Path:
@@ -48,14 +48,14 @@ class Module:
 
     def parent(self, node: ast.AST) -> ast.AST | None:
         """Found by descending toward its line: an edit should not cost a walk of the whole tree."""
-        if node not in self._parents and node is not self.tree:
+        if node not in self.parents and node is not self.tree:
             line, pending = getattr(node, "lineno", None), list[ast.AST]([self.tree])
             while pending:
                 for child in ast.iter_child_nodes(outer := pending.pop()):
-                    self._parents[child] = outer
+                    self.parents[child] = outer
                     if line is None or not isinstance(child, ast.stmt) or _spans(child, line):
                         pending.append(child)
-        return self._parents.get(node)
+        return self.parents.get(node)
 
     def offset(self, line: int, utf8_column: int) -> int:
         source, column = self.source, utf8_column
@@ -132,7 +132,8 @@ class Site(NamedTuple):
             node = pending.pop()
             if not isinstance(node, ast.stmt) or any(w in self.module.text_of(node) for w in words):
                 yield node
-                pending += ast.iter_child_nodes(node)
+                pending += (children := list(ast.iter_child_nodes(node)))
+                self.module.parents.update(dict.fromkeys(children, node))
 
     def holds(self, other: Site) -> bool:
         return other == self or self in other.ancestors()

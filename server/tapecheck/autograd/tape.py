@@ -47,6 +47,7 @@ class Tape:
         self.checks_versions = True  # not inside a checkpoint
         self.remembers_savers = False
         self.exposed_leaves = 0  # those that unseen code has been given
+        self.exposed_graphs = 0  # the leaves behind what it has been given, and may differentiate
         self._unsure: dict[Node, Gap] = {}  # edges from such tensors, for the next node
         self.has_recorded_write = False
         self.serial = 0
@@ -102,6 +103,12 @@ class Tape:
                 tensor.node = self.node("unseen", [], real=False)
         elif tensor.is_leaf and tensor.requires_grad:
             self.exposed_leaves |= self.accumulator(tensor).leaves
+        elif tensor.node is not None:
+            self.exposed_graphs |= tensor.node.leaves
+
+    def may_have_unseen_gradient(self, leaf: Tensor) -> bool:
+        bit = leaf.accumulator.leaves if leaf.accumulator else 0
+        return leaf.gap is not None or bool(bit & self.exposed_graphs)
 
     def unseen_tensor(self) -> Tensor:
         tensor = self._tensor_type()

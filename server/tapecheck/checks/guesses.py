@@ -20,7 +20,8 @@ OUTCOMES = {True: "is true", False: "is false", None: "goes the other way"}
 
 def condition(text: str, node: ast.AST | None, run: Run) -> Premise:
     outcome = run.vm.chooser.outcomes.get(node) if node else None
-    return Premise(f"{quote(text)} {OUTCOMES[outcome]}", text)
+    is_one_answer = node not in run.vm.chooser.asked_again
+    return Premise(f"{quote(text)} {OUTCOMES[outcome]}", text if is_one_answer else "")
 
 
 def guesses_around(moments: list[Moment], run: Run, loops: bool = True) -> list[Premise]:
@@ -31,12 +32,20 @@ def guesses_around(moments: list[Moment], run: Run, loops: bool = True) -> list[
             if isinstance(outer.node, (ast.If, ast.IfExp)):
                 tests = (outer.at(node) for node in ast.walk(outer.node.test) if node in guesses)
                 found += [(test, condition(test.text, test.node, run)) for test in tests]
-            elif loops and isinstance(outer.node, ast.For) and outer.node.iter in guesses:
+            elif loops and (loop := _guessed_loop(outer, guesses)):
                 if _needs_repeats(outer, moments):
-                    items = quote(outer.at(outer.node.iter))
-                    found.append((outer, Premise(f"the loop over {items} repeats")))
+                    found.append((outer, Premise(f"the loop {loop} repeats")))
     found.sort(key=lambda pair: (pair[0].span.start, pair[1]))
     return list(dict.fromkeys(premise for _, premise in found))
+
+
+def _guessed_loop(loop: Site, guesses: set[ast.AST]) -> str:
+    match loop.node:
+        case ast.For(_, items) if items in guesses:
+            return f"over {quote(loop.at(items))}"
+        case ast.While(test) if not guesses.isdisjoint(ast.walk(test)):
+            return f"on {quote(loop.at(test))}"
+    return ""
 
 
 def _needs_repeats(loop: Site, moments: list[Moment]) -> bool:

@@ -10,9 +10,10 @@ from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.interpreter.machine import Moment
+from tapecheck.libraries.torch import signs
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, last_name
+from tapecheck.source.module import Site
 
 
 def facts_of(run: Run) -> list[Fact]:
@@ -30,15 +31,12 @@ def _left_a_backward_out(run: Run) -> bool:
     scopes = [site for site in run.vm.called if site.module.path.is_absolute()]
     scopes += [] if run.entry.name else [Site(module, node) for node in module.tree.body]
     return any(
-        isinstance(node, ast.Call) and node not in ran and _differentiates(node.func)
+        isinstance(node, ast.Call)
+        and node not in ran
+        and signs.is_a_differentiation(scope.at(node))
         for scope in scopes
         for node in scope.nodes_mentioning("backward", "grad(")
     )
-
-
-def _differentiates(callee: ast.expr) -> bool:
-    name = last_name(callee)
-    return name == "grad" or name.endswith("backward")
 
 
 def _in_hindsight(state: Runtime) -> Iterator[Fact]:

@@ -63,6 +63,7 @@ class Chooser:
         self.skipping: dict[Site, list[ast.stmt]] = {}  # guessed conditions, with the arms left out
         self.flipped_node: ast.AST | None = None
         self.outcomes: dict[ast.AST, bool] = {}  # how those, and the flipped one, first came out
+        self.asked_again: set[ast.AST] = set()  # of another unknown, which no flip answers
         self._asked: set[Site] = set()
 
     def decide(self, unknown: Unknown, wanted: bool) -> bool:
@@ -141,7 +142,9 @@ class Chooser:
         if (site := self.asking) is None:
             return default
         answer = default
-        if site not in self._asked:
+        if site in self._asked:
+            self.asked_again.add(site.node)
+        else:
             self._asked.add(site)
             flip = about.decided_by = Flip(site.module.path, site.text, not default)
             if (wanted := self._flips.pop(flip[:2], None)) is not None:

@@ -329,10 +329,10 @@ class Loop:
     def _leave_out(self, remaining: int | None) -> None:
         if self.grown:
             self._give_up(gaps.SHORTENED_LOOP)
-        foreseen = not self.guards or (self._is_steady() and not self._coming_changes(remaining))
-        if remaining is not None and remaining < 2**63 and foreseen:
-            self._advance(remaining)
-            return
+        if remaining is not None and remaining < 2**63:
+            if not self.guards or (self._is_steady() and not self._coming_changes(remaining)):
+                self._advance(remaining)
+                return
         for container, size in self.grown.items():
             if container.size() > size:
                 container.leave_out(None)

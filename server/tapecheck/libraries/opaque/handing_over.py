@@ -113,7 +113,8 @@ class _Handing:
         instance.is_open |= self.for_effect
         forget_graphs(instance, self.gap)
         if isinstance(instance, ModuleValue):
-            return [member for _, member in instance.members()]
+            hooks = *instance.hooks_before, *instance.hooks_after, *instance.backward_hooks
+            return [*(member for _, member in instance.members()), *hooks]
         return [*attributes.values(), instance.contents]
 
     def _touch_function(self, function: Function) -> Iterator[Value]:

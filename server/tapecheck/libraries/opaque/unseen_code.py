@@ -167,6 +167,8 @@ def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value
         and isinstance(others[0], Tensor)
         and not (is_used_as_tensor(operand) or _has_graph(operand))
     ):
+        if method.startswith("__i") and not (runtime(vm).tape.recording or is_graphless(operand)):
+            return operand  # it may be a weight, which stays one
         return MISSING  # the tensor's reflected operator will take it
     if others and (others[0] is None or isinstance(others[0], (Container, tuple, str))):
         return MISSING

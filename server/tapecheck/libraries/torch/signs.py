@@ -46,6 +46,15 @@ def differentiates(site: Site) -> bool:
     return not _torch_names(site, summary.called_names).isdisjoint(("backward", "grad"))
 
 
+def is_a_differentiation(call: Site) -> bool:
+    match call.node:
+        case ast.Call(ast.Attribute(_, name)):
+            return name in BACKWARDS or name == "grad"
+        case ast.Call(ast.Name(name)):
+            return not _torch_names(call, {name}).isdisjoint(("backward", "grad"))
+    return False
+
+
 def starts_training(module: Module) -> bool:
     text, whole = module.source.text, Site(module, module.tree)
     may = "backward" in text or "grad" in text or ".fit" in text

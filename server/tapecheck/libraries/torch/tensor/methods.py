@@ -169,8 +169,8 @@ def _grad(vm: Machine, tensor: TensorValue) -> Value:
     state = runtime(vm)
     if tensor.gradient is not None:
         return engine.gradient_of(state.tape, tensor, tensor.gradient)
-    is_certain = tensor.is_leaf and tensor.gap is None and state.sees_whole_program
-    is_certain = is_certain and state.sees_all_gradients
+    is_certain = tensor.is_leaf and state.sees_whole_program and state.sees_all_gradients
+    is_certain = is_certain and not state.tape.may_have_unseen_gradient(tensor)
     return None if is_certain else Unknown()
 
 

@@ -68,7 +68,7 @@ def subject_of(gap: Gap) -> str:
 UNSEEN_LIBRARY = GapKind(
     "unseen-library",
     "`{subject}` is library code that tapecheck has no model of",
-    "add its source to `search-paths`, or do this step with plain torch",
+    "add its source to `search-paths`",
 )
 UNSEEN_CALL = GapKind(
     "unseen-call",

@@ -2,7 +2,12 @@
 
 import torch
 
-from tapecheck import holds_graph, is_seen, number, repeat, unknown
+from tapecheck import holds_graph, is_seen, number, overrides, repeat, unknown
+
+_POSITIONAL_SETTINGS = (
+    *("shuffle", "sampler", "batch_sampler", "num_workers", "collate_fn", "pin_memory"),
+    "drop_last",
+)
 
 
 class Dataset: ...
@@ -27,27 +32,51 @@ def _collated(sample):
         return unknown()
     if isinstance(sample, torch.Tensor):
         return torch.stack([sample, *unknown()])
+    if type(sample) is int:
+        return torch.zeros(number(), dtype=torch.int64)
     if isinstance(sample, dict):
         return {key: _collated(value) for key, value in sample.items()}
     return [_collated(part) for part in sample] if isinstance(sample, (tuple, list)) else unknown()
 
 
+def _is_none(value):
+    return is_seen(value) and value is None
+
+
 class DataLoader:
+    _tapecheck_convert = None  # what a framework does to each batch
+
     def __init__(self, dataset, batch_size=1, *args, collate_fn=None, drop_last=False, **settings):
         self.dataset = dataset
         self.batch_size = batch_size
-        self._is_visible = (
-            is_seen(dataset)
-            and isinstance(dataset, (TensorDataset, torch.Tensor))
-            and collate_fn is None
+        given = dict(zip(_POSITIONAL_SETTINGS, args, strict=False))
+        collate_fn, drop_last = (
+            given.get("collate_fn", collate_fn),
+            given.get("drop_last", drop_last),
         )
-        # Other datasets are left unread, unless their samples may carry a graph.
-        self._is_sampled = collate_fn is None and is_seen(dataset) and holds_graph(dataset)
+        is_sampled = len(args) > 1 or "sampler" in settings or "batch_sampler" in settings
+        self._is_batched = not _is_none(batch_size)
+        is_indexed = (
+            is_seen(dataset)
+            and collate_fn is None
+            and (self._is_batched or not is_sampled)  # or else an index may be a list
+            and not overrides(dataset, "__getitems__")
+            and not (overrides(dataset, "__iter__") and not overrides(dataset, "__getitem__"))
+        )
+        self._is_visible = (
+            is_indexed
+            and isinstance(dataset, (TensorDataset, torch.Tensor))
+            and not overrides(dataset, "__getitem__")
+        )
+        # Other datasets are left unread, unless they are lists or their samples may carry a graph.
+        is_listed = is_indexed and type(dataset) is list and is_seen(len(dataset)) and len(dataset)
+        self._is_sampled = is_indexed and (is_listed or holds_graph(dataset))
         self._length = number()
         self._size = number()
-        is_sampled = len(args) > 1 or "sampler" in settings or "batch_sampler" in settings
         is_sized = is_seen(dataset) and not is_sampled and is_seen(len(dataset)) and len(dataset)
-        if is_sized and is_seen(batch_size) and batch_size:
+        if is_sized and not self._is_batched:
+            self._length = len(dataset)
+        elif is_sized and is_seen(batch_size) and batch_size:
             self._length = (len(dataset) + (0 if drop_last else batch_size - 1)) // batch_size
             self._size = min(batch_size, len(dataset))
 
@@ -58,9 +87,14 @@ class DataLoader:
         return self._length
 
     def __iter__(self):
-        return repeat(self._batch, self._length)
+        convert = self._tapecheck_convert
+        draw = self._batch if convert is None else lambda: convert(self._batch())
+        return repeat(draw, self._length)
 
     def _batch(self):
+        if not self._is_batched:
+            sample = self.dataset[0] if self._is_visible else unknown()
+            return list(sample) if is_seen(sample) and type(sample) is tuple else sample
         if not self._is_visible:
             return _collated(self.dataset[0]) if self._is_sampled else unknown()
         if isinstance(self.dataset, TensorDataset):

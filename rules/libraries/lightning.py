@@ -3,10 +3,39 @@
 from contextlib import contextmanager, nullcontext
 
 import torch
-from tapecheck.precision import autocast, may_be_mixed, mix_precision
+from tapecheck.frameworks import (
+    autocast,
+    lend_to_unseen,
+    may_accumulate,
+    may_be_mixed,
+    may_cast,
+    mix_precision,
+    place,
+    place_batches,
+    placed,
+    skip_some_steps,
+)
 from torch.nn import Module
 
-from tapecheck import is_seen, number, repeat, unknown
+from tapecheck import (
+    is_seen,
+    lend,
+    number,
+    overrides,
+    perhaps,
+    repeat,
+    skip_hooks,
+    unknown,
+    unseen_classes,
+)
+
+# These shard or cast the weights, and take over the backward and the step.
+_ENGINES = ("deepspeed", "fsdp", "modelparallel", "xla")
+_BATCH_HOOKS = "on_before_batch_transfer transfer_batch_to_device on_after_batch_transfer"
+# Only Lightning 1 calls these.
+_OLD_STEP_HOOKS = "on_batch_start on_batch_end tbptt_split_batch"
+_OLD_EPOCH_HOOKS = "on_epoch_end training_epoch_end validation_step_end validation_epoch_end"
+_OLD_START_HOOKS = "on_pretrain_routine_start on_pretrain_routine_end on_post_move_to_device"
 
 
 def _is_visible(value):
@@ -27,6 +56,47 @@ def _ignore(*args, **kwargs):
 
 def _unknown_result(*args, **kwargs):
     return unknown()
+
+
+def _mere_data(*args, **kwargs):
+    return number()
+
+
+def _same_batch(self, batch, *args, **kwargs):
+    return batch
+
+
+def _listed(given):
+    return list(given) if _is_a(given, (list, tuple)) else [] if _is_none(given) else [given]
+
+
+def _is_zero(setting):
+    return is_seen(setting) and setting == 0
+
+
+def _count(setting, batches):
+    """How many batches a number or a fraction stands for, or None if we cannot tell."""
+    if _is_a(setting, float) and is_seen(batches) and is_seen(len(batches)):
+        return int(setting * len(batches))
+    return setting if _is_a(setting, int) else None
+
+
+class _Hardware:
+    """The settings that `Trainer` and `Fabric` share."""
+
+    def __init__(self, accelerator, strategy, precision, plugins):
+        self.device = None if is_seen(accelerator) and accelerator == "cpu" else unknown()
+        names = [strategy] if _is_a(strategy, str) else unseen_classes(strategy)
+        has_engine = any(engine in name.lower() for name in names for engine in _ENGINES)
+        self.engines = [strategy] if has_engine else []
+        is_open = has_engine or "" in names or bool(_listed(plugins))
+        self.is_mixed = is_open or may_be_mixed(precision)
+        self.is_cast = is_open or may_cast(precision)
+
+    def receive(self, module):
+        place(module, self.device, self.is_cast)
+        for engine in self.engines:
+            lend(engine, module)
 
 
 def _has_unseen_base(cls):
@@ -65,6 +135,11 @@ class LightningOptimizer:
         def evaluate():
             loss = None if _is_none(closure) else closure()
             self._trainer._notify("on_before_optimizer_step", self.optimizer)
+            model = self._trainer.lightning_module
+            if overrides(model, "configure_gradient_clipping") and _is_automatic(model):
+                model.configure_gradient_clipping(
+                    self.optimizer, gradient_clip_val=number(), gradient_clip_algorithm=number()
+                )
             return loss
 
         if is_seen(self.optimizer.step):
@@ -79,24 +154,57 @@ class LightningOptimizer:
         return self._trainer.lightning_module.toggled_optimizer(self)
 
 
-class Callback: ...
+class _Events:
+    """What both a module and a callback are told."""
+
+    setup = teardown = on_fit_start = on_fit_end = on_save_checkpoint = on_load_checkpoint = _ignore
+    on_before_zero_grad = on_before_backward = on_after_backward = _ignore
+    on_before_optimizer_step = on_train_start = on_train_epoch_start = _ignore
+    on_train_batch_start = on_train_batch_end = on_train_epoch_end = on_train_end = _ignore
+    on_validation_start = on_validation_epoch_start = on_validation_batch_start = _ignore
+    on_validation_batch_end = on_validation_epoch_end = on_validation_end = on_test_start = _ignore
+    on_test_epoch_start = on_test_batch_start = on_test_batch_end = on_test_epoch_end = _ignore
+    on_test_end = on_predict_start = on_predict_epoch_start = on_predict_batch_start = _ignore
+    on_predict_batch_end = on_predict_epoch_end = on_predict_end = _ignore
 
 
-class LightningModule(Module):
+class Callback(_Events):
+    log = log_dict = _ignore
+    on_sanity_check_start = on_sanity_check_end = on_exception = load_state_dict = _ignore
+    state_dict = _unknown_result
+
+
+class LightningModule(_Events, Module):
     automatic_optimization = True
-    hparams, trainer, logger, loggers = unknown(), unknown(), unknown(), unknown()
+    hparams, trainer, logger, loggers = unknown(), unknown(), number(), number()
     device, dtype, on_gpu = unknown(), unknown(), unknown()
     global_rank, local_rank = number(), number()
     _tapecheck_trainer = None
     _tapecheck_toggled = ()
 
     log = log_dict = print = save_hyperparameters = clip_gradients = _ignore
-    all_gather = lr_schedulers = configure_optimizers = load_from_checkpoint = _unknown_result
-    setup = configure_model = on_fit_start = on_train_start = on_train_end = on_fit_end = _ignore
-    on_train_epoch_start = on_train_batch_start = on_train_batch_end = on_train_epoch_end = _ignore
-    on_before_zero_grad = on_before_backward = on_after_backward = _ignore
-    on_before_optimizer_step = _ignore
+    all_gather = configure_optimizers = load_from_checkpoint = _unknown_result
+    lr_schedulers = _mere_data
+    prepare_data = configure_model = configure_sharded_model = configure_callbacks = _ignore
+    configure_gradient_clipping = lr_scheduler_step = remove_ignored_hparams = _ignore
+    on_before_batch_transfer = on_after_batch_transfer = _same_batch
     validation_step = test_step = predict_step = val_dataloader = None
+
+    def transfer_batch_to_device(self, batch, device, dataloader_idx):
+        trainer = self._tapecheck_trainer
+        return placed(batch, device if trainer is None else trainer._hardware.device)
+
+    def on_validation_model_zero_grad(self):
+        self.zero_grad()
+
+    def on_validation_model_eval(self):
+        self.eval()
+
+    def on_validation_model_train(self):
+        self.train()
+
+    on_test_model_eval = on_predict_model_eval = on_validation_model_eval
+    on_test_model_train = on_validation_model_train
 
     def optimizers(self, use_pl_optimizer=True):
         trainer = self._tapecheck_trainer
@@ -175,43 +283,82 @@ class Trainer(unknown()):
     def __init__(
         self,
         *args,
-        callbacks=None,
+        accelerator="auto",
+        strategy="auto",
         precision=None,
+        plugins=None,
+        callbacks=None,
         max_epochs=None,
         max_steps=None,
         limit_train_batches=None,
-        fast_dev_run=False,
         limit_val_batches=None,
+        limit_test_batches=None,
+        limit_predict_batches=None,
+        overfit_batches=0,
+        fast_dev_run=False,
+        val_check_interval=None,
+        check_val_every_n_epoch=1,
+        num_sanity_val_steps=None,
+        barebones=False,
+        accumulate_grad_batches=None,
         inference_mode=True,
         **settings,
     ):
         self.current_epoch = self.global_step = 0
+        self.should_stop = False
+        self.logger, self.loggers, self.callback_metrics = number(), number(), number()
+        self.strategy, self.datamodule = unknown(), unknown()
+        self._data_owners = ()
         self._enter("training")
-        given = callbacks if _is_a(callbacks, list) else [callbacks]
-        self._callbacks = [callback for callback in given if _is_visible(callback)]
-        self._is_mixed = may_be_mixed(precision)
-        self._validates = _is_none(limit_val_batches) or (
-            _is_visible(limit_val_batches) and limit_val_batches > 0
-        )
+        self._hardware = _Hardware(accelerator, strategy, precision, plugins)
+        self._callbacks = self._given_callbacks = _listed(callbacks)
+        self._accumulates = may_accumulate(accumulate_grad_batches)
         self._uses_inference_mode = is_seen(inference_mode) and inference_mode
+        if is_seen(overfit_batches) and overfit_batches:
+            limit_train_batches = limit_val_batches = overfit_batches
+        if is_seen(barebones) and barebones:
+            num_sanity_val_steps = 0
         if is_seen(fast_dev_run) and fast_dev_run:
-            max_epochs, limit_train_batches = 1, int(fast_dev_run)
+            max_epochs, limit_train_batches, num_sanity_val_steps = 1, int(fast_dev_run), 0
+            val_check_interval, check_val_every_n_epoch = None, 1
         self._epochs = max_epochs if _is_a(max_epochs, int) and max_epochs >= 0 else number()
         self._steps = max_steps if _is_a(max_steps, int) and max_steps >= 0 else None
-        self._batches = limit_train_batches if _is_a(limit_train_batches, int) else None
+        self._limits = {
+            "train": limit_train_batches,
+            "validation": limit_val_batches,
+            "test": limit_test_batches,
+            "predict": limit_predict_batches,
+        }
+        self._sanity_steps = num_sanity_val_steps
+        self._interval, self._epoch_interval = val_check_interval, check_val_every_n_epoch
 
-    save_checkpoint = _unknown_result
+    save_checkpoint = print = _ignore
+
+    def init_module(self, empty_init=None):
+        return nullcontext()
 
     def _enter(self, kind):
-        self.training, self.sanity_checking = kind == "training", False
+        self.training, self.sanity_checking = kind == "training", kind == "sanity"
         self.validating, self.testing = kind == "validation", kind == "test"
         self.predicting, self.evaluating = kind == "predict", self.validating or self.testing
 
-    def _attach(self, model):
+    def _set_up(self, model, stage):
         if not _is_a(model, LightningModule) or _has_unseen_base(type(model)):
             unknown()(model)
             return False
-        self.lightning_module, model.trainer, model._tapecheck_trainer = model, self, self
+        self.model = self.lightning_module = model
+        model.trainer = model._tapecheck_trainer = self
+        callbacks = self._given_callbacks + _listed(model.configure_callbacks())
+        self._callbacks = [callback for callback in callbacks if _is_visible(callback)]
+        model.prepare_data()
+        self._notify("setup", stage)
+        model.configure_sharded_model()
+        model.configure_model()
+        if not is_seen(self._hardware.device):
+            model.device = self._hardware.device
+        self._hardware.receive(model)
+        lend_to_unseen(callbacks, model)
+        self._skip(_OLD_START_HOOKS)
         return True
 
     def validate(self, model=None, *args, **settings):
@@ -224,81 +371,137 @@ class Trainer(unknown()):
         return self._evaluate_alone(model, "predict", "predict")
 
     def _evaluate_alone(self, model, kind, stage):
-        if self._attach(model):
-            self._notify("setup", stage)
-            self._evaluate(
-                kind, torch.inference_mode if self._uses_inference_mode else torch.no_grad
-            )
+        if self._set_up(model, stage):
+            mode = torch.inference_mode if self._uses_inference_mode else torch.no_grad
+            self._evaluate(kind, kind, mode, is_seen(self._limits[kind]))
+            self._notify("teardown", stage)
         return unknown()
 
-    def _evaluate(self, kind, mode):
+    def _evaluate(self, kind, state, mode, is_certain):
+        if _is_visible(getattr(self.lightning_module, f"{kind}_step")):
+            if not is_certain:
+                perhaps(lambda: self._run_evaluation(kind, state, mode))
+            elif not _is_zero(self._limits[kind]):
+                self._run_evaluation(kind, state, mode)
+
+    def _run_evaluation(self, kind, state, mode):
         """One batch stands for all, since no graph outlives it."""
         model = self.lightning_module
-        step, batch = getattr(model, f"{kind}_step"), unknown()
-        if not _is_visible(step):
-            return
         modes = [(module, module.training) for module in model.modules() if is_seen(module)]
-        self._enter(kind)
+        self._enter(state)
         with mode():
-            getattr(model, f"on_{kind}_model_eval", model.eval)()
+            getattr(model, f"on_{kind}_model_eval")()
             self._notify(f"on_{kind}_start")
             self._notify(f"on_{kind}_epoch_start")
+            batch = self._transferred(unknown())
             self._notify(f"on_{kind}_batch_start", batch, 0)
-            step(batch, 0)
+            with autocast(self._hardware.is_mixed):
+                getattr(model, f"{kind}_step")(batch, 0)
             self._notify(f"on_{kind}_batch_end", unknown(), batch, 0)
             self._notify(f"on_{kind}_epoch_end")
             self._notify(f"on_{kind}_end")
+            if overrides(model, f"on_{kind}_model_train"):
+                getattr(model, f"on_{kind}_model_train")()
+                modes = []
         self._enter("training")
         for module, training in modes:
             module.training = training
 
+    def _transferred(self, batch):
+        model = self.lightning_module
+        for owner in self._data_owners:
+            skip_hooks(owner, _BATCH_HOOKS)
+        batch = model.on_before_batch_transfer(placed(batch, None, self._hardware.is_cast), 0)
+        batch = model.transfer_batch_to_device(batch, model.device, 0)
+        return model.on_after_batch_transfer(batch, 0)
+
     def fit(self, model, train_dataloaders=None, val_dataloaders=None, datamodule=None, **settings):
-        if not self._attach(model):
+        if not self._set_up(model, "fit"):
             return
         owners = [owner for owner in (model, datamodule, train_dataloaders) if _is_visible(owner)]
-        has_loader = any(_is_visible(getattr(owner, "val_dataloader", None)) for owner in owners)
-        self._has_validation = self._validates and (has_loader or not _is_none(val_dataloaders))
-        self._notify("setup", "fit")
-        model.configure_model()
+        self._data_owners = owners[1:]
+        has_loader = _is_visible(val_dataloaders) or any(
+            overrides(owner, "val_dataloader") for owner in owners
+        )
+        may_have_loader = not _is_none(val_dataloaders) or not _is_none(datamodule)
+        limit = self._limits["validation"]
+        self._validates = (has_loader or may_have_loader) and not _is_zero(limit)
+        self._surely_validates = (has_loader or not _is_none(val_dataloaders)) and is_seen(limit)
         self.optimizers = _optimizers_in(model.configure_optimizers())
+        if self._accumulates:
+            self.global_step, self._steps = number(), None
+            for optimizer in self.optimizers:
+                skip_some_steps(optimizer)
         self._notify("on_fit_start")
+        if self._validates and not _is_zero(self._sanity_steps):
+            self._notify_callbacks("on_sanity_check_start")
+            is_certain = self._surely_validates and is_seen(self._sanity_steps)
+            self._evaluate("validation", "sanity", torch.no_grad, is_certain)
+            self._notify_callbacks("on_sanity_check_end")
         self._notify("on_train_start")
         is_loader = _is_a(train_dataloaders, torch.utils.data.DataLoader)
         for epoch in range(self._epochs):
             if self._is_done():
                 break
             self.current_epoch = epoch
-            self._run_epoch(train_dataloaders if is_loader else repeat(unknown, number()))
+            self._run_epoch(train_dataloaders if is_loader else unknown())
         self._notify("on_train_end")
         self._notify("on_fit_end")
+        self._notify("teardown", "fit")
 
     def _is_done(self):
-        return self._steps is not None and self.global_step >= self._steps
+        is_stopped = is_seen(self.should_stop) and self.should_stop
+        return is_stopped or (self._steps is not None and self.global_step >= self._steps)
 
-    def _notify(self, event, *args):
+    def _notify_callbacks(self, event, *args):
         for callback in self._callbacks:
             if _is_visible(hook := getattr(callback, event, None)):
                 hook(self, self.lightning_module, *args)
-        getattr(self.lightning_module, event, _ignore)(*args)
+
+    def _notify(self, event, *args):
+        if self._callbacks:
+            self._notify_callbacks(event, *args)
+        return getattr(self.lightning_module, event)(*args)
+
+    def _skip(self, hooks):
+        skip_hooks(self.lightning_module, hooks)
+        for callback in self._callbacks:
+            skip_hooks(callback, hooks, self.lightning_module)
 
     def _run_epoch(self, batches):
+        limit, interval = _count(self._limits["train"], batches), _count(self._interval, batches)
+        self._skip("on_epoch_start")
         self._notify("on_train_epoch_start")
-        for index, batch in enumerate(batches):
-            if self._is_done() or (self._batches is not None and index >= self._batches):
+        for index, batch in enumerate(batches if is_seen(batches) else repeat(unknown, number())):
+            if self._is_done() or (limit is not None and index >= limit):
                 break
-            self._notify("on_train_batch_start", batch, index)
+            batch = self._transferred(batch)
+            answer = self._notify("on_train_batch_start", batch, index)
+            if _is_a(answer, int) and answer == -1:
+                break
             self._run_batch(batch, index)
             self._notify("on_train_batch_end", unknown(), batch, index)
-        if self._has_validation:
-            self._evaluate("validation", torch.no_grad)
+            self._skip(_OLD_STEP_HOOKS)
+            if interval is not None and (index + 1) % max(interval, 1) == 0:
+                self._validate_in_training()
+        if interval is None:
+            self._validate_in_training()
         self._notify("on_train_epoch_end")
+        self._skip(_OLD_EPOCH_HOOKS)
+
+    def _validate_in_training(self):
+        every = self._epoch_interval if _is_a(self._epoch_interval, int) else 1
+        if self._validates and (every == 1 or (self.current_epoch + 1) % every == 0):
+            self.lightning_module.on_validation_model_zero_grad()
+            self._evaluate("validation", "validation", torch.no_grad, self._surely_validates)
 
     def _run_batch(self, batch, index):
         model = self.lightning_module
 
         def training_step():
-            with autocast(self._is_mixed):
-                return model.training_step(batch, index)
+            with autocast(self._hardware.is_mixed):
+                result = model.training_step(batch, index)
+            return unknown()(result) if skip_hooks(model, "training_step_end") else result
 
         # Several automatic optimizers are Lightning 1, whose turns we do not model.
         if not _is_automatic(model) or len(self.optimizers) != 1:
@@ -324,8 +527,20 @@ def _is_automatic(model):
 
 
 class Fabric(unknown()):
-    def __init__(self, *args, **settings):
-        self._is_mixed = "precision" in list(settings) and may_be_mixed(settings["precision"])
+    def __init__(
+        self,
+        *,
+        accelerator="auto",
+        strategy="auto",
+        precision=None,
+        plugins=None,
+        callbacks=None,
+        **settings,
+    ):
+        self._hardware = _Hardware(accelerator, strategy, precision, plugins)
+        self._callbacks = _listed(callbacks)
+        self.device = unknown() if is_seen(self._hardware.device) else self._hardware.device
+        self.logger, self.loggers = number(), number()
 
     log = log_dict = print = save = clip_gradients = seed_everything = barrier = _ignore
     all_gather = all_reduce = _unknown_result
@@ -338,20 +553,34 @@ class Fabric(unknown()):
         return (self.setup_module(module), *others) if others else self.setup_module(module)
 
     def setup_module(self, module, *args, **settings):
-        if self._is_mixed:
+        self._hardware.receive(module)
+        if self._hardware.is_mixed:
             mix_precision(module)
+        lend_to_unseen(self._callbacks, module)
+        for callback in self._callbacks:
+            hooks = "on_after_setup on_before_optimizer_step on_after_optimizer_step"
+            skip_hooks(callback, hooks, module)
         return module
 
     def setup_optimizers(self, *objects, **settings):
         return objects[0] if len(objects) == 1 else objects
 
-    setup_dataloaders = setup_optimizers
+    def setup_dataloaders(self, *loaders, **settings):
+        for loader in loaders:
+            place_batches(loader, self._hardware.device)
+        return self.setup_optimizers(*loaders)
+
+    def to_device(self, obj):
+        place(obj, self._hardware.device)
+        return placed(obj, self._hardware.device)
 
     def backward(self, tensor, *args, model=None, **kwargs):
         tensor.backward(*args, **kwargs)
 
     def autocast(self):
-        return autocast(self._is_mixed)
+        return autocast(self._hardware.is_mixed)
 
-    def no_backward_sync(self, module, enabled=True):
+    def no_backward_sync(self, *args, **kwargs):
         return nullcontext()
+
+    rank_zero_first = init_module = no_backward_sync

@@ -66,7 +66,7 @@ LIBRARIES: dict[str, Library] = {
     **_stub("contextlib"),
     **_stub("einops"),
     **_stub("lightning", "lightning", "lightning_fabric", "pytorch_lightning"),
-    **_stub("precision", "tapecheck.precision"),  # shared by the frameworks' models
+    **_stub("frameworks", "tapecheck.frameworks"),  # shared by the frameworks' models
     **_stub("transformers"),
     "tqdm": Library(Policy.STUB, Effect.NONE, "tqdm"),
     **_opaque(Effect.NUMBERS, "matplotlib scipy sklearn"),

@@ -11,6 +11,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.libraries.stubs import framework_hooks
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import module_tree
 from tapecheck.libraries.torch.usage_of_unknowns import graphless
@@ -36,6 +37,7 @@ def _unmodelled(call: Call) -> Value:
 
 
 MODELS: dict[str, Model] = {
+    **framework_hooks.MODELS,
     "tapecheck.hand_over": lambda call: call.vm.unmodelled(*call.args),
     "tapecheck.holds_graph": lambda call: any(
         tensor.needs_grad for tensor in tensors_in(call.get(0), instances=True)

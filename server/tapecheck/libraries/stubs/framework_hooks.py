@@ -1,0 +1,89 @@
+"""How the model of a framework owns up to what it does not run, or is not sure to."""
+
+from __future__ import annotations
+
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.classes import EMPTY_BASES, Instance
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.interpreter.values.objects import Bound, Call, Model, Unknown, Value, wrapped_by
+from tapecheck.interpreter.values.origins import Origin
+from tapecheck.libraries.opaque.handing_over import library_behind
+from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.state import runtime
+
+
+def _override(owner: Value, name: str) -> Function | None:
+    if not isinstance(owner, Instance):
+        return None
+    found = owner.attributes.get(name, owner.cls.find(name))
+    for each in (found.function if isinstance(found, Bound) else found, *wrapped_by(found)):
+        if isinstance(each, Function) and each.namespace.origin is not Origin.STUB:
+            return each
+    return None
+
+
+def _skip_hooks(call: Call) -> bool:
+    """`skip_hooks(owner, "name name", *given)`: the framework may call these now, and we do not.
+
+    Tells whether the program defines any of them.
+    """
+    owner, names, *given = call.args
+    hooks = {name: hook for name in names.split() if (hook := _override(owner, name))}
+    for name, hook in hooks.items():
+        gap = call.vm.gaps.note(Gap(gaps.UNSEEN_HOOK, hook.signature.site, name))
+        call.vm.host.hand_over(gap, [Bound(hook, owner), *given])
+    return bool(hooks)
+
+
+def _unseen_classes(call: Call) -> tuple[str, ...]:
+    """The library classes without a model that it is an instance of; "" if we know no name."""
+    value = call.get(0)
+    if isinstance(value, Instance):
+        names = value.cls.foreign_bases
+    elif isinstance(value, Unknown) and value.prior is not None:  # or else it was likely not given
+        names = [library_behind(value)]
+    else:
+        names = []
+    last_parts = (name.rpartition(".")[2] for name in names)
+    return tuple(name for name in last_parts if name not in EMPTY_BASES)
+
+
+def _lend(call: Call) -> None:
+    """`lend(borrower, *values)`: the framework gives these to an object that we cannot see into."""
+    vm, (borrower, *values) = call.vm, call.args
+    if isinstance(borrower, Unknown) and borrower.gap is not None:
+        gap = borrower.gap.origin
+    elif isinstance(borrower, Instance):
+        gap = vm.gaps.note(Gap(gaps.UNSEEN_CALL, borrower.created))
+    else:
+        gap = vm.gap(gaps.UNMODELLED)
+    vm.host.hand_over(gap, [borrower, *values])
+
+
+def _perhaps(call: Call) -> None:
+    """Call what the framework may not. It has its effects, but its failures do not count."""
+    facts = runtime(call.vm).tape.facts
+    before = len(facts)
+    call.vm.call(call.get(0))
+    del facts[before:]
+
+
+def _perhaps_updating(call: Call) -> Value:
+    """`perhaps_updating(weights, step)`: the step may be skipped, so it outdates no graph."""
+    counters = [tensor.counter for tensor in tensors_in(call.get(0))]
+    before = [(c, len(c.writes), len(c.untracked_writes)) for c in counters]
+    result = call.vm.call(call.get(1))
+    for counter, writes, untracked_writes in before:
+        del counter.writes[writes:], counter.untracked_writes[untracked_writes:]
+    return result
+
+
+MODELS: dict[str, Model] = {
+    "tapecheck.lend": _lend,
+    "tapecheck.overrides": lambda call: _override(call.get(0), call.get(1)) is not None,
+    "tapecheck.perhaps": _perhaps,
+    "tapecheck.perhaps_updating": _perhaps_updating,
+    "tapecheck.skip_hooks": _skip_hooks,
+    "tapecheck.unseen_classes": _unseen_classes,
+}

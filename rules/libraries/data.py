@@ -34,9 +34,10 @@ def _collated(sample):
         return torch.stack([sample, *unknown()])
     if type(sample) is int:
         return torch.zeros(number(), dtype=torch.int64)
-    if isinstance(sample, dict):
+    if type(sample) is dict:
         return {key: _collated(value) for key, value in sample.items()}
-    return [_collated(part) for part in sample] if isinstance(sample, (tuple, list)) else unknown()
+    is_sequence = type(sample) is tuple or type(sample) is list
+    return [_collated(part) for part in sample] if is_sequence else unknown()
 
 
 def _is_none(value):

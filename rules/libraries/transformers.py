@@ -11,7 +11,7 @@ from tapecheck.frameworks import (
     skip_some_steps,
 )
 
-from tapecheck import is_seen, lend, number, repeat, skip_hooks, trainable, unknown
+from tapecheck import adopt, is_seen, lend, number, repeat, skip_hooks, trainable, unknown
 
 # What the trainer calls and we do not: as it starts, at each step, and every so many steps.
 _START_HOOKS = """create_optimizer_and_scheduler create_accelerator_and_postprocess call_model_init
@@ -82,7 +82,10 @@ class TrainingArguments(unknown()):
         self.use_cpu, self.bf16, self.fp16 = use_cpu, bf16, fp16
         self.deepspeed, self.fsdp = deepspeed, fsdp
         steps = gradient_accumulation_steps
-        self.max_steps, self.gradient_accumulation_steps = max_steps, 1 if _is_none(steps) else steps
+        self.max_steps, self.gradient_accumulation_steps = (
+            max_steps,
+            1 if _is_none(steps) else steps,
+        )
         self.label_smoothing_factor, self.eval_on_start = label_smoothing_factor, eval_on_start
         self.logging_steps, self.save_steps, self.eval_steps = logging_steps, save_steps, eval_steps
 
@@ -127,6 +130,7 @@ class Trainer(unknown()):
 
     def create_optimizer(self, model=None):
         if _is_none(self.optimizer):
+            adopt(self.model.parameters())
             self.optimizer = unknown()  # it may be fused, and then changes no version
         return self.optimizer
 

@@ -25,6 +25,7 @@ from tapecheck import (
     perhaps,
     repeat,
     skip_hooks,
+    trust_own_settings,
     unknown,
     unseen_classes,
 )
@@ -448,6 +449,7 @@ class Trainer(unknown()):
         self._notify("on_train_end")
         self._notify("on_fit_end")
         self._notify("teardown", "fit")
+        trust_own_settings()
 
     def _is_done(self):
         is_stopped = is_seen(self.should_stop) and self.should_stop

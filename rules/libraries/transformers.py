@@ -11,7 +11,17 @@ from tapecheck.frameworks import (
     skip_some_steps,
 )
 
-from tapecheck import adopt, is_seen, lend, number, repeat, skip_hooks, trainable, unknown
+from tapecheck import (
+    adopt,
+    is_seen,
+    lend,
+    number,
+    repeat,
+    skip_hooks,
+    trainable,
+    trust_own_settings,
+    unknown,
+)
 
 # What the trainer calls and we do not: as it starts, at each step, and every so many steps.
 _START_HOOKS = """create_optimizer_and_scheduler create_accelerator_and_postprocess call_model_init
@@ -200,6 +210,7 @@ class Trainer(unknown()):
         self._tapecheck_notify("on_epoch_end")
         self._tapecheck_skip_periodic_hooks()
         self._tapecheck_notify("on_train_end")
+        trust_own_settings()
 
     def _tapecheck_prepare(self):
         args, engines = self.args, (self.args.deepspeed, self.args.fsdp)

@@ -119,6 +119,18 @@ def test_logging_and_asking_the_trainer_keep_an_error(judge):
     assert [str(finding.severity) for finding in judge.findings()] == ["error"]
 
 
+@pytest.mark.parametrize(
+    ("hook", "severity"), [("on_epoch_start", "warning"), ("on_epoch_end", "error")]
+)
+def test_a_skipped_hook_casts_doubt_only_on_what_follows(judge, hook, severity):
+    step = "y = self.net(x).sum(); self.net[1].weight.detach().mul_(0.5); return y"
+    program = lightning(step, f"def {hook}(self): pass").replace("max_epochs=1", "max_epochs=3")
+    judge.fails(program, "saved-tensor-modified", fixable=False)
+    [finding] = judge.findings()
+    assert str(finding.severity) == severity
+    assert (hook in finding.message) == (severity == "warning")
+
+
 def test_validation_that_may_be_switched_off_has_effects_but_no_errors(judge):
     settings = "limit_val_batches=eval('{}')"
     judge.works(lightning(CACHED, VALIDATES, settings.format(1)))
@@ -273,3 +285,4 @@ DOUBLED = "out = model(None); out *= 2; return out.sum()"
 )
 def test_the_trainer_of_hugging_face(judge, loss, hook, settings, rule):
     assert judge.agrees(TRAINER.format(loss=loss, hook=hook, settings=settings)) == rule
+    assert all(str(finding.severity) == "error" for finding in judge.findings())

@@ -79,11 +79,17 @@ def _perhaps_updating(call: Call) -> Value:
     return result
 
 
+def _trust_own_settings(call: Call) -> None:
+    """A whole training is one call, so a doubt about a late round's settings would cover all."""
+    call.vm.gaps.stale_reads.pop(call.vm.site, None)
+
+
 MODELS: dict[str, Model] = {
     "tapecheck.lend": _lend,
     "tapecheck.overrides": lambda call: _override(call.get(0), call.get(1)) is not None,
     "tapecheck.perhaps": _perhaps,
     "tapecheck.perhaps_updating": _perhaps_updating,
     "tapecheck.skip_hooks": _skip_hooks,
+    "tapecheck.trust_own_settings": _trust_own_settings,
     "tapecheck.unseen_classes": _unseen_classes,
 }

@@ -216,3 +216,19 @@ def test_numpy_converts_a_list_of_losses(function):
       + losses = [a.sum().item(), b.sum().item()]
         numpy.{function}(losses)  # error: needs-detach
     """)
+
+
+def test_an_optimizer_of_ones_own_is_blamed_where_it_is_asked_to_step():
+    check("""
+        #- use training
+        class Descent(torch.optim.Optimizer):
+            @torch.no_grad()
+            def step(self):
+                for weight in self.param_groups[0]["params"]:
+                    weight.sub_(0.1 * weight.grad)
+        descent = Descent(model.parameters(), {})
+        loss = model(x).sum()
+        loss.backward(retain_graph=True)
+        descent.step()  # error: saved-tensor-modified
+        loss.backward()
+    """)

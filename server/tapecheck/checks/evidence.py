@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 from tapecheck.autograd.graph import Counter, Node, Tensor, Write
@@ -12,7 +13,7 @@ from tapecheck.checks.findings import Severity
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.replay import Event, Tracer
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, last_name
 from tapecheck.source.text import Edit
 
 LONGEST_QUOTE = 48
@@ -120,6 +121,19 @@ def receiver(call: Site) -> Site | None:
     match call.node:
         case ast.Call(ast.Attribute(owner)):
             return call.at(owner)
+    return None
+
+
+def is_a_step(call: Site) -> bool:
+    return isinstance(call.node, ast.Call) and getattr(call.node.func, "attr", "") == "step"
+
+
+def step_around(write: Moment) -> Site | None:
+    """The call of `step()` that an optimizer of the user's own makes this write for."""
+    for call, inside in reversed(list(pairwise(write.sites))):
+        classes = (outer.node for outer in inside.ancestors() if type(outer.node) is ast.ClassDef)
+        if is_a_step(call) and "Optimizer" in (last_name(b) for c in classes for b in c.bases):
+            return call
     return None
 
 

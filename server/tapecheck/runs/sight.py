@@ -11,7 +11,7 @@ from tapecheck.autograd.graph import Pass, Tensor, Write
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.torch import signs
-from tapecheck.libraries.torch.gap_kinds import UNSEEN_LOSS
+from tapecheck.libraries.torch.gap_kinds import SKIPPED_STEPS, UNSEEN_LOSS
 from tapecheck.libraries.torch.state import BackwardCall
 from tapecheck.runs.running import Run
 from tapecheck.source.definitions import FUNCTIONS
@@ -124,6 +124,8 @@ def _gaps_of(call: BackwardCall, run: Run) -> Iterator[Gap]:
             yield node.assumption.gap
         elif node in state.unseen_members:
             yield state.unseen_values[node]
+    handed = (leaf.gap for leaf in walk.reached if leaf.gap) if walk else ()
+    yield from (gap for gap in handed if gap.kind is gaps.UNSEEN_HOOK)
     if walk is None or not walk.reached:
         made = [state.unseen_values[node] for node in nodes if node in state.unseen_values]
         yield next(filter(None, [call.gap, *made]), Gap(UNSEEN_LOSS, call.moment.site))
@@ -133,9 +135,11 @@ def _gaps_of(call: BackwardCall, run: Run) -> Iterator[Gap]:
 
 def _hiding_the_optimizer(walk: Pass, run: Run) -> Iterator[Gap]:
     yield from (step.assumption.gap for step in walk.steps if step.assumption)
-    if walk.steps or updated_by_hand(walk):
-        return
     later = [gap for time, gap in run.state.unseen_steps if time >= walk.moment.time]
+    if walk.steps or updated_by_hand(walk):
+        places = {step.moment.site for step in walk.steps}
+        yield from (gap for gap in later if gap.kind is SKIPPED_STEPS and gap.site in places)
+        return
     handed = [leaf.gap for leaf in walk.reached if leaf.gap is not None]
     uncalled = Gap(gaps.NOT_CALLED, walk.moment.sites[0], ".".join(run.entry.name))
     yield from [*later, *handed, *filter(None, [run.ended_at]), *[uncalled] * bool(run.entry.name)][

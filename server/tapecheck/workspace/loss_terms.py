@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from tapecheck.autograd.graph import Node, Pass, Tensor
 from tapecheck.autograd.training import MOST_TERMS
+from tapecheck.checks.evidence import is_a_step, receiver, step_around
 from tapecheck.incremental.fingerprints import move
 from tapecheck.interpreter.machine import Frame
 from tapecheck.interpreter.values.objects import Value
@@ -121,9 +122,13 @@ def _updates(walk: Pass, names: Names) -> Iterator[tuple[Update, set[Tensor]]]:
         yield Update(optimizer, span, (*names.covering(leaves),)), leaves
     by_place: dict[Site, set[Tensor]] = {}
     for leaf, write in [] if walk.steps else sight.updated_by_hand(walk):
-        by_place.setdefault(write.moment.site, set()).add(leaf)
+        by_place.setdefault(step_around(write.moment) or write.moment.site, set()).add(leaf)
     for site, leaves in by_place.items():
-        yield Update(None, _span_of(site), (*names.covering(leaves),)), leaves
+        owner = receiver(site) if is_a_step(site) else None
+        yield (
+            Update(owner.text if owner else None, _span_of(site), (*names.covering(leaves),)),
+            leaves,
+        )
 
 
 def _operation(node: Node) -> str:

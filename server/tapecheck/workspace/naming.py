@@ -34,6 +34,11 @@ class Names:
                 self._weights[value] = frozenset([value])
             elif isinstance(value, (ModuleValue, Unknown)) and value is not receiver:
                 self._weights[value] = frozenset(parameters_of(vm, value))
+        # A module's weight is not known by its place in some list of weights.
+        owned = {w for v, held in self._weights.items() if not isinstance(v, Tensor) for w in held}
+        for weight in owned.intersection(self._weights):
+            if self._paths[weight][-1].startswith("["):
+                del self._weights[weight]
         vm.steps = steps  # a replay must keep the times of its run
         self._trainable = {w for held in self._weights.values() for w in held if w.requires_grad}
 
@@ -70,7 +75,13 @@ class Names:
             if not left.isdisjoint(within[value]):
                 left -= within[value]
                 chosen.add(value)
-        return list(_merged([path for value, path in self._paths.items() if value in chosen]))
+        in_part = set()
+        for value in sorted(self._weights, key=lambda v: len(self._weights[v])):
+            if not left.isdisjoint(self._weights[value]):
+                left -= self._weights[value]
+                in_part.add(self._paths[value])
+        paths = [path for v, path in self._paths.items() if v in chosen or path in in_part]
+        return list(_merged(paths, in_part))
 
 
 def _scopes(frame: Frame | None) -> Iterator[Scope]:
@@ -82,13 +93,13 @@ def _scopes(frame: Frame | None) -> Iterator[Scope]:
         frame = frame.caller
 
 
-def _merged(paths: list[Steps]) -> Iterator[str]:
+def _merged(paths: list[Steps], in_part: set[Steps]) -> Iterator[str]:
     """Many parts of one module are told as that module."""
     groups: dict[Steps, list[Steps]] = {}
     for path in paths:
         groups.setdefault(path[: 1 + (path[0] == "self")], []).append(path)
     for group in groups.values():
-        if len(group) > MOST_PARTS:
+        if len(group) > MOST_PARTS or not in_part.isdisjoint(group):
             shared = takewhile(lambda steps: len(set(steps)) == 1, zip(*group, strict=False))
             yield f"{''.join(steps[0] for steps in shared)} (in part)"
         else:

@@ -8,7 +8,16 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import ModifiedSave
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.checks.credibility import is_no_write_to_data
-from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, in_scope, quote, scope_of
+from tapecheck.checks.evidence import (
+    Diagnosis,
+    Evidence,
+    Mark,
+    Proposal,
+    in_scope,
+    quote,
+    scope_of,
+    step_around,
+)
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import aliases, editing, ordering, writes
 from tapecheck.checks.reuse.finding import find_reuse, find_unfreed_carry
@@ -18,6 +27,7 @@ from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site
 
+UPDATE_LATER = "update after that backward, or run the forward again after the update"
 UPDATES = ("step", "load_state_dict")
 
 
@@ -39,13 +49,17 @@ def diagnose(fact: ModifiedSave, evidence: Evidence) -> Diagnosis:
         needs += f" on {evidence.line(fact.moment)}"
     else:
         related.pop()
+    if _is_update(fact) and (step := step_around(write)) and step not in saver.stack:
+        message = f"{quote(step)} updates the weights, {needs}"
+        related.insert(1, Mark(write.site, "the optimizer's write"))
+        culprit = Mark(step, "writes them here")
+        return Diagnosis(message, culprit, related, UPDATE_LATER, lambda: _reorder(fact))
     if _is_update(fact):
         what = "the weights" if fact.write.operation in UPDATES else _target(write)
         message = f"{quote(write.site)} updates {what}, {needs}"
         related[1:1] = [Mark(call, "called from here") for call in _distinct_callers(fact)]
-        advice = "update after that backward, or run the forward again after the update"
         culprit = Mark(write.site, "writes them here" if what == "the weights" else "written here")
-        return Diagnosis(message, culprit, related, advice, lambda: _reorder(fact))
+        return Diagnosis(message, culprit, related, UPDATE_LATER, lambda: _reorder(fact))
     is_item = isinstance(write.site.node, ast.Subscript)
     culprit = Mark(write.site.statement if is_item else write.site, "written here")
     if write.actor is not None and (switch := writes.inplace_switch(write)) is not None:

@@ -9,6 +9,7 @@ from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Bound, Call, Model, Unknown, Value, wrapped_by
 from tapecheck.interpreter.values.origins import Origin
 from tapecheck.libraries.opaque.handing_over import library_behind
+from tapecheck.libraries.torch.gap_kinds import SKIPPED_STEPS
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.state import runtime
 
@@ -76,6 +77,7 @@ def _perhaps_updating(call: Call) -> Value:
     result = call.vm.call(call.get(1))
     for counter, writes, untracked_writes in before:
         del counter.writes[writes:], counter.untracked_writes[untracked_writes:]
+    runtime(call.vm).unseen_steps.append((call.vm.steps, call.vm.gap(SKIPPED_STEPS)))
     return result
 
 

@@ -22,3 +22,8 @@ UNSEEN_LOSS = GapKind(
     "no weights were seen behind the loss of `{subject}`",
     "compute the loss from a model that is built where tapecheck can follow",
 )
+SKIPPED_STEPS = GapKind(
+    "skipped-steps",
+    "gradients may accumulate, so which calls of `{subject}` update the weights is not known",
+    "nothing, unless a graph is used after a step; then check with no accumulation as the default",
+)

@@ -4,6 +4,11 @@ A build is a command, or `git:REVISION` of this project. A revision runs on this
 dependencies. Exit status: 0 when nothing differs, 1 when something does, 2 when a build failed.
 
     python -m tools.ecosystem git:main tapecheck ~/src/examples ~/src/timm
+
+With `--gaps`, run one build, and rank the kinds of gap by the backward calls that they hinder.
+Exit status: 0, or 2 when the build failed.
+
+    python -m tools.ecosystem --gaps tapecheck ~/src/examples ~/src/timm
 """
 
 from __future__ import annotations
@@ -21,13 +26,17 @@ import tempfile
 import tomllib
 import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 PROJECT = Path(__file__).resolve().parents[1]
 REMARK = re.compile(r"^(?:error|note): .*", re.MULTILINE)
+STATUSES = ("followed", "partial", "unreached")
+MOST_SHOWN_MESSAGES = 5  # for one kind of gap
+
+Item = TypeVar("Item")
 
 
 class BuildFailed(Exception):
@@ -59,6 +68,15 @@ def _place(place: dict[str, Any]) -> str:
     return f"{place['path']}{cell}:{place['line']}:{place['column']}"
 
 
+class Backward(NamedTuple):
+    status: str
+    gaps: frozenset[tuple[str, str]]  # kinds and messages
+
+    @classmethod
+    def of(cls, found: dict[str, Any]) -> Backward:
+        return cls(found["status"], frozenset((g["kind"], g["message"]) for g in found["gaps"]))
+
+
 class Output(NamedTuple):
     findings: list[Finding]
     remarks: list[str]  # on what was not checked, or not in full
@@ -71,9 +89,17 @@ class Build:
     environment: dict[str, str]
 
     def check(self, folder: Path, timeout: float) -> Output:
+        return Output(*self._listed("check", Finding.of, folder, timeout))
+
+    def flow(self, folder: Path, timeout: float) -> list[Backward]:
+        return self._listed("flow", Backward.of, folder, timeout)[0]
+
+    def _listed(
+        self, action: str, read: Callable[[Any], Item], folder: Path, timeout: float
+    ) -> tuple[list[Item], list[str]]:
         try:
             done = subprocess.run(
-                [*self.command, "check", "--output-format", "json"],
+                [*self.command, action, "--output-format", "json"],
                 cwd=folder,
                 env=os.environ | self.environment,
                 stdin=subprocess.DEVNULL,
@@ -85,13 +111,13 @@ class Build:
         except subprocess.TimeoutExpired:
             raise BuildFailed(f"`{self.name}` did not end in {timeout:g} s") from None
         try:
-            findings = [Finding.of(found) for found in json.loads(done.stdout)]
+            items = [read(found) for found in json.loads(done.stdout)]
         except (ValueError, KeyError, TypeError):
             raise BuildFailed(
-                f"`{self.name}` printed no list of findings, and ended with {done.returncode}\n"
+                f"`{self.name}` printed no list for `{action}`, and ended with {done.returncode}\n"
                 + done.stderr.rstrip()
             ) from None
-        return Output(findings, REMARK.findall(done.stderr))
+        return items, REMARK.findall(done.stderr)
 
 
 def prepare(name: str, repository: Path, scratch: Path) -> Build:
@@ -175,28 +201,71 @@ def compare(builds: Sequence[Build], folders: Sequence[Path], timeout: float) ->
     return 2 if has_failed else int(bool(totals))
 
 
+def _statuses(backwards: Sequence[Backward]) -> str:
+    counts = Counter(backward.status for backward in backwards)
+    return ", ".join(f"{counts[status]} {status}" for status in STATUSES)
+
+
+def ranking(by_folder: Sequence[Sequence[Backward]]) -> Iterator[str]:
+    """A backward counts once for each kind, and once for each message, that hinders it."""
+    calls, folders = Counter[str](), Counter[str]()
+    messages: dict[str, Counter[str]] = {}
+    for backwards in by_folder:
+        kinds = Counter(kind for each in backwards for kind in {kind for kind, _ in each.gaps})
+        calls += kinds
+        folders.update(kinds.keys())
+        for kind, message in sorted(gap for each in backwards for gap in each.gaps):
+            messages.setdefault(kind, Counter())[message] += 1
+    yield "calls  folders  kind"
+    for kind in sorted(calls, key=lambda kind: (-calls[kind], -folders[kind], kind)):
+        yield f"{calls[kind]:5}  {folders[kind]:7}  {kind}"
+        for message, count in messages[kind].most_common(MOST_SHOWN_MESSAGES):
+            yield f"{count:5}{'':13}{message}"
+
+
+def rank_gaps(build: Build, folders: Sequence[Path], timeout: float) -> int:
+    by_folder: list[list[Backward]] = []
+    for folder in folders:
+        try:
+            by_folder.append(build.flow(folder, timeout))
+        except BuildFailed as failure:
+            print(f"## {folder}: {failure}", flush=True)
+        else:
+            print(f"## {folder}: {_statuses(by_folder[-1])}", flush=True)
+    print("", *ranking(by_folder), "", sep="\n")
+    has_failed = len(by_folder) < len(folders)
+    totals = _statuses([backward for backwards in by_folder for backward in backwards])
+    print(totals + ", a build failed" * has_failed)
+    return 2 if has_failed else 0
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(
         "python -m tools.ecosystem",
+        usage="%(prog)s [options] (BEFORE AFTER | --gaps BUILD) FOLDER...",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("before")
-    parser.add_argument("after")
-    parser.add_argument("folders", nargs="+", type=Path, metavar="folder")
+    parser.add_argument("operands", nargs="+", help=argparse.SUPPRESS)
+    parser.add_argument("--gaps", action="store_true", help="rank the gaps of one build")
     parser.add_argument("--repository", type=Path, default=PROJECT, help="where revisions are")
     parser.add_argument("--timeout", type=float, default=1800, help="seconds for each check")
-    options = parser.parse_args()
-    for folder in options.folders:
+    options = parser.parse_intermixed_args()
+    count = 1 if options.gaps else 2
+    names, folders = options.operands[:count], list(map(Path, options.operands[count:]))
+    if not folders:
+        parser.error("name at least one folder")
+    for folder in folders:
         if not folder.is_dir():
             parser.error(f"{folder} is not a folder")
     with tempfile.TemporaryDirectory() as scratch:
-        names = options.before, options.after
         try:
             builds = [prepare(name, options.repository, Path(scratch)) for name in names]
         except BuildFailed as failure:
             parser.error(str(failure))
-        return compare(builds, options.folders, options.timeout)
+        if options.gaps:
+            return rank_gaps(builds[0], folders, options.timeout)
+        return compare(builds, folders, options.timeout)
 
 
 if __name__ == "__main__":

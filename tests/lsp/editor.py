@@ -213,6 +213,12 @@ class Editor:
         cells = [types.NotebookCell(types.NotebookCellKind.Code, uri) for uri in reversed(pair)]
         self._splice_cells(notebook, index, 2, cells)
 
+    def run_cell(self, notebook, index, count):
+        summary = types.ExecutionSummary(count)
+        uri = self.notebooks[notebook][index]
+        cell = types.NotebookCell(types.NotebookCellKind.Code, uri, execution_summary=summary)
+        self._change_notebook(notebook, data=[cell])
+
     def _splice_cells(self, notebook, index, count, cells, **documents):
         self.notebooks[notebook][index : index + count] = [cell.document for cell in cells]
         array = types.NotebookCellArrayChange(index, count, cells)

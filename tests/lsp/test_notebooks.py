@@ -100,6 +100,25 @@ async def test_a_broken_cell_costs_only_itself(editor):
     assert (note.code, note.severity) == (None, HINT)
 
 
+async def test_a_cell_that_is_being_typed_gives_no_error_elsewhere(editor, torch_says):
+    notebook = editor.open_notebook(SET_UP, FORWARD, BACKWARD, FORWARD, BACKWARD)
+    assert torch_says(program(editor, notebook)) is None
+    editor.replace(editor.notebooks[notebook][3], "(weights)", "(weights")
+    assert await errors(editor, notebook) == []
+
+
+async def test_the_order_in_which_cells_ran_is_followed(editor, torch_says):
+    notebook = editor.open_notebook(SET_UP, FORWARD, WRITE, BACKWARD)
+    assert await errors(editor, notebook) == [(2, "y += 1")]
+    for count, index in enumerate([0, 1, 3, 2], 1):
+        editor.run_cell(notebook, index, count)
+    assert torch_says("\n".join([SET_UP, FORWARD, BACKWARD, WRITE])) is None
+    [warning] = loud(await editor.pull(editor.notebooks[notebook][2]))
+    assert warning.severity == types.DiagnosticSeverity.Warning
+    editor.run_cell(notebook, 3, 5)
+    assert await errors(editor, notebook) == [(2, "y += 1")]
+
+
 async def test_fix_all_edits_cells(editor, torch_says):
     notebook = editor.open_notebook(SET_UP, FORWARD, WRITE, BACKWARD)
     first = editor.notebooks[notebook][0]

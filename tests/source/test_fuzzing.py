@@ -27,7 +27,7 @@ FILLERS = [
         "s = '\u2028\x0c'",
     ],
 ]
-OTHER_CELLS = ["%%bash\ny = 'a", "%%timeit\ny = 1", "pip install a", "y = (", "\0", "'''", ""]
+OTHER_CELLS = ["%%bash\ny = 'a", "%%timeit\nz = 1", "pip install a", "z = (", "\0", "'''", ""]
 
 
 @pytest.fixture(scope="module")

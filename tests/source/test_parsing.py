@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from notebooks import as_python
 from tapecheck.source.parsing import parse
 from tapecheck.source.reading import MAX_CODE_SIZE
 from tapecheck.source.text import Position, SourceText
@@ -82,11 +83,11 @@ def test_valid_text_is_parsed_once(monkeypatch):
         ("%matplotlib inline\r\nx = 1", "0\nx = 1"),
         ("!wget a \\\n  -O b\nx = 1", "0\nx = 1"),
         ("if colab:\n    !ls\nelse:\n\t%cd ..", "if colab:\n    0\nelse:\n    0"),
-        ("a, b = !ls\nt = %timeit -o f()", "a, b = ___\nt = ______________"),
+        ("a, b = !ls\nt = %timeit -o f()", "a, b = UNREAD\nt = UNREAD"),
         ("torch.nn?\n??torch\nnp.*load*?\n损失??", "0\n0\n0\n0"),
         ("for i in x:\n    %time y = f(i, \\\n 2)\n    y", "for i in x:\n    y = f(i, 2)\n    y"),
         ("y = %time f(é)", "y = f(é)"),
-        ("%time\n%time !ls\n%timeit loss.backward()", "0\n0\n0"),
+        ("%time\n%time !ls\n%timeit loss.backward()", "0\nUNREAD\nUNREAD"),
         ("%%time\nloss.backward()", "loss.backward()"),
         ("\n#@title A\n%%capture out\n%%time\n  a = 1\n  !ls", "a = 1\n0"),
         ("%%bash\nfor f in *; do echo $f; done", ""),
@@ -94,17 +95,22 @@ def test_valid_text_is_parsed_once(monkeypatch):
         ("pip install torch", "0"),
         ("cd ..", "0"),
         ("time y = f(é)\n", "y = f(é)"),
-        ("%prun f(x)\n%prun -s time g(x)", "f(x)\n0"),
-        ("d['k=='] = !ls\nf(a=1).b: list = %env", "d['k=='] = ___\nf(a=1).b: list = ____"),
-        ("if a == b: c = !ls", "if a == b: c = ___"),
-        ("%time a = !ls", "a = ___"),
+        ("%prun f(x)\n%prun -s time g(x)", "f(x)\nUNREAD"),
+        ("d['k=='] = !ls\nf(a=1).b: list = %env", "d['k=='] = UNREAD\nf(a=1).b: list = UNREAD"),
+        ("if a == b: c = !ls", "if a == b: c = UNREAD"),
+        ("%time a = !ls", "a = UNREAD"),
         (">>> for a in b:\n...     c = a\n...\n>>> !ls", "for a in b:\n    c = a\n0"),
         ("  >>>  a = (1,\n  ...  2)\n  >>>  b", "a = (1, 2)\nb"),
         ("In [3]: for a in b:\n   ...:     c\n   ...:", "for a in b:\n    c"),
         ("!ls\ndef f():\n  '''\n>>> a'''\n  ...", "0\ndef f():\n  '''\n>>> a'''\n  ..."),
         ("%sql\nSELECT * FROM t WHERE a = 'b", ""),
         ("%sql SELECT *\nFROM t", ""),
-        ("%sql SELECT 1\na = 1", "0\na = 1"),
+        ("%sql SELECT 1\na = 1", "UNREAD\na = 1"),
+        ("# é\n%%time\n  %%cython -a\nf(", "UNREAD"),
+        ("%%memit\na = 1\n%memit b", "a = 1\nb"),
+        ("%%memit -r 3\na = 1", "UNREAD"),
+        ("%load a.py\n%reset -f\n%store -r\n%store a", "UNREAD\nUNREAD\nUNREAD\n0"),
+        ("%run?\n00\n0x0\n!ls", "0\n0\n0\n0"),
         ("%r\nloss = 1", ""),
         ("%md # Title\nIt's text.", ""),
         ("%python\na = 1", "0\na = 1"),
@@ -116,7 +122,7 @@ def test_valid_text_is_parsed_once(monkeypatch):
 def test_ipython_syntax(cell, python):
     module = notebook("before = 1", cell, "after = 2")
     assert not module.problems
-    assert ast.unparse(module.tree) == ast.unparse(ast.parse(f"before = 1\n{python}\nafter = 2"))
+    assert as_python(module.tree) == ast.unparse(ast.parse(f"before = 1\n{python}\nafter = 2"))
     assert_positions_are_true(module)
 
 
@@ -126,7 +132,7 @@ def test_a_cell_that_runs_a_script_is_still_python():
 
 def test_a_broken_cell_costs_only_itself():
     module = notebook("a = 1", "!ls\nb = '''", "c = 3\n'''x'''", "if d:")
-    assert ast.unparse(module.tree) == "a = 1\nc = 3\n'x'"
+    assert as_python(module.tree) == "a = 1\nUNREAD\nc = 3\n'x'\nUNREAD"
     assert [(p.span.position.cell, p.span.position.line) for p in module.problems] == [
         (2, 2),
         (4, 1),

@@ -65,6 +65,30 @@ def test_an_unknown_build_is_named(code, build):
     assert done.returncode == 2 and f"error: `{build}`" in done.stderr
 
 
+def test_gaps_are_ranked_by_the_calls_that_they_hinder(tmp_path):
+    start = "import torch\nw = torch.ones(3, requires_grad=True)\n"
+    unseen = start + "import vendor\nvendor.first(vendor.second(w)).sum().backward()\n"
+    uncalled = start + "if False:\n    w.sum().backward()\n"
+    one = plant(tmp_path / "one", {"a.py": unseen, "b.py": unseen, "c.py": uncalled})
+    two = plant(tmp_path / "two", {"a.py": unseen, "b.py": WRITTEN})
+    done = ecosystem("--gaps", CURRENT, one, two)
+    assert done.returncode == 0, done.stderr
+    lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
+    assert lines[:2] == [
+        f"## {one}: 0 followed, 2 partial, 1 unreached",
+        f"## {two}: 1 followed, 1 partial, 0 unreached",
+    ]
+    assert lines[4] == "3 2 unseen-library"
+    assert lines[5].startswith("3 `vendor.first`") and lines[6].startswith("3 `vendor.second`")
+    assert lines[7] == "1 1 branch-not-taken"
+    assert lines[-1] == "1 followed, 3 partial, 1 unreached"
+
+
+def test_a_build_that_fails_is_not_taken_for_one_without_gaps(code):
+    done = ecosystem("--gaps", shlex.join([sys.executable, "-c", "1 / 0"]), code)
+    assert done.returncode == 2 and done.stdout.endswith("a build failed\n")
+
+
 OLD = Finding("a.py:1:1", "no-graph", "error", "cut", (("a.py:9:1", "raises"),))
 
 

@@ -9,6 +9,7 @@ from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact, Failure
 from tapecheck.autograd.graph import Node
 from tapecheck.autograd.tape import MOST_FACTS
+from tapecheck.checks import notebook_doubts
 from tapecheck.checks.catalogue import rule_for
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise
 from tapecheck.checks.findings import Severity
@@ -41,10 +42,11 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
             diagnosis.rule, diagnosis.mentioned = rule.name, evidence.mentioned
             diagnosis.related += _inside_custom_backward(fact, run)
             diagnosis.premises = [] if diagnosis.severity is Severity.INFO else premises
+            notebook_doubts.weaken(diagnosis, fact, run)
             yield fact, diagnosis
     is_notebook = run.vm.module.source.cells is not None
     if is_notebook and not run.scenario.flips and not any(map(_is_certain_failure, found)):
-        for diagnosis in diagnose_cells(evidence):
+        for diagnosis in diagnose_cells(evidence, run):
             diagnosis.mentioned = evidence.mentioned
             yield None, diagnosis
 
@@ -58,9 +60,8 @@ def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]
             continue
         if run.scenario.flips and (rule.is_about_absence or not rule.predicts_an_exception):
             continue
-        if (assumptions := needed_assumptions(fact, run)) is None or not rule.is_credible(
-            fact, run
-        ):
+        assumptions = notebook_doubts.with_unread_code(needed_assumptions(fact, run), fact, run)
+        if assumptions is None or not rule.is_credible(fact, run):
             continue
         if not (rule.is_about_absence and assumptions):
             yield fact, premises_of(fact, assumptions, run)

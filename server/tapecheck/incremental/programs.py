@@ -114,6 +114,12 @@ class Programs:
         return None if module.is_refused else module
 
 
+def _counts_as_a_whole(module: Module) -> bool:
+    """Fingerprints go by lines, and quoted code may be one. What unread code or another order of
+    the cells may do hangs on code that no run reads."""
+    return bool(module.quoted or module.unread) or not module.source.ran_top_to_bottom
+
+
 def _stamp(path: Path) -> object:
     try:
         status = path.stat()
@@ -155,8 +161,8 @@ class Reader:
                 return programs.usable_module(path) is not None
             case "fingerprint", path, key:
                 module = programs.usable_module(path)
-                if module and module.quoted:  # fingerprints go by lines, and a string may be one
-                    return hash(module.source.text)
+                if module and _counts_as_a_whole(module):
+                    return hash((module.source.text, module.source.cells))
                 return module and fingerprints(module).value(key)
         raise ValueError(question)
 

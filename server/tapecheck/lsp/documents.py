@@ -87,7 +87,12 @@ class Notebook:
     @cached_property
     def source(self) -> SourceText:
         texts = [(number, buffer.content.text) for number, buffer in self._python_cells]
-        return SourceText.of_cells(self.path, texts)
+        counts = {
+            number: cell.execution_summary.execution_order
+            for number, cell in enumerate(self.cells, 1)
+            if cell.execution_summary is not None
+        }
+        return SourceText.of_cells(self.path, texts, counts)
 
     @cached_property
     def _starts(self) -> dict[str, int]:

@@ -13,6 +13,7 @@ from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.torch import signs
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_LOSS
 from tapecheck.libraries.torch.state import BackwardCall
+from tapecheck.runs.notebook_cells import Story
 from tapecheck.runs.running import Run
 from tapecheck.source.definitions import FUNCTIONS
 from tapecheck.source.module import Module, Site, last_name, per_module
@@ -118,6 +119,7 @@ def _hook_of(call: BackwardCall, run: Run) -> Site | None:
 
 def _gaps_of(call: BackwardCall, run: Run) -> Iterator[Gap]:
     state, walk = run.state, call.walk
+    yield from Story(run, [call.moment]).unread_before()
     nodes = walk.guesses if walk else []
     for node in nodes:
         if node.assumption is not None:

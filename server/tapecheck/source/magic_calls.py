@@ -12,7 +12,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from tapecheck.source.lexing import STRING
-from tapecheck.source.masking import CELL_MAGICS_THAT_RUN, LINE_MAGICS_THAT_RUN
+from tapecheck.source.magics import LINE_MAGICS_THAT_RUN, runs_its_body
 
 _PIECE = re.compile(rf"\#[^\r\n]*+|(?P<raw>[rR])?(?P<string>{STRING})", re.DOTALL)
 _RAW_CHARACTER = re.compile(r"\r\n|.", re.DOTALL)
@@ -46,13 +46,32 @@ def _as_call(statement: ast.stmt) -> MagicCall | None:
             [*names, ast.Constant(str(code)) as literal],
         ):
             match method, names:
-                case "run_cell_magic", [ast.Constant(name), _] if name in CELL_MAGICS_THAT_RUN:
+                case "run_cell_magic", [ast.Constant(str(name)), ast.Constant(str(arguments))] if (
+                    runs_its_body(name, arguments)
+                ):
                     return MagicCall(statement, literal, code)
                 case "run_line_magic", [ast.Constant(name)] if name in LINE_MAGICS_THAT_RUN:
                     is_code = not code.lstrip().startswith("-")  # and no option
                     return MagicCall(statement, literal, code) if is_code else None
                 case "magic", [] if code.partition(" ")[0] in LINE_MAGICS_THAT_RUN:
                     return MagicCall(statement, literal, code)  # before IPython 5; an automagic
+    return None
+
+
+def as_written(call: ast.expr) -> str | None:
+    """The magic that this call stands for, as a cell would have it."""
+    match call:
+        case ast.Call(ast.Attribute(ast.Call(ast.Name("get_ipython")), method), arguments):
+            texts = [a.value if isinstance(a, ast.Constant) else None for a in arguments]
+            match method, texts:
+                case "run_cell_magic", [str(name), str(line), str(body)]:
+                    return f"%%{name} {line}\n{body}"
+                case "run_line_magic", [str(name), str(line)]:
+                    return f"%{name} {line}"
+                case "magic", [str(line)]:
+                    return f"%{line.removeprefix('%')}"
+                case "run_cell_magic" | "run_line_magic" | "magic" | "run_cell" | "ex", _:
+                    return f"%run {ast.unparse(call)}"  # it may run anything
     return None
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from tapecheck.source.text import SourceText, Span
+from tapecheck.source.unread_code import UnreadCode
 
 Derived = TypeVar("Derived")
 
@@ -25,13 +26,14 @@ class ParseProblem:
 class Module:
     """Every position in `tree` is a position in `source.text`, whatever was done to parse it.
 
-    Text that does not parse, a whole script or one cell, is left out of the tree.
+    A script that does not parse has an empty tree. A cell that does not is one `UnreadCode`.
     """
 
     source: SourceText
     tree: ast.Module
     problems: tuple[ParseProblem, ...] = ()
     quoted: tuple[Span, ...] = ()  # the calls of magics whose code `tree` has in their place
+    unread: tuple[UnreadCode, ...] = ()  # all that `tree` has
     # What other layers derive from this syntax, kept for as long as it lives. A bare node is a
     # key only for the one part of the interpreter that runs nodes of its type.
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
@@ -60,7 +62,8 @@ class Module:
     def offset(self, line: int, utf8_column: int) -> int:
         source, column = self.source, utf8_column
         if not source.text.isascii():
-            column = len(source.line_text(line - 1).encode()[:utf8_column].decode())
+            data = source.line_text(line - 1).encode(errors="surrogatepass")
+            column = len(data[:utf8_column].decode(errors="surrogatepass"))
         return source.line_starts[line - 1] + column
 
     def span(self, node: Any) -> Span:

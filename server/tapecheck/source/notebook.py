@@ -20,8 +20,14 @@ class NotANotebook(ValueError):
     pass
 
 
-def code_cells(text: str) -> list[tuple[int, str]]:
-    """Each Python cell's position among all cells, from 1, and its code."""
+class CodeCell(NamedTuple):
+    number: int  # its position among all cells, from 1
+    code: str
+    execution_count: int | None
+
+
+def code_cells(text: str) -> list[CodeCell]:
+    """Those in Python."""
     if not text or text.isspace():
         raise NotANotebook("the file is empty")
     try:
@@ -44,13 +50,14 @@ def code_cells(text: str) -> list[tuple[int, str]]:
             raise NotANotebook(f"cell {number} has no type")
         cell_language = _at(cell, "metadata", "vscode", "languageId") or language or "python"
         if cell["cell_type"] == "code" and "python" in str(cell_language).lower():
-            found.append((number, _code(cell.get("source"), number)))
+            code, count = _code(cell.get("source"), number), cell.get("execution_count")
+            found.append(CodeCell(number, code, count if type(count) is int else None))
     return found
 
 
 def with_code(text: str, code: Mapping[int, str]) -> str:
     """The notebook `text` with the given code in the cells of those numbers."""
-    before = dict(code_cells(text))
+    before = {cell.number: cell.code for cell in code_cells(text)}
     if before.keys() != code.keys():
         raise NotANotebook("its cells have changed since it was read")
     pieces, copied = [], 0

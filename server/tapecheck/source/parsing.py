@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
-from tapecheck.source import magic_calls, masking
+from tapecheck.source import magic_calls, masking, unread_code, unread_places
 from tapecheck.source.module import Module, ParseProblem
 from tapecheck.source.reading import CODE_TOO_LARGE, MAX_CODE_SIZE
 from tapecheck.source.text import SourceText, Span
@@ -52,10 +52,21 @@ def _parse(source: SourceText, parse_whole: Parser) -> Module:
                 part = _parse_cell(span.text)
             except _FAILURES as failure:
                 problems.append(_problem(span, failure, _parse_cell))
+                tree.body.append(unread_places.for_broken_cell(span))
             else:
                 tree.body += ast.increment_lineno(part, source.line_index(cell.start)).body
     module = Module(source, tree, tuple(problems))
-    return _with_quoted_code(module) if "get_ipython" in source.text else module
+    is_script = source.cells is None and parse_whole is _parse_script
+    has_calls = "get_ipython" in source.text
+    if is_script and (module.is_refused or not (has_calls or masking.may_hold_magics(source.text))):
+        return module
+    unread_places.mark_magics(module)
+    if is_script and masking.comments_magics_out(source.text):
+        unread_places.mark_commented_magics(module)
+    if has_calls:
+        module = _with_quoted_code(module)
+        unread_places.mark_calls_of_magics(tree)
+    return replace(module, unread=unread_places.unread_in(tree))
 
 
 def _parse_script(code: str) -> ast.Module:
@@ -105,7 +116,12 @@ def _with_quoted_code(module: Module) -> Module:
         for problem in inner.problems:
             cause = f"in line {problem.span.position.line} of this string: {problem.cause}"
             problems.append(ParseProblem(replace(literal, end=literal.start + 1), cause))
-        if inner.tree.body:
+        if inner.is_refused:
+            broken = unread_code.of_broken_code(call.code)
+            call.statement.value = ast.copy_location(broken, call.statement.value)
+        elif not inner.tree.body and isinstance(call.statement, ast.Expr):
+            call.statement.value = call.literal
+        elif inner.tree.body:
             quoted.append(module.span(call.statement))
             move = magic_calls.mover(call, literal.text)
             for node in ast.walk(inner.tree):

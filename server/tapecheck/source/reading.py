@@ -59,9 +59,11 @@ def decode(path: Path, data: bytes) -> SourceText:
     if not is_notebook(path):
         return SourceText(path, text)
     try:
-        source = SourceText.of_cells(path, notebook.code_cells(text))
+        cells = notebook.code_cells(text)
     except notebook.NotANotebook as error:
         raise Unreadable(f"not a notebook: {error}") from None
+    counts = {cell.number: cell.execution_count for cell in cells}
+    source = SourceText.of_cells(path, [(cell.number, cell.code) for cell in cells], counts)
     if len(source.text) > MAX_CODE_SIZE:
         raise Unreadable(CODE_TOO_LARGE)
     return source

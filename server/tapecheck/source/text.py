@@ -6,9 +6,10 @@ Python and for LSP.
 
 from __future__ import annotations
 
+import math
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,12 @@ class Cell:
     number: int
     start: int
     end: int
+    execution_count: int | None = None
+
+    @property
+    def turn(self) -> tuple[float, int]:
+        """Sorts cells as they were last run. Those that never were come last."""
+        return math.inf if self.execution_count is None else self.execution_count, self.number
 
 
 @dataclass(frozen=True)
@@ -54,10 +61,16 @@ class SourceText:
     history: tuple[tuple[Edit, ...], ...] = field(default=(), repr=False)
 
     @classmethod
-    def of_cells(cls, path: Path, numbered: Iterable[tuple[int, str]]) -> SourceText:
+    def of_cells(
+        cls,
+        path: Path,
+        numbered: Iterable[tuple[int, str]],
+        execution_counts: Mapping[int, int | None] | None = None,
+    ) -> SourceText:
         cells, parts, start = [], [], 0
         for number, text in numbered:
-            cells.append(Cell(number, start, start + len(text)))
+            count = (execution_counts or {}).get(number)
+            cells.append(Cell(number, start, start + len(text), count))
             parts.append(text + "\n")
             start += len(text) + 1
         return cls(path, "".join(parts), tuple(cells))
@@ -70,6 +83,12 @@ class SourceText:
     def newline(self) -> str:
         first = LINE_END.search(self.text)
         return first.group() if first else "\n"
+
+    @cached_property
+    def ran_top_to_bottom(self) -> bool:
+        """As far as the execution counts say. Jupyter gives an empty cell none."""
+        turns = [c.turn for c in self.cells or () if self.text[c.start : c.end].strip()]
+        return turns == sorted(turns)
 
     def has_code_of(self, other: SourceText) -> bool:
         return (self.text, self.cells) == (other.text, other.cells)
@@ -109,7 +128,8 @@ class SourceText:
         if self.cells is None:
             new = SourceText(self.path, part(0, len(self.text)))
         else:
-            new = self.of_cells(self.path, [(c.number, part(c.start, c.end)) for c in self.cells])
+            texts = [(cell.number, part(cell.start, cell.end)) for cell in self.cells]
+            new = self.of_cells(self.path, texts, {c.number: c.execution_count for c in self.cells})
         return replace(new, unedited=self.unedited or self, history=(*self.history, tuple(own)))
 
 

@@ -8,6 +8,8 @@ from tapecheck.autograd.graph import ancestry
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark
 from tapecheck.checks.findings import Severity
 from tapecheck.interpreter.machine import Moment
+from tapecheck.runs.notebook_cells import Story, is_broken
+from tapecheck.runs.running import Run
 
 
 def _cell(moment: Moment) -> int | None:
@@ -15,7 +17,7 @@ def _cell(moment: Moment) -> int | None:
     return outermost.span.position.cell if hasattr(outermost.node, "lineno") else None
 
 
-def diagnose_cells(evidence: Evidence) -> Iterator[Diagnosis]:
+def diagnose_cells(evidence: Evidence, run: Run) -> Iterator[Diagnosis]:
     seen = set()
     for backward in evidence.state.tape.passes:
         call = backward.moment.site
@@ -24,6 +26,11 @@ def diagnose_cells(evidence: Evidence) -> Iterator[Diagnosis]:
         seen.add(call)
         for node in ancestry(backward.roots):
             if node.frees and node.freed_by is backward and (_cell(node.moment) or cell) < cell:
+                story = Story(run, [node.moment, backward.moment])
+                if story.unread_within() or any(
+                    map(is_broken, story.unread_before() + story.unread_after())
+                ):
+                    break
                 message = (
                     f"this cell fails when run again: it frees a graph that "
                     f"{evidence.line(node.moment)} built"

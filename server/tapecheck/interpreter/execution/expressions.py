@@ -11,6 +11,7 @@ from tapecheck.interpreter.execution import arithmetic
 from tapecheck.interpreter.execution.assignment import assign, get_item, look_up
 from tapecheck.interpreter.execution.generators import within
 from tapecheck.interpreter.execution.unknown_syntax import evaluate_unknown
+from tapecheck.interpreter.execution.unread_code import evaluate_unread
 from tapecheck.interpreter.importing.registries import new_dict
 from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope
 from tapecheck.interpreter.paths.chooser import resolve
@@ -40,6 +41,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
+from tapecheck.source.unread_code import UnreadCode
 
 BINARY = {
     ast.Add: "add",
@@ -292,6 +294,7 @@ def _template(vm: Machine, node: Any) -> Value:
 
 EXPRESSIONS: Handlers = {
     **dict.fromkeys(ast.expr.__subclasses__(), evaluate_unknown),
+    UnreadCode: evaluate_unread,
     ast.Constant: _constant,
     ast.Name: look_up,
     ast.Attribute: _attribute,

@@ -120,6 +120,11 @@ UNREAD_IMPORT = GapKind(
     "`{subject}` is imported from a file that was not found, or does not parse",
     "mend that file, or add its folder to `search-paths`",
 )
+UNREAD_CELL = GapKind(
+    "unread-cell",
+    "the code that starts with `{subject}` was not read",
+    "mend the cell if it does not parse, or write this step without a magic",
+)
 UNMODELLED = GapKind(
     "unmodelled",
     "tapecheck does not model what `{subject}` does",

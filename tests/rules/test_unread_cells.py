@@ -165,6 +165,15 @@ def test_a_cell_that_is_being_typed_makes_no_finding_appear(tmp_path, index):
         assert [finding.message for finding in report.findings] == [], typed
 
 
+def test_what_a_cell_that_is_being_typed_imports_is_not_taken_for_a_tensor(tmp_path):
+    imports, plot = (
+        "import matplotlib.pyplot as plt\n",
+        "for i in range(2):\n    plt.scatter(*p, color='b')",
+    )
+    for cell in (imports, imports + "print("):
+        assert checked(tmp_path, SETUP, cell, plot)[1].findings == ()
+
+
 def test_a_cell_that_is_being_typed_keeps_unrelated_findings(tmp_path):
     uncalled = "def train():\n" + textwrap.indent(OTHER_BUG, "    ")
     for bug, severity in ((OTHER_BUG, "error"), (uncalled, "warning")):

@@ -56,7 +56,8 @@ def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]
     for fact in _independent(found):
         rule = rule_for(fact)
         if rule.is_about_one_line:
-            yield fact, []
+            if notebook_doubts.with_unread_code([], fact, run) is not None:
+                yield fact, []
             continue
         if run.scenario.flips and (rule.is_about_absence or not rule.predicts_an_exception):
             continue

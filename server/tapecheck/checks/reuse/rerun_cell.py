@@ -26,10 +26,8 @@ def diagnose_cells(evidence: Evidence, run: Run) -> Iterator[Diagnosis]:
         seen.add(call)
         for node in ancestry(backward.roots):
             if node.frees and node.freed_by is backward and (_cell(node.moment) or cell) < cell:
-                story = Story(run, [node.moment, backward.moment])
-                if story.unread_within() or any(
-                    map(is_broken, story.unread_before() + story.unread_after())
-                ):
+                is_guessed = node.assumption is not None and is_broken(node.assumption.gap)
+                if is_guessed or Story(run, [node.moment, backward.moment]).unread_within():
                     break
                 message = (
                     f"this cell fails when run again: it frees a graph that "

@@ -24,6 +24,10 @@ def diagnose_cells(evidence: Evidence, run: Run) -> Iterator[Diagnosis]:
         if backward.retains or call in seen or (cell := _cell(backward.moment)) is None:
             continue
         seen.add(call)
+        if backward.moment.stack and any(
+            map(is_broken, Story(run, [backward.moment]).unread_before())
+        ):
+            continue  # only its first call counts, which that cell may make
         for node in ancestry(backward.roots):
             if node.frees and node.freed_by is backward and (_cell(node.moment) or cell) < cell:
                 is_guessed = node.assumption is not None and is_broken(node.assumption.gap)

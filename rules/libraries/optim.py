@@ -4,7 +4,17 @@ from collections import defaultdict
 
 import torch
 
-from tapecheck import adopt, is_seen, step, unknown, zero_grad
+from tapecheck import adopt, hand_over, is_seen, number, step, unknown, zero_grad
+
+
+class _Handle:
+    def __init__(self, hooks, hook):
+        self.hooks, self.hook = hooks, hook
+        hooks.append(self)
+
+    def remove(self):
+        if self in self.hooks:
+            self.hooks.remove(self)
 
 
 class Optimizer:
@@ -26,36 +36,47 @@ class Optimizer:
     def zero_grad(self, set_to_none=True):
         zero_grad(self.param_groups, set_to_none)
 
-    def register_step_pre_hook(self, hook):
-        self._before_step.append(hook)
-        return unknown()
+    def _unmodelled(self, *args, **kwargs):
+        return hand_over(self, args, kwargs)
 
-    def register_step_post_hook(self, hook):
-        self._after_step.append(hook)
-        return unknown()
+    register_step_pre_hook = register_step_post_hook = profile_hook_step = step = _unmodelled
+    register_state_dict_pre_hook = register_state_dict_post_hook = _unmodelled
+    register_load_state_dict_pre_hook = register_load_state_dict_post_hook = _unmodelled
 
     def state_dict(self):
         return unknown()
 
-    def load_state_dict(self, state):
-        pass
+    def load_state_dict(self, state_dict):
+        """It replaces the settings and the running averages, but leaves the weights alone."""
+        for group in self.param_groups:
+            for name, value in list(group.items()):
+                if is_seen(value) and isinstance(value, float):
+                    group[name] = number()
 
 
 class _FirstOrder(Optimizer):
     def __init__(self, params, *args, **settings):
         self._fused = settings["fused"] if "fused" in list(settings) else False
         super().__init__(params, {"lr": unknown()})
+        if "differentiable" in list(settings) and settings["differentiable"] is not False:
+            hand_over([group["params"] for group in self.param_groups])
+
+    def register_step_pre_hook(self, hook):
+        return _Handle(self._before_step, hook)
+
+    def register_step_post_hook(self, hook):
+        return _Handle(self._after_step, hook)
 
     def step(self, closure=None):
         loss = None
         if self._before_step:
-            [hook(self, (), {}) for hook in self._before_step]
+            [handle.hook(self, (), {}) for handle in list(self._before_step)]
         if closure is not None:
             with torch.enable_grad():
                 loss = closure()
         step(self, self.param_groups, self._fused)
         if self._after_step:
-            [hook(self, (), {}) for hook in self._after_step]
+            [handle.hook(self, (), {}) for handle in list(self._after_step)]
         return loss
 
 

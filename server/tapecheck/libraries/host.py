@@ -36,7 +36,7 @@ from tapecheck.libraries.torch import (
     signs,
 )
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.libraries.torch.nn import module_methods, module_tree
+from tapecheck.libraries.torch.nn import module_tree
 from tapecheck.libraries.torch.operators.argument_matching import unmeasured
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.libraries.torch.tensor import methods
@@ -149,8 +149,6 @@ class TorchHost:
         if builds_network(name):
             module_tree.weights_of(self.vm, network := self.vm.unknown(gaps.UNSEEN_LIBRARY, name))
             return network
-        if name.startswith(("torch.nn.utils.parametrize.register", "torch.nn.utils.prune.")):
-            module_methods.reparametrize(call)
         if name.rpartition(".")[0] in members.OPERATOR_PACKAGES:
             return unmeasured(self.vm, name.rpartition(".")[2], call.values)
         return unseen_code.call(callee, call)

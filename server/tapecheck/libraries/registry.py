@@ -62,6 +62,10 @@ LIBRARIES: dict[str, Library] = {
             *("amp", "jit", "compiler"),
         )
     },
+    # These call, or change, what they are given.
+    **dict.fromkeys(
+        ("torch.jit.fork", "torch.cuda.make_graphed_callables"), Library(Policy.NATIVE)
+    ),
     **_stub("accelerate"),
     **_stub("contextlib"),
     **_stub("einops"),

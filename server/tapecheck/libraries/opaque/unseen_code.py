@@ -38,7 +38,8 @@ from tapecheck.libraries.torch.nn.module_tree import (
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.state import BackwardCall, runtime
 from tapecheck.libraries.torch.tensor import factories, methods
-from tapecheck.libraries.torch.tensor.conversions import DataType, Device
+from tapecheck.libraries.torch.tensor.conversions import DataType
+from tapecheck.libraries.torch.tensor.devices import Device
 from tapecheck.libraries.torch.usage_of_unknowns import (
     as_tensor,
     graphless,

@@ -18,12 +18,23 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.libraries.stdlib.record_classes import namespace
-from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD
+from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import unrecorded
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.libraries.torch.state import BackwardCall, runtime
+from tapecheck.libraries.torch.state import BackwardCall, BackwardHook, runtime
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
 from tapecheck.source.module import Site
+
+CHECKPOINT_SETTINGS = frozenset(
+    {
+        "use_reentrant",
+        "preserve_rng_state",
+        "context_fn",
+        "determinism_check",
+        "debug",
+        "early_stop",
+    }
+)
 
 
 def _listed(vm: Machine, value: Value) -> tuple[list[Tensor], bool]:
@@ -79,22 +90,31 @@ def _backward(call: Call, given: Value, inputs: Value) -> None:
 
 def _run_hooks(vm: Machine, current: Pass) -> None:
     """What a hook returns is ignored, but it may clear a cache or reset a state."""
-    for is_due, hook, arguments in list(runtime(vm).backward_hooks):
-        if is_due(current):
+    for hook in list(runtime(vm).backward_hooks):
+        if hook.is_due(current):
+            gradients = [vm.unknown(UNSEEN_GRADIENT) for _ in range(hook.gradients)]
             with unrecorded(vm, "hook"):
-                vm.call(hook, *arguments, Unknown())
+                vm.call(hook.function, *hook.owners, *gradients)
 
 
-def register_hook(call: Call) -> Value:
+def _register_on_tensor(call: Call, owners: tuple[Value, ...], gradients: int) -> Value:
     tensor, hooks = call.args[0], runtime(call.vm).backward_hooks
     node = tensor.node
 
     def is_due(current: Pass) -> bool:
         return node.last_pass is current if node else tensor in current.reached
 
-    hooks.append(entry := (is_due, call.get(1, "hook"), ()))
+    hooks.append(entry := BackwardHook(is_due, call.get(1, "hook"), owners, gradients))
     remove = Builtin(lambda _: hooks.remove(entry) if entry in hooks else None)
     return namespace(call.vm, {"remove": remove})
+
+
+def register_hook(call: Call) -> Value:
+    return _register_on_tensor(call, (), gradients=1)
+
+
+def register_post_accumulate_grad_hook(call: Call) -> Value:
+    return _register_on_tensor(call, (call.args[0],), gradients=0)
 
 
 def tensor_backward(call: Call) -> None:
@@ -115,13 +135,13 @@ def _grad(call: Call) -> Value:
     inputs, exact = _listed(vm, wanted)
     current = _start(call, call.get(0, "outputs"), call.get(2, "grad_outputs", None), 3, "grad")
     if current is None:
-        return Unknown()
+        return vm.unknown(UNSEEN_GRADIENT)
     materializes = call.keywords.get("materialize_grads", False) is not False
     lenient = materializes or UNSEEN_ARGUMENTS in call.keywords
     lenient = lenient or call.get(6, "allow_unused", None) not in (None, False)
     results = engine.grad(state.tape, current, inputs, lenient)
     state.training.note_pass(current)
-    values = [Unknown() if result is None and materializes else result for result in results]
+    values = [vm.unknown(UNSEEN_GRADIENT) if r is None and materializes else r for r in results]
     return tuple(values) if exact else List(values, None, "tuple")
 
 
@@ -186,13 +206,16 @@ def _reads_saved_tensors(vm: Machine, cls: Class) -> bool:
 def _checkpoint(call: Call) -> Value:
     """The function runs again during backward, so only its arguments are saved and checked."""
     vm, tape = call.vm, runtime(call.vm).tape
-    own = ("use_reentrant", "preserve_rng_state", "context_fn", "determinism_check", "debug")
-    inner = Call(vm, call.args[1:], {k: v for k, v in call.keywords.items() if k not in own})
+    keywords = {k: v for k, v in call.keywords.items() if k not in CHECKPOINT_SETTINGS}
+    inner = Call(vm, call.args[1:], keywords)
     inputs = [tensor for value in inner.args if (tensor := as_tensor(vm, value)) is not None]
-    is_reentrant = call.keywords.get("use_reentrant") is True
-    if is_reentrant and not any(tensor.may_need_grad for tensor in inputs):
+    is_reentrant = _is_reentrant(call)
+    if is_reentrant is not False and not any(tensor.may_need_grad for tensor in inputs):
         with unrecorded(vm, "checkpoint"):
-            return vm.apply(call.get(0), inner)
+            result = vm.apply(call.get(0), inner)
+        if is_reentrant is None and tape.recording:  # its results may have graphs after all
+            vm.unmodelled(*tensors_in(result))
+        return result
     entry = tape.node("checkpoint", [], real=False)  # holds the arguments as they are now
     for tensor in inputs:
         tape.save(entry, tensor, "input", is_copy=tensor.inference_at is not None)
@@ -211,6 +234,14 @@ def _checkpoint(call: Call) -> Value:
         for tensor in inputs:
             tape.save(node, tensor, "input")
     return result
+
+
+def _is_reentrant(call: Call) -> bool | None:
+    default = Unknown() if UNSEEN_ARGUMENTS in call.keywords else None
+    chosen = call.get(None, "use_reentrant", default)
+    if isinstance(chosen, Unknown) and chosen.prior is MISSING:
+        return None
+    return chosen is None or call.vm.truth(chosen)
 
 
 def _cut_borrowed(start: int, outputs: list[Node], arguments: set[Node]) -> tuple[Node, ...]:

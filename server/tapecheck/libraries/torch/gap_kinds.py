@@ -12,6 +12,11 @@ UNSEEN_BACKWARD = GapKind(
     "`{subject}` differentiates in a way that tapecheck does not follow",
     "nothing yet; a plain `backward()` or `autograd.grad` is followed",
 )
+UNSEEN_GRADIENT = GapKind(
+    "unseen-gradient",
+    "the gradient that `{subject}` gives was not followed",
+    "nothing, unless a loss is computed from it",
+)
 UNSEEN_OPTIMIZER = GapKind(
     "unseen-optimizer",
     "which weights `{subject}` updates is not known",

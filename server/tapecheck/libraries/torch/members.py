@@ -16,13 +16,14 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.libraries.stdlib.builtin_functions import is_instance
 from tapecheck.libraries.torch import differentiation, grad_modes, optimizers, versions
-from tapecheck.libraries.torch.nn import module_methods
+from tapecheck.libraries.torch.nn import containers, module_methods, reparametrizations
 from tapecheck.libraries.torch.nn.layers import layer_class
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.operators.argument_matching import call_operator
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import factories, methods
-from tapecheck.libraries.torch.tensor.conversions import DTYPES, DataType, Device, place_of
+from tapecheck.libraries.torch.tensor.conversions import DTYPES, DataType
+from tapecheck.libraries.torch.tensor.devices import make_device
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, graphless
 
 # Packages whose members are also reached through their submodules.
@@ -38,17 +39,21 @@ def _cuda_is_available(call: Call) -> Value:
 def _as_method(name: str) -> Model:
     def model(call: Call) -> Value:
         tensor = as_tensor(call.vm, call.get(0, "input"))
-        return Unknown() if tensor is None else methods.method(name)(call.rest().after(tensor))
+        if tensor is None:
+            return call.vm.unmodelled(*call.values)
+        return methods.method(name)(call.rest().after(tensor))
 
     return model
 
 
 MODELS: dict[str, Model] = {
+    **containers.MODELS,
     **differentiation.MODELS,
     **factories.MODELS,
     **grad_modes.MODELS,
     **module_methods.MODELS,
     **optimizers.MODELS,
+    **reparametrizations.MODELS,
     **versions.MODELS,
     **{f"torch.{name}": _as_method(name) for name in ("detach", "numel", "is_floating_point")},
     **dict.fromkeys(
@@ -58,7 +63,7 @@ MODELS: dict[str, Model] = {
     **dict.fromkeys(("torch.save", "torch.equal", "torch.allclose"), lambda call: graphless()),
     "torch.Size": lambda call: as_tuple(collect(call.vm, call.get(0, default=()))),
     "torch.cuda.is_available": _cuda_is_available,
-    "torch.device": lambda call: Device(place_of(call.get(0))),
+    "torch.device": make_device,
     "torch.is_tensor": lambda call: is_instance(
         call.vm, call.get(0), call.vm.library("torch.Tensor")
     ),

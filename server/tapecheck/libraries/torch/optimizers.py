@@ -45,7 +45,9 @@ def _adopt(call: Call) -> Value:
 
 def _is_complete(groups: Value) -> bool:
     return isinstance(groups, List) and all(
-        isinstance(group, Dict) and getattr(group.entries.get("params"), "absent", None) == 0
+        isinstance(group, Dict)
+        and isinstance(listed := group.entries.get("params"), List)
+        and listed.absent == 0
         for group in groups.items
     )
 
@@ -75,7 +77,8 @@ def _zero_grad(call: Call) -> None:
     runtime(call.vm).training.clear(_parameters(call.get(0)), call.get(1) is not False)
 
 
-def _clip(call: Call) -> Value:
+def _norm(call: Call) -> Value:
+    """It is computed without recording. Clipping changes only the numbers in gradients."""
     return runtime(call.vm).tape.tensor()
 
 
@@ -83,5 +86,8 @@ MODELS: dict[str, Model] = {
     "tapecheck.adopt": _adopt,
     "tapecheck.step": _step,
     "tapecheck.zero_grad": _zero_grad,
-    **{f"torch.nn.utils.clip_grad_{name}": _clip for name in ("norm", "norm_", "value_")},
+    **{f"torch.nn.utils.{name}": _norm for name in ("clip_grad_norm", "clip_grad_norm_")},
+    "torch.nn.utils.clip_grad_value_": lambda call: None,
+    "torch.nn.utils.clip_grads_with_norm_": lambda call: None,
+    "torch.nn.utils.get_total_norm": _norm,
 }

@@ -23,6 +23,13 @@ class BackwardCall(NamedTuple):
     gap: Gap | None  # that made the loss, or what it was given to, unknown
 
 
+class BackwardHook(NamedTuple):
+    is_due: Callable[[Pass], bool]
+    function: Value
+    owners: tuple[Value, ...]  # its first arguments
+    gradients: int  # how many follow them
+
+
 class Runtime:
     def __init__(self, vm: Machine, tensor_type: type[Tensor], tape_type: type[Tape]) -> None:
         self.vm = vm
@@ -33,8 +40,7 @@ class Runtime:
         self.assumed_input = 0  # the leaf behind the input that we made up for a `forward`
         self.input_may_be_data = False  # that module has layers, so it may be a whole model
         self.unplaced_optimizers: set[Unknown] = set()  # unseen ones that stepped, owning nothing
-        # Each with whether a pass calls it, and its arguments before the gradient.
-        self.backward_hooks: list[tuple[Callable[[Pass], bool], Value, tuple[Value, ...]]] = []
+        self.backward_hooks: list[BackwardHook] = []
         self.autocast = False
         self.has_cuda = Unknown()
         self.cuda_is_optional = False  # the program asked whether it has a GPU

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import cache, lru_cache, partial
 
 from tapecheck.autograd.graph import Layout, Tensor
-from tapecheck.autograd.tape import Tape
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.objects import (
     UNSEEN_ARGUMENTS,
+    Builtin,
     BuiltinMethod,
     Call,
     ReceiverMethod,
@@ -19,13 +19,15 @@ from tapecheck.interpreter.values.objects import (
     ZeroOption,
 )
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue
-from tapecheck.libraries.torch.operators import table
+from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue, is_parameter
+from tapecheck.libraries.torch.operators import saved_copies, table
 from tapecheck.libraries.torch.operators.argument_matching import bind, describe, unmeasured
 from tapecheck.libraries.torch.operators.prepared_operators import Recipe, recipe
 from tapecheck.libraries.torch.operators.taping import record
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import indexing
+from tapecheck.libraries.torch.tensor.conversions import dtype_of
+from tapecheck.libraries.torch.tensor.devices import place_of
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
 RECURRENT = frozenset({"RNN", "LSTM", "GRU"})
@@ -42,13 +44,33 @@ def layer_class(vm: Machine, layer: table.Layer) -> Class:
     methods: dict[str, Value] = {
         "__init__": ReceiverMethod(partial(_initialize, layer)),
         "forward": ReceiverMethod(partial(_forward, layer)),
-        "reset_parameters": BuiltinMethod(lambda call: None),
-        "flatten_parameters": BuiltinMethod(lambda call: None),
-        "from_pretrained": Unknown(),
     }
+    if not layer.name.startswith(("Transformer", "Multihead")):
+        methods["reset_parameters"] = ReceiverMethod(_reset_parameters)
+    if layer.name in RECURRENT:
+        methods["flatten_parameters"] = BuiltinMethod(lambda call: None)
+    if layer.name.startswith("Embedding"):
+        methods["from_pretrained"] = Builtin(lambda call: call.vm.unmodelled(*call.values))
     cls = Class(f"torch.nn.{layer.name}", [vm.library("torch.nn.Module")], methods)
     cls.foreign_bases = [f"torch.nn.{base}" for base in layer.bases]
     return cls
+
+
+def _reset_parameters(module: Value, call: Call) -> None:
+    call.vm.effects += 1
+    for value in module.attributes.values() if isinstance(module, ModuleValue) else ():
+        if is_parameter(value) and not module.computed:
+            runtime(call.vm).tape.write(value, "init", None)
+
+
+def _dtype_and_device(given: dict[str, Value], call: Call) -> tuple[str | None, object]:
+    state, dtype, device = runtime(call.vm), given.get("dtype"), given.get("device")
+    if isinstance(call.keywords.get(UNSEEN_ARGUMENTS), Unknown):
+        return dtype_of(dtype), place_of(device)
+    return (
+        state.default_dtype if dtype is None else dtype_of(dtype),
+        state.default_device if device is None else place_of(device),
+    )
 
 
 def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
@@ -66,6 +88,8 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
         given["reduction"], settings["reduction"] = Unknown(), table.Given.UNKNOWN
     module.settings, module.given = tuple(settings.items()), given
     module.attributes |= {**layer.defaults, **given, "weight": None, "bias": None}
+    for name in ("dtype", "device"):  # layers do not keep these
+        module.attributes.pop(name, None)
     if settings.get("reduction") is table.Given.UNKNOWN:
         module.attributes["reduction"] = Unknown()
     for name in ("kernel_size", "stride", "padding", "dilation", "normalized_shape"):
@@ -80,7 +104,7 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
         weight.requires_grad = given.get("_freeze", False) is False
         weight.is_parameter = True
         state.tape.note_leaf(weight)
-        weight.dtype, weight.device = state.default_dtype, state.default_device
+        weight.dtype, weight.device = _dtype_and_device(given, call)
         weight.layout = Layout.CONTIGUOUS
         vm.effects += 1
     if isinstance(given.get("weight"), (Tensor, Unknown)):  # a loss's class weights
@@ -107,7 +131,7 @@ def _recipe(layer: table.Layer, settings: Described, arguments: Described) -> Re
 
 def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
     if not isinstance(module, ModuleValue):
-        return Unknown()
+        return call.vm.unmodelled(module, *call.values)
     vm, attributes, settings = call.vm, module.attributes, module.settings
     for name in LIVE_SETTINGS:
         if name in attributes:
@@ -119,15 +143,14 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
     outer, vm.actor = vm.actor, module
     try:
         if (measured := _recipe(layer, settings, described)) is None:
-            weights = [attributes.get(name) for name in ("weight", "bias", POOLED_WEIGHTS)]
+            weights = [value for value in attributes.values() if is_parameter(value)]
             return unmeasured(vm, layer.name, [*arguments.values(), *weights])
         named = module.given.copy()
         if "reduction" in named:
             named["reduction"] = attributes.get("reduction")
         for name in measured.behaviour.operands:
-            named[name] = attributes.get(name)
-        if attributes.get("_is_reparametrized") and isinstance(named.get("weight"), Tensor):
-            named["weight"] = _normalized(runtime(vm).tape, named["weight"])
+            is_computed = name in module.computed
+            named[name] = module.compute(vm, name) if is_computed else attributes.get(name)
         named |= arguments
         if layer.name in HAS_STATE:
             return _recur(vm, module, layer.name, measured.behaviour, named)
@@ -136,19 +159,12 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
         vm.actor = outer
 
 
-def _normalized(tape: Tape, parameter: Tensor) -> Tensor:
-    """Spectral and weight normalisation compute the weight anew, and save the parameter."""
-    weight = tape.tensor()
-    if (node := tape.follow(weight, "normalize", [parameter])) is not None and node.real:
-        tape.save(node, parameter, "weight")
-    return weight
-
-
 def _recur(
     vm: Machine, module: ModuleValue, name: str, behaviour: table.Behaviour, named: dict[str, Value]
 ) -> Value:
-    # The kernels of `LSTM` keep the weights even for a single step.
-    if name in ("RNN", "GRU") and _may_be_one_step(module, named.get("input")):
+    # The float32 kernels of `LSTM` keep the weights even for a single step.
+    keeps_weights = name == "LSTM" and saved_copies.are_float32(tensors_in(tuple(named.values())))
+    if name in RECURRENT and not keeps_weights and _may_be_one_step(module, named.get("input")):
         behaviour = _without_saved_weights(behaviour)
     if name in PAIRED_STATE and _state_needs_gradient(named.get("hx")):
         behaviour = _with_saved_weights(behaviour)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tapecheck.autograd.graph import Tensor, ViewKind
+from tapecheck.autograd.graph import INTEGRAL
 from tapecheck.interpreter.execution.assignment import set_attribute
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
@@ -13,7 +13,6 @@ from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import (
     MISSING,
-    Builtin,
     BuiltinMethod,
     Call,
     Formula,
@@ -22,12 +21,13 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.stdlib.record_classes import namespace
 from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.nn import hooks
 from tapecheck.libraries.torch.nn.module_tree import (
     POOLED_WEIGHTS,
     ModuleValue,
     Named,
+    dotted,
     named_state,
     named_tensors,
     parameters_of,
@@ -35,13 +35,21 @@ from tapecheck.libraries.torch.nn.module_tree import (
     weights_of,
 )
 from tapecheck.libraries.torch.state import runtime
-from tapecheck.libraries.torch.tensor import conversions, factories
-from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
+from tapecheck.libraries.torch.tensor import conversions, devices, factories
+from tapecheck.libraries.torch.usage_of_unknowns import graphless, known_tensor
+
+UNMODELLED_METHODS = (
+    *("compile", "get_extra_state", "set_extra_state"),
+    *("register_load_state_dict_pre_hook", "register_load_state_dict_post_hook"),
+    *("register_state_dict_pre_hook", "register_state_dict_post_hook"),
+)
 
 
 def _with_unseen_children(vm: Machine, modules: Named, children: Named) -> Named:
     """The table pools the parts of a composite layer. One unknown child stands for them."""
-    pooled = [m for _, m in modules if POOLED_WEIGHTS in getattr(m, "attributes", ())]
+    pooled = [
+        m for _, m in modules if isinstance(m, ModuleValue) and POOLED_WEIGHTS in m.attributes
+    ]
     return children + [(Unknown(), module.inherited_unknown(vm, "part")) for module in pooled]
 
 
@@ -64,9 +72,15 @@ def _set_by_path(call: Call) -> None:
     set_attribute(call.vm, owner, name, call.get(2, "module"))
 
 
-def _listing(find: Callable[[Call], Named], named: bool) -> Model:
+def _listing(find: Callable[[Call], Named], named: bool, prefix_at: int | None = None) -> Model:
     def model(call: Call) -> Value:
-        pairs = find(call)
+        if prefix_at is None:
+            prefix, pairs = "", find(call)
+        else:
+            prefix = call.get(prefix_at, "prefix", "")
+            pairs = find(Call(call.vm, [call.args[0], *call.args[prefix_at + 1 :]], call.keywords))
+        if prefix != "":
+            pairs = [(prefix if name == "" else dotted(prefix, name), v) for name, v in pairs]
         result = List(pairs if named else [value for _, value in pairs])
         if not pairs and _has_unseen_parts(call.args[0]):
             result.absent = None
@@ -75,25 +89,33 @@ def _listing(find: Callable[[Call], Named], named: bool) -> Model:
     return model
 
 
+def _distinct_children(call: Call) -> Named:
+    names: dict[Value, Value] = {}
+    for name, child in call.args[0].children():
+        names.setdefault(child, name)
+    children = [(name, child) for child, name in names.items()]
+    return _with_unseen_children(call.vm, [("", call.args[0])], children)
+
+
 def _has_unseen_parts(module: ModuleValue) -> bool:
     return module.is_open or any(isinstance(value, Unknown) for _, value in module.members())
 
 
 def _tensors(buffers: bool) -> Callable[[Call], Named]:
     return lambda call: named_tensors(
-        call.vm, call.args[0], buffers, call.keywords.get("recurse", True) is not False
+        call.vm, call.args[0], buffers, call.get(1, "recurse", True) is not False
     )
 
 
 def _call(module: Value, call: Call) -> Value:
     if not isinstance(module, ModuleValue):
-        return Unknown()
+        return call.vm.unmodelled(module, *call.values)
     vm, module.called_at = call.vm, call.vm.steps
     if module.gap is None or module.gap in vm.under:
-        return _forward_with_hooks(module, call)
+        return hooks.forward_with_hooks(module, call)
     under, vm.under = vm.under, (*vm.under, module.gap)
     try:
-        result = _forward_with_hooks(module, call)
+        result = hooks.forward_with_hooks(module, call)
     finally:
         vm.under = under
     for tensor in tensors_in(result) if runtime(vm).tape.recording else ():
@@ -102,68 +124,31 @@ def _call(module: Value, call: Call) -> Value:
     return result
 
 
-def _forward_with_hooks(module: ModuleValue, call: Call) -> Value:
-    vm = call.vm
-    if not (module.hooks_before or module.hooks_after or module.backward_hooks):
-        return vm.apply(vm.attribute(module, "forward"), call)
-    inner = Call(vm, call.args, call.keywords)
-    for hook in module.hooks_before:
-        changed = vm.call(hook, module, tuple(inner.args))
-        if changed is not None:
-            inner.args = list(changed) if isinstance(changed, tuple) else [changed]
-    if module.backward_hooks:
-        inner.args = [_hooked(vm, value) for value in inner.args]
-    result = vm.apply(vm.attribute(module, "forward"), inner)
-    for hook in module.hooks_after:
-        changed = vm.call(hook, module, tuple(inner.args), result)
-        result = result if changed is None else changed
-    if module.backward_hooks and isinstance(result, tuple):
-        return tuple(_hooked(vm, value) for value in result)
-    return _hooked(vm, result) if module.backward_hooks else result
+def _register(call: Call, keyword: str) -> str:
+    module, name = call.args[0], call.get(1, "name")
+    if not isinstance(name, str):
+        name, module.is_open = f"unnamed {len(module.attributes)}", True
+    call.vm.store(module.attributes, name, call.get(2, keyword))
+    module.computed.pop(name, None)
+    return name
 
 
-def _hooked(vm: Machine, value: Value) -> Value:
-    """To see its gradient, a backward hook passes a tensor through a custom `Function`."""
-    tape = runtime(vm).tape
-    if not isinstance(value, Tensor) or not value.needs_grad or not tape.recording:
-        return value
-    view = tape.view(value, ViewKind.HOOKED)
-    view.describe_like(value)
-    tape.follow(view, "view", [value])
-    return view
+def _register_parameter(call: Call) -> None:
+    _register(call, "param")
 
 
-def _register_hook(kind: str) -> Model:
-    def model(call: Call) -> Value:
-        hooks, hook = getattr(call.args[0], kind), call.get(1, "hook")
-        if not isinstance(hook, Unknown) and not call.keywords.get("with_kwargs"):
-            hooks.append(hook)
-        else:
-            call.vm.unmodelled(call.args[0], hook)
-        if kind == "backward_hooks":
-            entry = (lambda current: hook in hooks, hook, (call.args[0], Unknown()))
-            runtime(call.vm).backward_hooks.append(entry)
-        remove = Builtin(lambda _: hooks.remove(hook) if hook in hooks else None)
-        return namespace(call.vm, {"remove": remove})
-
-    return model
+def _register_buffer(call: Call) -> None:
+    module, name = call.args[0], _register(call, "tensor")
+    module.buffers.add(name)
+    if call.get(3, "persistent", True) is not True:
+        module.transient.add(name)
+    runtime(call.vm).buffer_names.add(name)
 
 
-def _register(kind: str | None) -> Model:
-    def model(call: Call) -> None:
-        module, name = call.args[0], call.get(1, "name")
-        value = call.get(2, "tensor" if kind == "buffers" else "module" if kind else "param")
-        if not isinstance(name, str):
-            name, module.is_open = f"unnamed {len(module.attributes)}", True
-        call.vm.store(module.attributes, name, value)
-        if kind is not None:
-            getattr(module, kind).add(name)
-        if kind == "buffers":
-            runtime(call.vm).buffer_names.add(name)
-        elif kind == "registered" and isinstance(value, Unknown):
-            weights_of(call.vm, value)
-
-    return model
+def _register_module(call: Call) -> None:
+    call.args[0].registered.add(_register(call, "module"))
+    if isinstance(child := call.get(2, "module"), Unknown):
+        weights_of(call.vm, child)
 
 
 def _train(call: Call) -> Value:
@@ -204,26 +189,34 @@ def _zero_grad(call: Call) -> None:
 
 
 def _state_dict(call: Call) -> Value:
-    tape = runtime(call.vm).tape
-    return Dict(
-        {name: tape.detached(tensor) for name, tensor in named_state(call.vm, call.args[0])}, None
-    )
+    tape, state = runtime(call.vm).tape, named_state(call.vm, call.args[0])
+    if call.args[1:] or call.keywords.keys() - {"keep_vars"}:
+        return call.vm.unmodelled(*call.values[1:])
+    keeps = call.vm.truth(call.get(None, "keep_vars", False))
+    return Dict({name: tensor if keeps else tape.detached(tensor) for name, tensor in state}, None)
 
 
 def _load_state_dict(call: Call) -> Value:
-    tape = runtime(call.vm).tape
-    call.vm.effects += 1
-    if call.get(2, "strict", True) is True and "assign" not in call.keywords:
-        for tensor in state_of(call.vm, call.args[0]):
-            tape.write(tensor, "load_state_dict", None)
-    return Unknown()
+    vm, module, given = call.vm, call.args[0], call.get(1, "state_dict")
+    vm.effects += 1
+    if call.get(3, "assign", False) is not False:
+        vm.unmodelled(module, given)
+        return graphless()
+    is_strict = call.get(2, "strict", True) is True
+    if not is_strict and not (isinstance(given, Dict) and given.absent == 0):
+        vm.gap(gaps.COMPUTED_NAME)  # it may write more, which can only hide a failure
+    for name, tensor in named_state(vm, module):
+        if is_strict or (isinstance(given, Dict) and name in given.entries):
+            runtime(vm).tape.write(tensor, "load_state_dict", None)
+    return graphless()
 
 
 def _converting(target: Callable[[Call], tuple[Value, Value]]) -> Model:
     def model(call: Call) -> Value:
         dtype, device = target(call)
         for tensor in state_of(call.vm, call.args[0]):
-            tensor.dtype = tensor.dtype if dtype is MISSING else dtype
+            if dtype is None or (dtype is not MISSING and tensor.dtype not in INTEGRAL):
+                tensor.dtype = dtype
             tensor.device = tensor.device if device is MISSING else device
         return call.args[0]
 
@@ -234,12 +227,17 @@ def _fixed(dtype: Value = MISSING, device: Value = MISSING) -> Model:
     return _converting(lambda call: (dtype, device))
 
 
-def _forward_in_sequence(call: Call) -> Value:
-    vm, value = call.vm, call.get(1, "input")
-    for _, child in call.args[0].children():
-        vm.tick()
-        value = vm.call(child, value)
-    return value
+def _to_accelerator(kind: str) -> Model:
+    return _converting(lambda call: (MISSING, devices.numbered(kind, call.get(1, "device", None))))
+
+
+def _unmodelled(call: Call) -> Value:
+    return call.vm.unmodelled(*call.values)
+
+
+def _to_empty(call: Call) -> Value:
+    _unmodelled(call)
+    return call.args[0]
 
 
 def _missing_forward(call: Call) -> Value:
@@ -250,51 +248,53 @@ def _missing_forward(call: Call) -> Value:
 
 def _on_module(model: Model) -> BuiltinMethod:
     return BuiltinMethod(
-        lambda call: model(call) if isinstance(call.get(0), ModuleValue) else Unknown()
+        lambda call: model(call) if isinstance(call.get(0), ModuleValue) else _unmodelled(call)
     )
 
 
 _LISTINGS: dict[str, Callable[[Call], Named]] = {
     "parameters": _tensors(buffers=False),
     "buffers": _tensors(buffers=True),
-    "children": lambda call: _with_unseen_children(
-        call.vm, [("", call.args[0])], call.args[0].children()
-    ),
+    "children": _distinct_children,
     "modules": lambda call: _with_unseen_children(call.vm, tree := call.args[0].tree(), tree),
 }
 _METHODS: dict[str, Model] = {
     **{name: _listing(find, named=False) for name, find in _LISTINGS.items()},
-    **{f"named_{name}": _listing(find, named=True) for name, find in _LISTINGS.items()},
+    **{
+        f"named_{name}": _listing(_LISTINGS[name], named=True, prefix_at=position)
+        for name, position in {
+            "parameters": 1,
+            "buffers": 1,
+            "children": None,
+            "modules": 2,
+        }.items()
+    },
+    **hooks.METHODS,
+    **{kind: _to_accelerator(kind) for kind in devices.ACCELERATORS},
     **{name: _fixed(dtype) for name, dtype in list(conversions.DTYPE_OF_METHOD.items())[:4]},
-    **dict.fromkeys(("add_module", "register_module"), _register("registered")),
-    **dict.fromkeys(("share_memory", "to_empty"), lambda call: call.args[0]),
-    **dict.fromkeys(
-        ("register_backward_hook", "compile"),
-        lambda call: Unknown(),
-    ),
+    **dict.fromkeys(("add_module", "register_module"), _register_module),
+    **dict.fromkeys(UNMODELLED_METHODS, _unmodelled),
     **dict.fromkeys(("get_submodule", "get_parameter", "get_buffer"), _by_path),
-    "__init__": lambda call: None,
     "apply": _apply,
     "cpu": _fixed(device="cpu"),
-    "cuda": _fixed(device="cuda"),
     "eval": _evaluate,
+    "extra_repr": lambda call: graphless(),
     "forward": _missing_forward,
     "load_state_dict": _load_state_dict,
-    "register_buffer": _register("buffers"),
-    "register_forward_hook": _register_hook("hooks_after"),
-    "register_forward_pre_hook": _register_hook("hooks_before"),
-    "register_full_backward_hook": _register_hook("backward_hooks"),
-    "register_full_backward_pre_hook": _register_hook("backward_hooks"),
-    "register_parameter": _register(None),
+    "register_buffer": _register_buffer,
+    "register_parameter": _register_parameter,
     "requires_grad_": _requires_grad,
     "set_submodule": _set_by_path,
+    "share_memory": lambda call: call.args[0],
     "state_dict": _state_dict,
     "to": _converting(conversions.target_of),
+    "to_empty": _to_empty,
     "train": _train,
     "type": _fixed(None, None),
     "zero_grad": _zero_grad,
 }
 _BOUND_METHODS = {name: _on_module(model) for name, model in _METHODS.items()}
+_BOUND_METHODS["__init__"] = BuiltinMethod(lambda call: None)
 _BOUND_METHODS["__call__"] = ReceiverMethod(_call)
 
 
@@ -304,16 +304,6 @@ def module_class(vm: Machine) -> Value:
     return cls
 
 
-def reparametrize(call: Call) -> Value:
-    """Reparametrisations compute the weight anew in each forward, so layers save only a copy."""
-    module = call.get(0, "module")
-    if isinstance(module, ModuleValue):
-        module.attributes["_is_reparametrized"] = module.is_open = True
-        if isinstance(weight := module.attributes.get("weight"), Tensor):
-            weight.maybe_leaf = True
-    return module
-
-
 def _initialize(call: Call) -> Value:
     if (tensor := known_tensor(call.get(0, "tensor"))) is not None:
         runtime(call.vm).tape.write(tensor, "init", None)
@@ -321,12 +311,9 @@ def _initialize(call: Call) -> Value:
 
 
 MODELS: dict[str, Model] = {
-    "tapecheck.forward_in_sequence": _forward_in_sequence,
     "torch.nn.init.*": _initialize,
-    "torch.nn.init.calculate_gain": lambda call: Unknown(),
-    "torch.nn.init._calculate_fan_in_and_fan_out": lambda call: Unknown(),
-    "torch.nn.utils.spectral_norm": reparametrize,
-    "torch.nn.utils.weight_norm": reparametrize,
+    "torch.nn.init.calculate_gain": lambda call: graphless(),
+    "torch.nn.init._calculate_fan_in_and_fan_out": lambda call: graphless(),
     "torch.nn.SyncBatchNorm.convert_sync_batchnorm": lambda call: call.get(0),
     **dict.fromkeys(("torch.jit.script", "torch.jit.trace"), lambda call: call.get(0)),
 }

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from itertools import compress
+from typing import NamedTuple
 
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import AttributeDict, Class, Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
@@ -15,12 +17,27 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import factories
 from tapecheck.libraries.torch.usage_of_unknowns import usage
 
 POOLED_WEIGHTS = "other_weights"  # the table's one name for a layer's remaining parameters
 SETTINGS = frozenset({int, float, bool, str, tuple, type(None)})
 Named = list[tuple[Value, Value]]
+
+
+class Hook(NamedTuple):
+    function: Value
+    takes_keywords: bool
+    identity: object  # the same function may be registered twice
+
+
+class ComputedWeight(NamedTuple):
+    """An attribute that a reparametrization computes from parameters."""
+
+    originals: tuple[str, ...]
+    saves_them: bool = False
+    is_computed_when_read: bool = False  # otherwise only before each forward
 
 
 class ModuleValue(Instance):
@@ -32,14 +49,19 @@ class ModuleValue(Instance):
         self.attributes["training"] = True
         self.buffers: set[str] = set()
         self.registered: set[str] = set()  # children that we know only from `add_module`
-        self.hooks_before: list[Value] = []
-        self.hooks_after: list[Value] = []
-        self.backward_hooks: list[Value] = []
+        self.transient: set[str] = set()  # buffers that `state_dict` leaves out
+        self.hooks_before: list[Hook] = []
+        self.hooks_after: list[Hook] = []
+        self.backward_hooks: list[Hook] = []
+        self.computed: dict[str, ComputedWeight] = {}
         # Of a measured layer: its constructor's arguments, and how the table sees them.
         self.given: dict[str, Value] = {}
         self.settings: tuple[tuple[str, object], ...] = ()
 
     def attribute(self, vm: Machine, name: str) -> Value:
+        if name in self.computed:
+            is_fresh = self.computed[name].is_computed_when_read or vm.frame.receiver is self
+            return self.compute(vm, name) if is_fresh else vm.unknown(gaps.UNMODELLED)
         if name[:1] != "_":
             return Instance.attribute(self, vm, name)
         if name == "_modules":
@@ -50,19 +72,45 @@ class ModuleValue(Instance):
         if name == "__dict__":
             return _PlainAttributes(self)
         found = super().attribute(vm, name)
-        return Unknown() if found is MISSING and name.endswith(("parameters", "buffers")) else found
+        if found is MISSING and name.endswith(("parameters", "buffers")):
+            return vm.unmodelled_attribute(self, name)
+        return found
+
+    def compute(self, vm: Machine, name: str) -> Tensor:
+        tape, recipe = runtime(vm).tape, self.computed[name]
+        held = (self.attributes.get(original) for original in recipe.originals)
+        originals = [value for value in held if isinstance(value, Tensor)]
+        if not originals:
+            return tape.unseen_tensor()
+        weight = tape.tensor()
+        weight.dtype, weight.device = originals[0].dtype, originals[0].device
+        node = tape.follow(weight, "normalize", originals)
+        if node is not None and node.real and recipe.saves_them:
+            for original in originals:
+                tape.save(node, original, "weight")
+        return weight
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         members = self.attributes.get("_members")
-        if isinstance(members, Dict) and name in members.entries:
+        if name in self.computed:
+            self.computed[name] = ComputedWeight(self.computed[name].originals)
+            vm.unmodelled(self, value)
+        elif isinstance(members, Dict) and name in members.entries:
             members.set_item(vm, name, value)
         elif isinstance(members, List) and name.isdecimal():
             members.set_item(vm, int(name), value)
         else:
             is_plain_tensor = isinstance(value, Tensor) and not value.is_parameter
-            if is_plain_tensor and getattr(self.attributes.get(name), "is_parameter", False):
+            if is_plain_tensor and is_parameter(self.attributes.get(name)):
                 vm.fail("TypeError")
             super().set_attribute(vm, name, value)
+
+    def delete_attribute(self, vm: Machine, name: str) -> None:
+        if isinstance(members := self.attributes.get("_members"), Dict) and name in members.entries:
+            members.delete_item(vm, name)
+        self.computed.pop(name, None)
+        self.buffers.discard(name)
+        super().delete_attribute(vm, name)
 
     def is_instance(self, class_name: str) -> bool | None:
         answer = super().is_instance(class_name)
@@ -97,11 +145,15 @@ class ModuleValue(Instance):
             if module not in found:
                 found[module] = name
                 if isinstance(module, ModuleValue) and (children := module.children()):
-                    pending += [(_join(name, n), c) for n, c in reversed(children)]
+                    pending += [(dotted(name, n), c) for n, c in reversed(children)]
         return [(name, module) for module, name in found.items()]
 
 
 POSSIBLE_MODULES = frozenset({ModuleValue, Unknown})
+
+
+def is_parameter(value: Value) -> bool:
+    return isinstance(value, Tensor) and value.is_parameter
 
 
 def _has_weights(value: Unknown) -> bool:
@@ -109,7 +161,7 @@ def _has_weights(value: Unknown) -> bool:
 
 
 class _Registered(Dict):
-    """`_modules`, `_parameters` or `_buffers`. Setting an entry sets the attribute."""
+    """`_modules`, `_parameters` or `_buffers`. Changing an entry changes the attribute."""
 
     def __init__(self, module: ModuleValue, entries: dict[Value, Value]) -> None:
         super().__init__(entries, None if module.is_open else 0)
@@ -122,6 +174,21 @@ class _Registered(Dict):
         else:
             vm.unmodelled(self.module)
 
+    def do_pop(self, call: Call) -> Value:
+        if isinstance(key := call.get(0), str):
+            self.module.delete_attribute(call.vm, key)
+        else:
+            call.vm.unmodelled(self.module)
+        return super().do_pop(call)
+
+    def do_popitem(self, call: Call) -> Value:
+        key = next(reversed(self.entries), Unknown())
+        return key, self.do_pop(Call(call.vm, [key], {}))
+
+    def do_clear(self, call: Call) -> None:
+        for key in list(self.entries):
+            self.do_pop(Call(call.vm, [key], {}))
+
 
 class _PlainAttributes(AttributeDict):
     """A module keeps its parameters, buffers and children out of its `__dict__`."""
@@ -133,12 +200,12 @@ class _PlainAttributes(AttributeDict):
             name: value
             for name, value in self.entries.items()
             if not isinstance(value, ModuleValue)
-            and not getattr(value, "is_parameter", False)
+            and not is_parameter(value)
             and name not in self.instance.buffers
         }
 
 
-def _join(prefix: Value, name: Value) -> Value:
+def dotted(prefix: Value, name: Value) -> Value:
     if not isinstance(prefix, str) or not isinstance(name, str) or name == POOLED_WEIGHTS:
         return Unknown()
     return f"{prefix}.{name}" if prefix else name
@@ -158,9 +225,12 @@ def named_tensors(vm: Machine, module: Value, buffers: bool = False, recurse: bo
 
 
 def named_state(vm: Machine, module: ModuleValue) -> Named:
-    """Its parameters, and then its buffers."""
+    """What `state_dict` holds: its parameters, and then its lasting buffers."""
     tree = module.tree()
-    return _with_names(_tensors(vm, tree, buffers=False) | _tensors(vm, tree, buffers=True))
+    owners = [owner for _, owner in tree if isinstance(owner, ModuleValue)]
+    transient = [owner.attributes.get(name) for owner in owners for name in owner.transient]
+    buffers = {t: n for t, n in _tensors(vm, tree, buffers=True).items() if t not in transient}
+    return _with_names(_tensors(vm, tree, buffers=False) | buffers)
 
 
 def state_of(vm: Machine, module: ModuleValue) -> list[Tensor]:
@@ -174,7 +244,7 @@ def parameters_of(vm: Machine, module: Value) -> list[Tensor]:
 
 
 def _with_names(tensors: dict[Tensor, tuple[Value, Value]]) -> Named:
-    return [(_join(*name), tensor) for tensor, name in tensors.items()]
+    return [(dotted(*name), tensor) for tensor, name in tensors.items()]
 
 
 def _tensors(vm: Machine, tree: Named, buffers: bool) -> dict[Tensor, tuple[Value, Value]]:

@@ -56,7 +56,11 @@ def describe(vm: Machine, name: str, value: Value) -> object:
                 Given.TENSORS if name not in ("size", "shape", "*shape", "*size") else Given.UNKNOWN
             )
         is_known = not any(isinstance(item, (Object, tuple, slice)) for item in items)
-        return tuple(items) if is_known and not getattr(value, "absent", 0) else Given.UNKNOWN
+        return (
+            tuple(items)
+            if is_known and (isinstance(value, tuple) or not value.absent)
+            else Given.UNKNOWN
+        )
     return Given.UNKNOWN if isinstance(value, (Object, slice)) else value
 
 
@@ -109,8 +113,7 @@ def apply(vm: Machine, full_name: str, *args: Value, **keywords: Value) -> Value
 def unmeasured(vm: Machine, name: str, values: list[Value]) -> Value:
     """A torch function that the table lacks: it may pass graphs on, and is trusted no further."""
     tape, operands = runtime(vm).tape, tensors_in(tuple(values))
-    result = vm.unknown(UNMEASURED_OPERATOR, name)
-    gap = result.gap
+    result = Unknown(gap=(gap := vm.gap(UNMEASURED_OPERATOR, name)))
     if name.startswith("_foreach_") and name.endswith("_") and values:
         for target in tensors_in(values[0]):
             if not (tape.recording and any(tensor.may_need_grad for tensor in operands)):
@@ -118,6 +121,8 @@ def unmeasured(vm: Machine, name: str, values: list[Value]) -> Value:
     elif name.endswith("_") and not name.endswith("__") and values and known_tensor(values[0]):
         result = values[0]
         tape.expose(operands[0], gap)
+        operands[0].shape = None
+        vm.host.hand_over(gap, [value for value in values if known_tensor(value) is None])
         if not operands[0].may_need_grad and any(t.may_need_grad for t in operands):
             tape.attach(operands[0], tape.node(name, [], real=False))
     elif operands and tape.recording:

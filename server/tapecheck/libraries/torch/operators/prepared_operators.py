@@ -34,6 +34,7 @@ class Recipe:
         self.is_flatten = name in ("flatten", "Flatten")
         self.permutes = self.bare_name in memory_layouts.PERMUTING
         self.may_rearrange = saved_copies.may_rearrange(name)
+        self.varies_with_dtype = saved_copies.varies_with_dtype(name)
         self.copies_only_form = name.endswith("_like") or name.startswith("new_")
         self._savings: dict[tuple[str, ...], Saving] = {}
 

@@ -17,6 +17,8 @@ RAISED = re.compile(
     r"|cumprod|cumsum|(log)?softm(ax|in)|softplus|(layer|group|rms|re)?norm(alize)?|addc(div|mul)"
     r"|indexput|indexcopy|scatteradd|.*loss|.*entropy.*|kldiv"
 )
+# In other dtypes these take other kernels, or work on a converted copy. They still save weights.
+VARYING_WITH_DTYPE = frozenset({"lstm", "rmsnorm", "scaleddotproductattention", "complex", "i1", "i1e"})
 
 
 def _plain(name: str) -> str:
@@ -26,6 +28,15 @@ def _plain(name: str) -> str:
 
 def may_rearrange(name: str) -> bool:
     return bool(FOLDING.fullmatch(_plain(name)) or MADE_CONTIGUOUS.fullmatch(_plain(name)))
+
+
+def varies_with_dtype(name: str) -> bool:
+    return _plain(name) in VARYING_WITH_DTYPE
+
+
+def are_float32(operands: list[Tensor]) -> bool:
+    """As far as we know: one is, and none is known to be otherwise."""
+    return {operand.dtype for operand in operands} - {None} == {"float32"}
 
 
 def may_be_rearranged(name: str, operands: list[Tensor], tensor: Tensor) -> bool:

@@ -115,6 +115,10 @@ class Operation:
                 for source in tensor.cut.sources:
                     source.result_is_used = True
         operands, results, node.frees = recipe.saving(needing)
+        if recipe.varies_with_dtype and not saved_copies.are_float32(self.all):
+            operands, results = tuple(each for each in operands if "weight" in each[0]), ()
+        elif recipe.varies_with_dtype and self.runtime.autocast:
+            results = ()
         for name, nonlinear in operands:
             for tensor in self.operands.get(name, ()):
                 tape.save(node, tensor, name, nonlinear, self._may_save_copy(tensor))
@@ -236,7 +240,7 @@ class Operation:
         name = self.recipe.bare_name
         if name in ("cat", "stack"):
             items = next(iter(self.arguments.values()))
-            exact = isinstance(items, tuple) or getattr(items, "absent", None) == 0
+            exact = isinstance(items, tuple) or (isinstance(items, List) and items.absent == 0)
             return shapes.joined(name, self.all, exact, self.arguments)
         if name == "einsum":
             return shapes.contracted(self.arguments.get("equation"), self.all)
@@ -248,7 +252,7 @@ class Operation:
         if structure == "many":
             return self._pieces(results[0])
         if not isinstance(structure, tuple):
-            return Unknown()
+            return Unknown()  # no tensor
         arranged = tuple(self._arrange(part, results) for part in structure)
         fields = self.recipe.behaviour.fields
         return named_tuple(self.vm, fields, arranged) if fields else arranged

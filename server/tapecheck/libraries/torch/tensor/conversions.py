@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from tapecheck.autograd.graph import Layout, Tensor
 from tapecheck.interpreter.machine import Machine
-from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
@@ -15,6 +14,8 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.tensor import devices
+from tapecheck.libraries.torch.tensor.devices import place_of
 from tapecheck.libraries.torch.usage_of_unknowns import graphless, known_tensor
 
 FLOATING = frozenset({"float16", "bfloat16", "float32", "float64"})
@@ -48,29 +49,6 @@ class DataType(Object):
         return MISSING
 
 
-class Device(Object):
-    """`place` is "cpu", "cuda", or something that stands for one device we cannot name."""
-
-    def __init__(self, place: object) -> None:
-        self.place = place
-        self.kind: Value = place if isinstance(place, str) else graphless()
-
-    def attribute(self, vm: Machine, name: str) -> Value:
-        return self.kind if name == "type" else Unknown()
-
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
-        return Unknown() if method in ("__eq__", "__ne__") else MISSING
-
-
-def place_of(value: Value) -> object:
-    value = resolve(value)
-    if isinstance(value, Device):
-        return value.place
-    if isinstance(value, str):
-        return value.partition(":")[0]
-    return "cuda" if isinstance(value, int) else value if isinstance(value, Unknown) else None
-
-
 def dtype_of(value: Value) -> str | None:
     if isinstance(value, Builtin):
         return PYTHON_TYPES.get(value.name) or LEGACY_TYPES.get(value.name.rpartition(".")[2])
@@ -82,14 +60,13 @@ def convert(
 ) -> Tensor:
     """A `dtype` or `device` of None is one that we do not know."""
     state = runtime(vm)
-    pairs = [
-        (a, b) for a, b in ((tensor.dtype, dtype), (tensor.device, device)) if b is not MISSING
-    ]
-    if not copy and all(old is not None and old == new for old, new in pairs):
+    keeps_dtype = dtype is MISSING or (dtype is not None and dtype == tensor.dtype)
+    stays = device is MISSING or devices.are_surely_the_same(tensor.device, device)
+    if keeps_dtype and stays and not copy:
         return tensor
-    if state.cuda_is_optional and device is not MISSING:
-        pairs.pop()
-    changes = copy or any(type(old) is type(new) is str and old != new for old, new in pairs)
+    is_cast = not keeps_dtype and dtype is not None and tensor.dtype is not None
+    moves = not state.cuda_is_optional and devices.surely_differ(tensor.device, device)
+    changes = copy or is_cast or moves
     result = state.tape.tensor()
     result.describe_like(tensor)
     result.dtype = tensor.dtype if dtype is MISSING else dtype
@@ -161,13 +138,19 @@ def _to_dtype(dtype: str) -> Model:
     return lambda call: convert(call.vm, call.args[0], dtype)
 
 
+def _to_accelerator(kind: str) -> Model:
+    return lambda call: convert(
+        call.vm, call.args[0], device=devices.numbered(kind, call.get(1, "device", None))
+    )
+
+
 METHODS: dict[str, Model] = {
     "to": _to,
     "type": _type,
     "type_as": _type_as,
     "contiguous": _contiguous,
     "cpu": lambda call: convert(call.vm, call.args[0], device="cpu"),
-    "cuda": lambda call: convert(call.vm, call.args[0], device="cuda"),
+    **{kind: _to_accelerator(kind) for kind in devices.ACCELERATORS},
     "pin_memory": lambda call: convert(call.vm, call.args[0], copy=True),
     **{method: _to_dtype(dtype) for method, dtype in DTYPE_OF_METHOD.items()},
 }

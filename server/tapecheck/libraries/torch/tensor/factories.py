@@ -13,9 +13,9 @@ from tapecheck.libraries.torch.tensor.conversions import (
     LEGACY_TYPES,
     convert,
     dtype_of,
-    place_of,
     target_of,
 )
+from tapecheck.libraries.torch.tensor.devices import place_of
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless, known_tensor
 
 FROM_SIZES = ("zeros", "ones", "empty", "rand", "randn")
@@ -70,7 +70,7 @@ def _data_shape(data: Value) -> Shape:
     sizes: list[int | None] = []
     while isinstance(data, (tuple, List)) and len(sizes) < 8:
         items = data if isinstance(data, tuple) else data.items
-        sizes.append(len(items) if getattr(data, "absent", 0) == 0 else None)
+        sizes.append(len(items) if isinstance(data, tuple) or data.absent == 0 else None)
         if not items:
             return (0,) if sizes == [0] else None
         data = items[0]
@@ -186,8 +186,12 @@ def _variable(call: Call) -> Value:
     return _leaf_on(call, call.get(0, "data"), call.get(1, "requires_grad", False))
 
 
-def _set_default(attribute: str) -> Model:
-    return lambda call: setattr(runtime(call.vm), attribute, None)
+def _set_default_device(call: Call) -> None:
+    runtime(call.vm).default_device = None
+
+
+def _set_default_dtype(call: Call) -> None:
+    runtime(call.vm).default_dtype = dtype_of(call.get(0, "d"))
 
 
 def _set_default_type(call: Call) -> None:
@@ -216,8 +220,8 @@ MODELS: dict[str, Model] = {
     "torch.nn.Parameter": parameter,
     "torch.randint": _random_integers,
     "torch.randperm": lambda call: _new(call, shapes.sizes_from([(call.get(0, "n"),)]), "int64"),
-    "torch.set_default_device": _set_default("default_device"),
-    "torch.set_default_dtype": _set_default("default_dtype"),
+    "torch.set_default_device": _set_default_device,
+    "torch.set_default_dtype": _set_default_dtype,
     "torch.set_default_tensor_type": _set_default_type,
     "torch.tensor": _from_data,
 }

@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from tapecheck.autograd import engine
 from tapecheck.autograd.facts import DiscardedResult, GraphInTheWay
-from tapecheck.autograd.graph import Gradient, Tensor, ViewKind
+from tapecheck.autograd.graph import Counter, Gradient, Layout, Shape, Tensor, ViewKind
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.iterators import Cursor
@@ -24,6 +24,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch import differentiation
+from tapecheck.libraries.torch.gap_kinds import UNSEEN_GRADIENT
 from tapecheck.libraries.torch.nested_values import cut_in
 from tapecheck.libraries.torch.operators import shapes, table
 from tapecheck.libraries.torch.operators.argument_matching import (
@@ -33,16 +34,28 @@ from tapecheck.libraries.torch.operators.argument_matching import (
 )
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import conversions, factories, indexing
-from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType, Device
+from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType
+from tapecheck.libraries.torch.tensor.devices import Device, kind_of
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, graphless, known_tensor
 
 PROPERTIES = frozenset({"T", "mT", "H", "mH", "real", "imag"})
+# Attributes and methods whose answers are plain data that we do not compute.
+DESCRIPTIONS = (
+    *("grad_dtype", "is_meta", "is_mkldnn", "is_nested", "is_quantized", "is_sparse_csr"),
+    *("itemsize", "layout", "name", "nbytes", "output_nr"),
+)
+QUESTIONS = (
+    *("allclose", "data_ptr", "dim_order", "element_size", "equal", "get_device", "is_complex"),
+    *("is_conj", "is_contiguous", "is_neg", "is_nonzero", "is_pinned", "is_same_size"),
+    *("is_set_to", "is_shared", "is_signed", "storage_offset", "stride"),
+)
 # Methods without an in-place twin that people still expect to work in place.
 SEEMINGLY_IN_PLACE = frozenset({"clone", "to", "cuda", "float", "half", "view", "reshape"})
 
 
 class TensorValue(Tensor, Object):
     extras: dict[str, Value] | None = None  # attributes that the program set, and our guesses
+    data_aliases: list[Counter] | None = None  # of what `.data` has given
 
     def remembered(self, key: str, make: Callable[[], Value] = graphless) -> Value:
         if self.extras is None:
@@ -69,13 +82,28 @@ class TensorValue(Tensor, Object):
             if (tensor := as_tensor(vm, value)) is not None:
                 self.gradient = Gradient(tensor)
         elif name == "data":
-            source = known_tensor(value)
-            self.describe_like(source or Tensor())
-            if (gradient := self.counter.gradient) is not None:
-                gradient.applied_at = None  # as after any write to it
+            self._replace_data(known_tensor(value) or Tensor())
+        elif name in PROPERTIES:
+            vm.unmodelled(self, value)
         else:
             self.remembered(name)
             vm.store(self.extras or {}, name, value)
+
+    def data(self, vm: Machine) -> Tensor:
+        alias = runtime(vm).tape.detached(self, "data")
+        self.data_aliases = self.data_aliases or []
+        self.data_aliases.append(alias.counter)
+        return alias
+
+    def _replace_data(self, source: Tensor) -> None:
+        """It keeps its history and its version, but leaves its memory to the earlier aliases."""
+        self.describe_like(source)
+        if source.counter is not self.counter and source.counter.memory is not self.counter:
+            for counter in self.data_aliases or ():
+                counter.memory = None
+            self.data_aliases = None
+        if (gradient := self.counter.gradient) is not None:
+            gradient.applied_at = None  # as after any write to it
 
     def delete_attribute(self, vm: Machine, name: str) -> None:
         if name == "grad":
@@ -171,7 +199,7 @@ def _grad(vm: Machine, tensor: TensorValue) -> Value:
         return engine.gradient_of(state.tape, tensor, tensor.gradient)
     is_certain = tensor.is_leaf and tensor.gap is None and state.sees_whole_program
     is_certain = is_certain and state.sees_all_gradients
-    return None if is_certain else Unknown()
+    return None if is_certain else Unknown(gap=tensor.gap or vm.gap(UNSEEN_GRADIENT))
 
 
 def _certainly(vm: Machine, tensor: TensorValue, answer: Value) -> Value:
@@ -188,7 +216,9 @@ def _device(vm: Machine, tensor: TensorValue) -> Value:
 
 
 def _is_on(place: str) -> Callable[[Machine, TensorValue], Value]:
-    return lambda vm, t: t.device == place if isinstance(t.device, str) else t.remembered(place)
+    return lambda vm, t: (
+        kind_of(t.device) == place if isinstance(t.device, str) else t.remembered(place)
+    )
 
 
 def _dtype(vm: Machine, tensor: TensorValue) -> Value:
@@ -245,8 +275,22 @@ def _zero(call: Call) -> Value:
     return call_operator(operator, call) if operator else call.args[0]
 
 
-def _resize(call: Call) -> Value:
-    call.args[0].shape = None
+def _resize(tensor: Tensor, shape: Shape, vm: Machine) -> Tensor:
+    """It counts as a write only if the shape changes."""
+    before, tensor.shape, tensor.layout = tensor.shape, shape, Layout.UNKNOWN
+    if before is not None and shape is not None and before != shape:
+        if all(type(size) is int for size in (*before, *shape)):
+            runtime(vm).tape.write(tensor, "resize_", None)
+    return tensor
+
+
+def _resize_as(call: Call) -> Value:
+    template = known_tensor(call.get(1, "the_template"))
+    return _resize(call.args[0], template.shape if template else None, call.vm)
+
+
+def _change_unseen(call: Call) -> Value:
+    call.vm.unmodelled(*call.values)
     return call.args[0]
 
 
@@ -257,7 +301,7 @@ def _is_floating(call: Call) -> Value:
 ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
     "__class__": lambda vm, tensor: vm.library("torch.Tensor"),
     "_version": lambda vm, tensor: len(tensor.counter.writes),
-    "data": lambda vm, tensor: runtime(vm).tape.detached(tensor, "data"),
+    "data": lambda vm, tensor: tensor.data(vm),
     "device": _device,
     "dtype": _dtype,
     "grad": _grad,
@@ -269,7 +313,13 @@ ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
     "ndim": _rank,
     "requires_grad": lambda vm, tensor: _certainly(vm, tensor, tensor.needs_grad),
     "shape": _shape,
-    **dict.fromkeys(("layout", "is_nested", "is_meta"), lambda vm, tensor: graphless()),
+    "retains_grad": lambda vm, tensor: tensor.retains_grad and not tensor.is_leaf,
+    "volatile": lambda vm, tensor: False,
+    **{
+        f"is_{kind}": _is_on(kind)
+        for kind in ("ipu", "maia", "mps", "mtia", "vulkan", "xla", "xpu")
+    },
+    **dict.fromkeys(DESCRIPTIONS, lambda vm, tensor: graphless()),
 }
 METHODS: dict[str, Model] = {
     **conversions.METHODS,
@@ -282,20 +332,15 @@ METHODS: dict[str, Model] = {
         ("numel", "nelement"),
         lambda call: shapes.element_count(call.args[0].shape) or call.args[0].remembered("numel"),
     ),
-    **dict.fromkeys(("resize_", "resize_as_", "set_"), _resize),
-    **dict.fromkeys(
-        (
-            "is_contiguous",
-            "stride",
-            "data_ptr",
-            "element_size",
-            "get_device",
-            "is_complex",
-            "equal",
-            "allclose",
-        ),
-        lambda call: graphless(),
+    **dict.fromkeys(QUESTIONS, lambda call: graphless()),
+    **dict.fromkeys(("set_", "module_load"), _change_unseen),
+    "record_stream": lambda call: None,
+    "register_post_accumulate_grad_hook": differentiation.register_post_accumulate_grad_hook,
+    "resize_": lambda call: _resize(
+        call.args[0], shapes.sizes_from(call.args[1:]) or None, call.vm
     ),
+    "resize_as_": _resize_as,
+    "share_memory_": lambda call: call.args[0],
     "backward": differentiation.tensor_backward,
     "retain_grad": differentiation.retain_grad,
     "detach": _detach,

@@ -1,0 +1,130 @@
+"""What `Sequential` and `ModuleList`, in `rules/libraries/nn.py`, do with their layers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.objects import Call, Model, Object, Value
+from tapecheck.libraries.torch.nn.module_tree import (
+    POSSIBLE_MODULES,
+    ModuleValue,
+    Named,
+    weights_of,
+)
+
+
+def _members(module: ModuleValue) -> List | Dict:
+    members = module.attributes.get("_members")
+    return members if isinstance(members, (List, Dict)) else Dict()
+
+
+def _named_layers(module: ModuleValue) -> Named:
+    """Unlike its children, with repeats, and with instances of classes that we cannot see."""
+    if isinstance(members := _members(module), List):
+        return [(str(place), item) for place, item in enumerate(members.items)]
+    return [
+        (name, value)
+        for name, value in module.members()
+        if type(value) in POSSIBLE_MODULES
+        or (name in members.entries and isinstance(value, Object))
+    ]
+
+
+def _listing(part: int) -> Model:
+    def model(call: Call) -> Value:
+        pairs = _named_layers(module := call.args[0])
+        absent = None if module.is_open and not pairs else _members(module).absent
+        return List([pair[part] for pair in pairs], absent)
+
+    return model
+
+
+def _forward_in_sequence(call: Call) -> Value:
+    vm, value = call.vm, call.get(1, "input")
+    for _, layer in _named_layers(call.args[0]):
+        vm.tick()
+        value = vm.call(layer, value)
+    return value
+
+
+def _renumber(vm: Machine, module: ModuleValue, layers: list[Value]) -> None:
+    (members := _members(module)).changing(vm)
+    for name, _ in _named_layers(module):
+        module.attributes.pop(name, None)
+    if isinstance(members, List):
+        members.items[:] = layers
+    else:
+        members.entries = {str(place): layer for place, layer in enumerate(layers)}
+
+
+def _can_be_placed(key: Value, module: ModuleValue) -> bool:
+    """After a shortened loop, we know only the ends."""
+    is_complete = _members(module).absent == 0
+    if isinstance(key, slice):
+        bounds = (key.start, key.stop, key.step)
+        return is_complete and key.step != 0 and all(isinstance(b, int | None) for b in bounds)
+    count = len(_named_layers(module))
+    return isinstance(key, int) and -count <= key <= (count if is_complete else 0)
+
+
+def _rearranging(change: Callable[[list[Value], Value, Call], None]) -> Model:
+    """At a place that we do not know, it leaves one unknown layer in place of all."""
+
+    def model(call: Call) -> None:
+        vm, module, key = call.vm, call.args[0], resolve(call.get(1))
+        layers = [layer for _, layer in _named_layers(module)]
+        if _can_be_placed(key, module):
+            change(layers, key, call)
+        else:
+            layers = [vm.unmodelled(*call.values)]
+            weights_of(vm, layers[0])
+            _members(module).absent = None
+        _renumber(vm, module, layers)
+
+    return model
+
+
+def _remove(layers: list[Value], key: Value, call: Call) -> None:
+    if key == len(layers):
+        call.vm.fail("IndexError")
+    else:
+        del layers[key]
+
+
+def _insert(layers: list[Value], key: Value, call: Call) -> None:
+    if isinstance(key, int):
+        layers.insert(key, call.get(2))
+    else:
+        call.vm.fail("TypeError")
+
+
+def _replace(layers: list[Value], key: Value, call: Call) -> None:
+    if isinstance(key, int) and key < len(layers):
+        layers[key] = call.get(2)
+    else:
+        call.vm.fail("IndexError")
+
+
+def _replace_layer(call: Call) -> None:
+    """It keeps the names."""
+    module, key = call.args[0], resolve(call.get(1))
+    names = [name for name, _ in _named_layers(module)]
+    is_placed = isinstance(key, int) and key < len(names) and _can_be_placed(key, module)
+    if is_placed and isinstance(names[key], str):
+        module.set_attribute(call.vm, names[key], call.get(2))
+    else:
+        _rearranging(_replace)(call)
+
+
+MODELS: dict[str, Model] = {
+    "tapecheck.forward_in_sequence": _forward_in_sequence,
+    "tapecheck.insert_layer": _rearranging(_insert),
+    "tapecheck.layer_names": _listing(0),
+    "tapecheck.layers": _listing(1),
+    "tapecheck.remove_layers": _rearranging(_remove),
+    "tapecheck.replace_layer": _replace_layer,
+}

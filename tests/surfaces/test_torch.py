@@ -15,9 +15,9 @@ from torch.nn.utils import parametrizations, parametrize, prune, rnn, stateless
 from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import collect
-from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.tensor import conversions, factories, methods
+from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.runs import running
 from tapecheck.runs.scenarios import Entry, Scenario
 
@@ -57,13 +57,14 @@ MODELLED = {
         get_submodule(''); set_submodule('b', other); load_state_dict({}); state_dict;
         register_backward_hook(hook); register_forward_hook(hook); register_forward_pre_hook(hook);
         register_full_backward_hook(hook); register_full_backward_pre_hook(hook);
-        register_buffer('b', x); register_parameter('b', other.weight); requires_grad_; zero_grad"""),
+        register_buffer('b', x); register_parameter('b', other.weight);
+        requires_grad_; zero_grad"""),
     nn.Sequential: calls("append(other); extend([other]); insert(0, other); pop(0); forward(x)"),
     nn.ModuleList: calls("append(other); extend([other]); insert(0, other); pop(0)"),
     nn.ModuleDict: calls("clear; items; keys; values; pop('a'); update({'b': other})"),
     nn.ParameterList: calls("append(x); extend([x])"),
-    nn.ParameterDict: calls("""clear; copy; fromkeys(['b']); get('a'); items; keys; values; pop('a');
-        popitem; setdefault('b', x); update({'b': x})"""),
+    nn.ParameterDict: calls("""clear; copy; fromkeys(['b']); get('a'); items; keys; values;
+        pop('a'); popitem; setdefault('b', x); update({'b': x})"""),
     DDP: calls("forward(x)"),
     torch.optim.Optimizer: calls("""add_param_group({'params': [other.weight]}); step; zero_grad;
         register_step_pre_hook(hook); register_step_post_hook(hook)"""),
@@ -78,11 +79,13 @@ HARMLESS = {
         set_growth_interval(9); state_dict; load_state_dict(receiver.state_dict());
         unscale_(optimizer); update"""),
 }
-TENSOR_MODELLED = {*conversions.METHODS, *factories.METHODS} | set(
-    """backward detach detach_ dim is_floating_point is_inference item ndimension nelement numel
-    numpy register_hook register_post_accumulate_grad_hook requires_grad_ resize_ resize_as_
-    retain_grad size tolist zero_""".split()
-)
+TENSOR_MODELLED = {
+    *conversions.METHODS,
+    *factories.METHODS,
+    *calls("""backward; detach; detach_; dim; is_floating_point; is_inference; item; ndimension;
+        nelement; numel; numpy; register_hook; register_post_accumulate_grad_hook; requires_grad_;
+        resize_; resize_as_; retain_grad; size; tolist; zero_"""),
+}
 TENSOR_HARMLESS = {*methods.QUESTIONS, "record_stream", "share_memory_"}
 UTILITIES_MODELLED = calls("""spectral_norm(layer); weight_norm(layer);
     parametrizations.spectral_norm(layer); parametrizations.weight_norm(layer)""")
@@ -156,7 +159,7 @@ def test_only_real_names_are_declared():
     for declarations in (MODELLED, HARMLESS):
         for cls, named in declarations.items():
             assert set(named) <= set(public_methods(cls))
-    assert TENSOR_MODELLED | TENSOR_HARMLESS <= set(public_methods(torch.Tensor))
+    assert set(public_methods(torch.Tensor)) >= TENSOR_MODELLED | TENSOR_HARMLESS
     assert {*UTILITIES_MODELLED, *UTILITIES_HARMLESS} <= set(UTILITIES)
 
 
@@ -176,7 +179,10 @@ def test_a_tensor_method_is_measured_or_modelled_or_harmless_or_a_gap(name, anal
 
 def test_no_attribute_of_a_tensor_is_taken_for_a_method():
     attributes = {name for name in dir(torch.Tensor) if name[0] != "_"}
-    assert attributes - set(public_methods(torch.Tensor)) <= {*methods.ATTRIBUTES, *methods.PROPERTIES}
+    assert attributes - set(public_methods(torch.Tensor)) <= {
+        *methods.ATTRIBUTES,
+        *methods.PROPERTIES,
+    }
 
 
 @pytest.mark.parametrize("name", UTILITIES)
@@ -292,7 +298,9 @@ def test_a_container_orders_its_items_as_torch_does(start, change, analyse):
     assert not vm.gaps.gaps
 
 
-@pytest.mark.parametrize("change", ["box.pop(place)", "box.insert(place, other)", "box[place] = other"])
+@pytest.mark.parametrize(
+    "change", ["box.pop(place)", "box.insert(place, other)", "box[place] = other"]
+)
 def test_a_change_at_an_unknown_place_leaves_no_layer_known(change, analyse):
     names, vm = analyse(
         textwrap.dedent(f"""

@@ -1,6 +1,7 @@
 """The table is measured in float32. What saves otherwise in another dtype must be known to."""
 
 import warnings
+from functools import partial
 
 import pytest
 import torch
@@ -20,7 +21,10 @@ def _subjects():
             for built, forward in calls
         ]
         yield name, layers._subject(layer, signature), samples
-    for name, calls in operators._by_public_name(operators.operator_samples()).items():
+    named = operators._by_public_name(operators.operator_samples())
+    for name, calls in named.items():
+        if (plain := name.replace("Tensor.", "").removesuffix("_")) != name and plain in named:
+            continue  # another spelling of the same kernel
         function = operators._resolve(name)
         if signature := operators.operator_signature(name, function):
             samples = [signature.bind(call.positional, call.keywords) for call in calls]
@@ -59,15 +63,21 @@ def _varies(subject, sample):
     return bool(usual) and any(other is not None and usual - other for other in others)
 
 
-def test_what_varies_with_the_dtype_is_listed():
+def test_what_varies_with_the_dtype_is_listed(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)  # many times quicker on such small tensors
     with warnings.catch_warnings(action="ignore"):
-        varying = {n for n, subject, calls in _subjects() if any(_varies(subject, c) for c in calls)}
+        varying = {
+            n for n, subject, calls in _subjects() if any(_varies(subject, c) for c in calls)
+        }
     assert "RMSNorm" in varying
     assert {name for name in varying if not saved_copies.varies_with_dtype(name)} == set()
 
 
 @pytest.mark.parametrize(
-    "norm", ["nn.RMSNorm(4, dtype=dtype)", "lambda x: F.rms_norm(x, (4,))"], ids=["layer", "function"]
+    "norm",
+    ["nn.RMSNorm(4, dtype=dtype)", "lambda x: F.rms_norm(x, (4,))"],
+    ids=["layer", "function"],
 )
 def test_rms_norm_saves_its_input_only_in_full_precision(norm):
     check(f"""

@@ -42,7 +42,8 @@ def test_the_last_segment_of_a_sequence_is_no_checkpoint():
 def test_ddp_copies_its_outputs_when_it_looks_for_unused_parameters(output, tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     check(f"""
-          import torch.distributed as dist
+          from torch import distributed as dist, nn
+          import torch
           class Net(nn.Linear):
               def forward(self, x):
                   out = super().forward(x).sigmoid()

@@ -63,8 +63,8 @@ def _reset_parameters(module: Value, call: Call) -> None:
             runtime(call.vm).tape.write(value, "init", None)
 
 
-def _dtype_and_device(given: dict[str, Value], call: Call) -> tuple[str | None, object]:
-    state, dtype, device = runtime(call.vm), given.get("dtype"), given.get("device")
+def _dtype_and_device(dtype: Value, device: Value, call: Call) -> tuple[str | None, object]:
+    state = runtime(call.vm)
     if isinstance(call.keywords.get(UNSEEN_ARGUMENTS), Unknown):
         return dtype_of(dtype), place_of(device)
     return (
@@ -86,6 +86,7 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
         vm.chooser.suggest_nonzero(rate, vm.site)  # dropout writes nothing until it has a rate
     if {"reduce", "size_average"} & set(given):  # the old way to choose the reduction
         given["reduction"], settings["reduction"] = Unknown(), table.Given.UNKNOWN
+    dtype, device = _dtype_and_device(given.pop("dtype", None), given.pop("device", None), call)
     module.settings, module.given = tuple(settings.items()), given
     module.attributes |= {**layer.defaults, **given, "weight": None, "bias": None}
     for name in ("dtype", "device"):  # layers do not keep these
@@ -104,7 +105,7 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
         weight.requires_grad = given.get("_freeze", False) is False
         weight.is_parameter = True
         state.tape.note_leaf(weight)
-        weight.dtype, weight.device = _dtype_and_device(given, call)
+        weight.dtype, weight.device = dtype, device
         weight.layout = Layout.CONTIGUOUS
         vm.effects += 1
     if isinstance(given.get("weight"), (Tensor, Unknown)):  # a loss's class weights

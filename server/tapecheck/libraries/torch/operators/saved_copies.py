@@ -18,7 +18,9 @@ RAISED = re.compile(
     r"|indexput|indexcopy|scatteradd|.*loss|.*entropy.*|kldiv"
 )
 # In other dtypes these take other kernels, or work on a converted copy. They still save weights.
-VARYING_WITH_DTYPE = frozenset({"lstm", "rmsnorm", "scaleddotproductattention", "complex", "i1", "i1e"})
+VARYING_WITH_DTYPE = frozenset(
+    {"lstm", "rmsnorm", "scaleddotproductattention", "complex", "i1", "i1e"}
+)
 
 
 def _plain(name: str) -> str:

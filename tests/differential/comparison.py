@@ -5,11 +5,11 @@ import difflib
 from enum import StrEnum
 from typing import NamedTuple
 
-from oracle import EXCEPTION_RULES
 from tapecheck.checks.findings import Severity
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.workspace import MOST_SUCCESSIVE_FIXES, Workspace
 from tests import forgiven, oracle
+from tests.oracle import EXCEPTION_RULES
 
 
 class Kind(StrEnum):

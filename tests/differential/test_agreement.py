@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from oracle import EXCEPTION_RULES
 from tests.differential.comparison import (
     AGREEMENTS,
     Kind,
@@ -16,6 +15,7 @@ from tests.differential.comparison import (
 )
 from tests.differential.sampling import distinct_programs
 from tests.differential.shrinking import shrink
+from tests.oracle import EXCEPTION_RULES
 
 REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.py"))
 

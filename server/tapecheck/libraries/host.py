@@ -28,7 +28,7 @@ from tapecheck.libraries import numpy_functions
 from tapecheck.libraries.opaque import handing_over, unseen_code
 from tapecheck.libraries.opaque.pretrained import builds_network
 from tapecheck.libraries.registry import Policy, library_of
-from tapecheck.libraries.stdlib import copying, utilities
+from tapecheck.libraries.stdlib import members as standard_members
 from tapecheck.libraries.stdlib.record_classes import finish_class
 from tapecheck.libraries.stubs import intrinsics, loading
 from tapecheck.libraries.torch import (
@@ -58,8 +58,7 @@ TORCH_HIERARCHIES = tuple(
     for name in ("nn", "ao", "jit", "optim", "distributed", "distributions", "autograd")
 )
 MODELS: dict[str, Model] = {
-    **utilities.MODELS,
-    **copying.MODELS,
+    **standard_members.MODELS,
     **intrinsics.MODELS,
     **members.MODELS,
     **numpy_functions.MODELS,
@@ -108,8 +107,8 @@ class TorchHost:
             return Builtin(model, full_name)
         if library_of(full_name)[1].policy is Policy.OPAQUE:
             return Unknown(full_name)
-        if full_name in utilities.CONSTANTS:
-            return utilities.CONSTANTS[full_name]
+        if full_name in standard_members.CONSTANTS:
+            return standard_members.CONSTANTS[full_name]
         if (found := self._from_stub(full_name)) is not MISSING:
             return found
         is_torch = full_name.startswith("torch.")

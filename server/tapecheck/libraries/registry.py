@@ -38,13 +38,14 @@ def _stub(name: str, *packages: str) -> dict[str, Library]:
     return dict.fromkeys(packages or (name,), Library(Policy.STUB, stub=name))
 
 
-_HARMLESS_STANDARD_MODULES = """abc argparse copy csv dataclasses datetime enum functools gc glob
-    hashlib inspect io itertools json logging pathlib pickle pprint random re shutil statistics
+_HARMLESS_STANDARD_MODULES = """abc argparse csv dataclasses datetime enum gc glob
+    hashlib inspect io json logging pathlib pickle pprint random re shutil statistics
     string sys tempfile textwrap traceback typing warnings"""
 
 LIBRARIES: dict[str, Library] = {
     **dict.fromkeys(sys.stdlib_module_names, Library(Policy.NATIVE)),
     **dict.fromkeys(_HARMLESS_STANDARD_MODULES.split(), Library(Policy.NATIVE, Effect.NONE)),
+    **dict.fromkeys(("inspect.getmembers", "inspect.getattr_static"), Library(Policy.NATIVE)),
     **dict.fromkeys(("math", "time", "os", "numpy"), Library(Policy.NATIVE, Effect.NUMBERS)),
     **dict.fromkeys(("tapecheck", "tyro", "packaging"), Library(Policy.NATIVE, Effect.NONE)),
     "torch": Library(Policy.NATIVE, stub="torch"),

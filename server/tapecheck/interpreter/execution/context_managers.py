@@ -8,7 +8,7 @@ from tapecheck.interpreter.execution.assignment import assign
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.interpreter.values.objects import Unknown, Value
+from tapecheck.interpreter.values.objects import Raised, Unknown, Value
 
 
 def enter_contexts(vm: Machine, items: list[ast.withitem]) -> list[Value | Gap]:
@@ -28,9 +28,13 @@ def enter_contexts(vm: Machine, items: list[ast.withitem]) -> list[Value | Gap]:
     return managers
 
 
-def exit_contexts(vm: Machine, managers: list[Value | Gap]) -> None:
+def exit_contexts(vm: Machine, managers: list[Value | Gap], raised: Raised | None = None) -> bool:
+    """Whether no exception is left to pass on."""
     for manager in reversed(managers):
         if isinstance(manager, Gap):
             vm.under = tuple(gap for gap in vm.under if gap is not manager)
-        else:
+        elif raised is None:
             vm.call_method(manager, "__exit__", None, None, None)
+        elif vm.call_method(manager, "__exit__", raised.value, raised.value, Unknown()) is True:
+            raised = None
+    return raised is None

@@ -125,9 +125,10 @@ def _with(vm: Machine, node: ast.With | ast.AsyncWith) -> Plan:
     signal = None
     try:
         signal = yield from _catching(vm, node.body, {"RuntimeError"} if expects_error else None)
-    except Raised:
+    except Raised as raised:
         if not expects_error:
-            exit_contexts(vm, managers)
+            if exit_contexts(vm, managers, raised):
+                return None
             raise
     exit_contexts(vm, managers)
     return signal

@@ -10,7 +10,7 @@ from tapecheck.interpreter.execution.control_flow import PLANS, yields
 from tapecheck.interpreter.machine import Frame, Machine, Signal
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Cursor, Generating, drain
-from tapecheck.interpreter.values.objects import MISSING, Value
+from tapecheck.interpreter.values.objects import MISSING, Raised, Value
 
 Steps = Generator[Value, None, Signal | None]
 
@@ -23,13 +23,14 @@ def within(vm: Machine, frame: Frame, items: Iterator[Value]) -> Iterator[Value]
     """Compute each item in `frame`, whoever asks for it."""
     catching: list[frozenset[str]] = []  # its own handlers and contexts, while it is suspended
     under: tuple[Gap, ...] = ()
+    thrown: Raised | None = None
     while True:
         consumer, position = vm.frame, (vm.node, vm.module)
         handlers, outer = len(vm.catching), vm.under
         vm.frame, vm.under = frame, outer + under
         vm.catching += catching
         try:
-            item = next(items, MISSING)
+            item = _resume(items, thrown)
         finally:
             catching, under = vm.catching[handlers:], vm.under[len(outer) :]
             del vm.catching[handlers:]
@@ -38,7 +39,20 @@ def within(vm: Machine, frame: Frame, items: Iterator[Value]) -> Iterator[Value]
         if item is MISSING:
             return
         frame.items_yielded += 1
-        yield item
+        try:
+            thrown = None
+            yield item
+        except Raised as raised:
+            thrown = raised
+
+
+def _resume(items: Iterator[Value], thrown: Raised | None) -> Value:
+    if thrown is None or not isinstance(items, Generator):
+        return next(items, MISSING)
+    try:
+        return items.throw(thrown)
+    except StopIteration:
+        return MISSING
 
 
 def _block(vm: Machine, body: list[ast.stmt]) -> Steps:

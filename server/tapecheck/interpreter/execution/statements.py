@@ -143,6 +143,9 @@ def _class(vm: Machine, node: ast.ClassDef) -> None:
         for statement in node.body
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)
     ]
+    cls.complete(
+        vm, next((vm.evaluate(k.value) for k in node.keywords if k.arg == "metaclass"), None)
+    )
     if isinstance(hook := cls.find("__init_subclass__", after=cls), (Function, ClassLevel)):
         keywords = {k.arg: vm.evaluate(k.value) for k in node.keywords if k.arg is not None}
         vm.apply((*wrapped_by(hook), hook)[0], Call(vm, [cls], keywords))

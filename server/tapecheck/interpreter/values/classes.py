@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import Container, List
 from tapecheck.interpreter.values.dictionaries import Dict
@@ -27,6 +26,8 @@ from tapecheck.interpreter.values.objects import (
 CONTAINER_BASES = {"dict": Dict, "OrderedDict": Dict, "defaultdict": Dict, "list": List}
 # Bases of the standard library that give their subclasses nothing we could miss.
 EMPTY_BASES = frozenset({"object", "ABC", "Generic", "Protocol"})
+PLAIN_METACLASSES = ("builtins.type", "abc.ABCMeta")
+DESCRIPTIONS = ("__doc__", "__module__", "__qualname__", "__annotations__")
 
 
 class Class(Object):
@@ -46,6 +47,14 @@ class Class(Object):
         self.container_type = next(
             (CONTAINER_BASES[n] for n in names if n in CONTAINER_BASES), None
         )
+        self.metaclass: Value = next((p.metaclass for p in parents if p.metaclass), None)
+        # Those that decide what an instance's attribute is, even if it has one of that name.
+        self.descriptors: set[str] = {
+            name
+            for name in {*attributes, *(name for parent in parents for name in parent.descriptors)}
+            if isinstance(found := self.find(name), Instance)
+            and MISSING not in (found.cls.find("__get__"), found.cls.find("__set__"))
+        }
         self.instance_type: type[Instance] = next(
             (p.instance_type for p in parents if p.instance_type is not Instance), Instance
         )
@@ -59,6 +68,20 @@ class Class(Object):
     @property
     def full_name(self) -> str:
         return self.name
+
+    def complete(self, vm: Machine, metaclass: Value) -> None:
+        """Do what Python does once the body has run. A metaclass may wrap or add any method."""
+        if metaclass is not None and name_of(metaclass) not in PLAIN_METACLASSES:
+            self.metaclass = metaclass
+        if self.metaclass is not None:
+            self.is_open = True
+            gap = vm.gap(gaps.UNSEEN_CONTEXT, name_of(self.metaclass) or "its metaclass")
+            for value in self.attributes.values():
+                if isinstance(value, Function):
+                    value.decorated_by += (gap,)
+        for name, value in list(self.attributes.items()):
+            if isinstance(value, Instance):
+                value.special(vm, "__set_name__", self, name)
 
     def find(self, name: str, after: Class | None = None) -> Value:
         order = self.order
@@ -87,7 +110,9 @@ class Class(Object):
             return Builtin(lambda call: None)
         if self.is_open:
             return vm.unknown(gaps.UNSEEN_ATTRIBUTE)
-        return Unknown() if name.startswith("__") else MISSING
+        if name in DESCRIPTIONS:
+            return Unknown()
+        return vm.unknown(gaps.UNMODELLED) if name.startswith("__") else MISSING
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         vm.store(self.attributes, name, value)
@@ -97,10 +122,16 @@ class Class(Object):
 
     def call(self, call: Call) -> Value:
         vm = call.vm
-        if self.find("__new__") is not MISSING:
-            return vm.host.call_unknown(vm.unknown(gaps.UNMODELLED, f"{self.name}.__new__"), call)
+        unfollowed = [n for n in ("__new__", "__getattribute__") if self.find(n) is not MISSING]
+        if isinstance(self.metaclass, Class) and self.metaclass.find("__call__") is not MISSING:
+            unfollowed.append("__call__")
+        if unfollowed:
+            unseen = vm.unknown(gaps.UNMODELLED, f"{self.name}.{unfollowed[0]}")
+            return vm.host.call_unknown(unseen, call)
         instance = self.instance_type(vm, self)
         vm.apply(Super(None, instance).attribute(vm, "__init__"), call)
+        if (finalizer := self.find("__del__")) is not MISSING:
+            vm.host.hand_over(vm.gap(gaps.UNMODELLED, f"{self.name}.__del__"), [finalizer])
         return instance
 
 
@@ -121,7 +152,7 @@ class Instance(Object):
 
     def attribute(self, vm: Machine, name: str) -> Value:
         found = self.attributes.get(name, MISSING)
-        if found is not MISSING:
+        if found is not MISSING and name not in self.cls.descriptors:
             if self.gap is not None and name in self.stale and not isinstance(found, Object):
                 vm.gaps.stale_reads[vm.site] = self.gap
             return found
@@ -133,8 +164,9 @@ class Instance(Object):
             return self.cls
         if name == "__dict__":
             return AttributeDict(self)
-        if self.contents is not None and hasattr(self.contents, f"do_{name}"):
-            return self.contents.attribute(vm, name)
+        if self.contents is not None and name in self.contents.methods:
+            if (found := self.contents.attribute(vm, name)) is not MISSING:
+                return found
         if (fallback := self.special(vm, "__getattr__", name)) is not MISSING:
             return fallback
         return self.inherited_unknown(vm, name) if self.is_open else MISSING
@@ -144,6 +176,13 @@ class Instance(Object):
 
     def class_names(self) -> list[str]:
         return self.cls.class_names()
+
+    def held_container(self) -> Container | None:
+        return self.contents
+
+    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+        found = self.special(vm, "__get__", None if instance is MISSING else instance, owner)
+        return self if found is MISSING else found
 
     def inherited_unknown(self, vm: Machine, name: str) -> Value:
         if name not in self.guessed.derived:
@@ -158,14 +197,18 @@ class Instance(Object):
         elif isinstance(found := self.cls.find(name), Property) and not found.cached:
             if found.setter is not None:
                 vm.call(found.setter, self, value)
+        elif isinstance(found, Instance) and found.cls.find("__set__") is not MISSING:
+            found.special(vm, "__set__", self, value)
         elif name == "__class__":
             if isinstance(value, Class):
                 self.cls = value
             else:
                 vm.unmodelled(self)
-        elif name == "__dict__" and isinstance(value, (Dict, Instance)):
-            contents = contents_of(value)
-            self.attributes = contents.entries if isinstance(contents, Dict) else self.attributes
+        elif name == "__dict__":
+            if isinstance(contents := contents_of(value), Dict):
+                self.attributes = contents.entries
+            if not isinstance(contents, Dict) or contents.absent != 0:
+                self.override_any(vm)
         elif self.special(vm, "__setattr__", name, value) is MISSING:
             vm.store(self.attributes, name, value)
             if self.gap is not None:
@@ -180,13 +223,24 @@ class Instance(Object):
     def override_any(self, vm: Machine) -> None:
         """An attribute with a name that we cannot see was set, as from a configuration file."""
         self.is_open = True
-        vm.gap(gaps.UNSEEN_CONFIGURATION)
+        gap = vm.gap(gaps.UNSEEN_CONFIGURATION)
+        if not self.managed:
+            self.doubt_settings(gap)
         for name, value in [*self.cls.attributes.items(), *self.attributes.items()]:
             if isinstance(value, bool) and name not in self.managed:
                 self.attributes[name] = Unknown(prior=value)
 
+    def doubt_settings(self, gap: Gap) -> None:
+        self.gap, self.stale = gap, set(self.attributes)
+
     def delete_attribute(self, vm: Machine, name: str) -> None:
-        self.attributes.pop(name, None)
+        found = self.cls.find(name)
+        if isinstance(found, Property) and found.deleter is not None:
+            vm.call(found.deleter, self)
+        elif isinstance(found, Instance) and found.cls.find("__delete__") is not MISSING:
+            found.special(vm, "__delete__", self)
+        elif self.special(vm, "__delattr__", name) is MISSING:
+            self.attributes.pop(name, None)
 
     def special(self, vm: Machine, name: str, *args: Value) -> Value:
         """Call a special method, or return MISSING if the class has none."""
@@ -204,25 +258,33 @@ class Instance(Object):
             return call.vm.host.call_unknown(self.inherited_unknown(call.vm, "__call__"), call)
         return call.vm.apply(method.bind(call.vm, self, self.cls), call)
 
-    def _or_contents(self, vm: Machine, name: str, fallback: str, *args: Value) -> Any:
-        if (result := self.special(vm, name, *args)) is not MISSING:
-            return result
-        return getattr(self.contents or self.guessed, fallback)(vm, *args)
+    @property
+    def _inherited(self) -> Object:
+        """What answers for the special methods that its class lacks."""
+        return self.contents or self.guessed
 
     def item(self, vm: Machine, key: Value) -> Value:
-        return self._or_contents(vm, "__getitem__", "item", key)
+        if (found := self.special(vm, "__getitem__", key)) is not MISSING:
+            return found
+        if isinstance(self.contents, Dict) and self.contents.find(key) is MISSING:
+            found = self.special(vm, "__missing__", key)
+        return self._inherited.item(vm, key) if found is MISSING else found
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
-        self._or_contents(vm, "__setitem__", "set_item", key, value)
+        if self.special(vm, "__setitem__", key, value) is MISSING:
+            self._inherited.set_item(vm, key, value)
 
     def delete_item(self, vm: Machine, key: Value) -> None:
-        self._or_contents(vm, "__delitem__", "delete_item", key)
+        if self.special(vm, "__delitem__", key) is MISSING:
+            self._inherited.delete_item(vm, key)
 
     def length(self, vm: Machine) -> Value:
-        return self._or_contents(vm, "__len__", "length")
+        found = self.special(vm, "__len__")
+        return self._inherited.length(vm) if found is MISSING else found
 
     def contains(self, vm: Machine, value: Value) -> Value:
-        return self._or_contents(vm, "__contains__", "contains", value)
+        found = self.special(vm, "__contains__", value)
+        return self._inherited.contains(vm, value) if found is MISSING else found
 
     def iterate(self, vm: Machine) -> Cursor:
         iterator = self.special(vm, "__iter__")
@@ -233,7 +295,7 @@ class Instance(Object):
         if self.contents is None and self.cls.find("__getitem__") is not MISSING:
             indices = Counting(0, 1, vm.settle_length(self.length(vm)))
             return Zipping([indices], lambda index: self.item(vm, index[0]))
-        return (self.contents or self.guessed).iterate(vm)
+        return self._inherited.iterate(vm)
 
     def truth(self, vm: Machine) -> bool | Unknown:
         for name in ("__bool__", "__len__"):
@@ -268,6 +330,14 @@ class AttributeDict(Dict):
     def leave_out(self, count: int | None) -> None:
         self.instance.is_open |= count != 0
 
+    def set_item(self, vm: Machine, key: Value, value: Value) -> None:
+        if isinstance(resolve(key), Unknown):
+            self.instance.override_any(vm)
+            if isinstance(value, Object) and not isinstance(value, Unknown):
+                vm.unmodelled(self.instance, value)
+        else:
+            super().set_item(vm, key, value)
+
     def do_update(self, call: Call) -> None:
         super().do_update(call)
         if isinstance(call.get(0, default=None), Unknown):
@@ -286,7 +356,8 @@ class Super(Object):
             instance = MISSING if receiver is cls else receiver
             return found.bind(vm, instance, cls) if isinstance(found, Object) else found
         if isinstance(receiver, Class):
-            return Unknown()
+            is_hook = name == "__init_subclass__"
+            return Builtin(lambda call: None) if is_hook else vm.unknown(gaps.UNSEEN_ATTRIBUTE)
         contents = receiver.contents
         if name == "__init__":
             filler = "update" if isinstance(contents, Dict) else "extend"
@@ -294,27 +365,39 @@ class Super(Object):
                 lambda call: contents and call.values and contents.attribute(vm, filler).call(call)
             )
         if name == "__setattr__":
-            return Builtin(lambda call: vm.store(receiver.attributes, call.get(0), call.get(1)))
-        if contents is not None and name in ("__setitem__", "__getitem__"):
-            return vm.library(f"builtins.dict.{name}").bind(vm, receiver, cls)
-        if contents is not None:
-            return contents.attribute(vm, name)
+            return Bound(vm.library("builtins.object.__setattr__"), receiver)
+        if name == "__delattr__":
+            return Builtin(lambda call: receiver.attributes.pop(call.get(0), None))
+        if contents is not None and (found := contents.attribute(vm, name)) is not MISSING:
+            return found
         return receiver.inherited_unknown(vm, f"super().{name}")
 
 
 class Property(Object):
-    def __init__(self, getter: Value, setter: Value = None, cached: bool = False) -> None:
+    def __init__(
+        self, getter: Value, setter: Value = None, deleter: Value = None, cached: bool = False
+    ) -> None:
         self.getter = getter
         self.setter = setter
+        self.deleter = deleter
         self.cached = cached
 
     def wrapped(self) -> tuple[Value, ...]:
-        return self.getter, self.setter
+        return self.getter, self.setter, self.deleter
 
     def attribute(self, vm: Machine, name: str) -> Value:
-        if name == "setter":
-            return Builtin(lambda call: Property(self.getter, call.get(0)))
-        return Builtin(lambda call: self)
+        match name:
+            case "getter":
+                return Builtin(lambda call: Property(call.get(0), self.setter, self.deleter))
+            case "setter":
+                return Builtin(lambda call: Property(self.getter, call.get(0), self.deleter))
+            case "deleter":
+                return Builtin(lambda call: Property(self.getter, self.setter, call.get(0)))
+            case "fget":
+                return self.getter
+            case "fset":
+                return self.setter
+        return vm.unknown(gaps.UNMODELLED)
 
     def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
         if instance is MISSING:

@@ -24,7 +24,7 @@ STRING_METHODS = frozenset(
 def constant_attribute(vm: Machine, owner: Value, name: str) -> Value:
     if isinstance(owner, tuple):
         return List(owner).attribute(vm, name) if name in ("index", "count") else MISSING
-    if not hasattr(owner, name):
+    if not hasattr(owner, name):  # a constant is Python's own object
         return MISSING
     if not isinstance(owner, str):
         return Unknown()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import resolve
@@ -20,6 +20,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
     is_constant,
+    is_seen,
 )
 
 if TYPE_CHECKING:
@@ -27,13 +28,26 @@ if TYPE_CHECKING:
 
 
 MOST_ITEMS = f"{limits.CONTAINER_ITEMS:,} items in a container"
+REAL_ATTRIBUTES = {
+    "deque": frozenset(dir(deque)),
+    "dict": frozenset([*dir(OrderedDict), "default_factory"]),
+    "list": frozenset(dir(list)),
+    "set": frozenset(dir(set)),
+    "tuple": frozenset(dir(tuple)),
+}
 
 
 class Container(Object):
     """`absent` counts the items that a shortened loop left out; None if we cannot tell."""
 
+    kind: str
     absent: int | None = 0
+    methods: ClassVar[dict[str, Callable[[Any, Call], Value]]] = {}  # `do_pop` models `pop`
     _unknown_length: Unknown | None = None
+
+    def __init_subclass__(cls) -> None:
+        own = {name[3:]: each for name, each in vars(cls).items() if name.startswith("do_")}
+        cls.methods = cls.methods | own
 
     def known_count(self) -> int:
         raise NotImplementedError
@@ -64,26 +78,45 @@ class Container(Object):
         return self.size() > 0 or (self.absent is None and self.length(vm))
 
     def attribute(self, vm: Machine, name: str) -> Value:
-        method: Callable[[Call], Value] | None = getattr(self, f"do_{name}", None)
-        if method is None and not any(
-            hasattr(kind, name) for kind in (deque, set, OrderedDict, list)
-        ):
+        if name not in REAL_ATTRIBUTES[self.kind]:
             return MISSING
-        return Builtin(method or self._unmodelled)
+        if (method := self.methods.get(name)) is not None:
+            return Builtin(lambda call: method(self, call))
+        match name:
+            case "__getitem__":
+                return Builtin(lambda call: self.item(vm, call.get(0)))
+            case "__setitem__":
+                return Builtin(lambda call: self.set_item(vm, call.get(0), call.get(1)))
+            case "__delitem__":
+                return Builtin(lambda call: self.delete_item(vm, call.get(0)))
+            case "__contains__":
+                return Builtin(lambda call: self.contains(vm, call.get(0)))
+            case "__len__":
+                return Builtin(lambda call: self.length(vm))
+            case "__iter__":
+                return Builtin(lambda call: self.iterate(vm))
+            case "maxlen" | "default_factory":
+                return Unknown()
+        return Builtin(self._unmodelled)
 
     def _unmodelled(self, call: Call) -> Value:
         result = call.vm.unmodelled(self, *call.values)
         self.forget()
         return result
 
-    def do_count(self, call: Call) -> Value:
-        return Unknown()
+
+def one_of(vm: Machine, values: Iterable[Value]) -> Unknown:
+    """What is done to it is done to some of these. Among constants, it is mere data."""
+    if objects := tuple(value for value in values if not is_constant(value)):
+        return Unknown(formula=Formula("choice", objects), gap=vm.gap(gaps.COMPUTED_NAME))
+    return Unknown()
 
 
 class List(Container):
     """Also a deque, and a tuple of which we know only a part."""
 
     is_ordered = True  # we know which item is where
+    lost: Unknown | None = None  # stands for the items whose places we lost
 
     def __init__(self, items: Iterable[Value] = (), absent: int | None = 0, kind: str = "list"):
         self.items = list(items)
@@ -98,20 +131,32 @@ class List(Container):
     def forget(self) -> None:
         self.items, self.absent = [], None
 
+    def _lose_places(self, vm: Machine, *added: Value) -> None:
+        self.lost = one_of(vm, [*self.items, *added, self.lost])
+        self.forget()
+
+    def _absent_item(self) -> Unknown:
+        return self.lost.giving("part") if self.lost else Unknown()
+
+    def some(self, vm: Machine) -> Unknown:
+        return one_of(vm, [*self.items, self.lost])
+
     def leave_out(self, count: int | None) -> None:
         if self.absent == 0:
             self.gap = len(self.items)
         super().leave_out(count)
 
     def like(self, items: Iterable[Value], absent: int | None = 0) -> Self:
-        return type(self)(items, absent, self.kind)
+        result = type(self)(items, absent, self.kind)
+        result.lost = self.lost
+        return result
 
     def is_instance(self, class_name: str) -> bool | None:
         return class_name.rpartition(".")[2] in (self.kind, "Sequence", "Iterable")
 
     def iterate(self, vm: Machine) -> Cursor:
         if self.absent != 0 and not self.items:
-            return vm.repeat(Unknown, self.length(vm))
+            return vm.repeat(self._absent_item, self.length(vm))
         return Walking(self.items, self.absent == 0)
 
     def contains(self, vm: Machine, value: Value) -> Value:
@@ -119,7 +164,9 @@ class List(Container):
 
     def item(self, vm: Machine, key: Value) -> Value:
         if isinstance(key := resolve(key), int) and self.absent != 0 and key >= self.gap:
-            return Unknown()
+            return self._absent_item()
+        if self.lost and not self.items and isinstance(key, int):
+            return self._absent_item()
         if not self.is_ordered or not _is_known_index(key):
             return self._some_of(vm, key)
         found = sequence_item(vm, self.items, key, self.absent == 0)
@@ -130,7 +177,8 @@ class List(Container):
 
     def _some_of(self, vm: Machine, key: Value) -> Value:
         """An item or a slice that we cannot place. What is done to it is done to some of these."""
-        some = Unknown(formula=Formula("choice", self), gap=vm.gap(gaps.COMPUTED_NAME))
+        whole = (self, self.lost) if self.lost else self
+        some = Unknown(formula=Formula("choice", whole), gap=vm.gap(gaps.COMPUTED_NAME))
         if not isinstance(key, slice):
             return some
         return self.like([some] if any(isinstance(i, Object) for i in self.items) else (), None)
@@ -138,7 +186,9 @@ class List(Container):
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         self.changing(vm)
         key = resolve(key)
-        if isinstance(key, int):
+        if not self.is_ordered and key != slice(None):
+            self._lose_places(vm, value)
+        elif isinstance(key, int):
             if -len(self.items) <= key < len(self.items):
                 self.items[key] = value
         elif isinstance(key, slice) and is_constant(key) and _is_plain_slice(key):
@@ -146,7 +196,7 @@ class List(Container):
             self.items[key] = new.items
             self.absent = new.absent if key == slice(None) else self.absent
         else:
-            self.forget()
+            self._lose_places(vm, value)
 
     def delete_item(self, vm: Machine, key: Value) -> None:
         if isinstance(key, slice):
@@ -206,38 +256,58 @@ class List(Container):
 
     def do_insert(self, call: Call) -> None:
         self.changing(call.vm)
-        index = call.get(0)
-        index = max(-self.size(), min(index, self.size())) if isinstance(index, int) else 0
-        self.items.insert(index, call.get(1))
+        if isinstance(index := resolve(call.get(0)), int):
+            self.items.insert(max(-self.size(), min(index, self.size())), call.get(1))
+        else:
+            self.items.insert(0, call.get(1))
+            self.forget_order()
 
     def do_pop(self, call: Call) -> Value:
-        self.changing(call.vm)
-        index = call.get(0, default=-1)
-        index = index if isinstance(index, int) else 0  # any item is one that could be taken
-        if -len(self.items) <= index < len(self.items):
-            call.vm.fetches += 1
+        self.changing(vm := call.vm)
+        index = resolve(call.get(0, default=-1))
+        if self.items and not (isinstance(index, int) and self.is_ordered):
+            if not all(vm.host.has_history(item) for item in self.items[:1]):
+                self._lose_places(vm)
+            index = 0  # of kept results, any is one that could be taken
+        if isinstance(index, int) and -len(self.items) <= index < len(self.items):
+            vm.fetches += 1
             return self.items.pop(index)
+        if self.absent == 0:
+            return vm.fail("IndexError")
         self.absent = self.absent and self.absent - 1
-        return Unknown()
+        return self._absent_item()
 
     def do_popleft(self, call: Call) -> Value:
         return self.do_pop(Call(call.vm, [0], {}))
 
     def do_remove(self, call: Call) -> None:
-        position = self.do_index(call)
-        self.do_pop(Call(call.vm, [position], {}))
+        position = next((i for i, v in enumerate(self.items) if same(v, call.get(0))), None)
+        self.changing(call.vm)
+        if position is not None:
+            del self.items[position]
+        elif _is_exact(self, call.get(0)):
+            call.vm.fail("ValueError")
+        else:
+            self.do_pop(Call(call.vm, [Unknown()], {}))
 
     def do_index(self, call: Call) -> Value:
-        wanted = call.get(0)
-        return next((i for i, item in enumerate(self.items) if same(item, wanted)), Unknown())
+        places = (i for i, item in enumerate(self.items) if same(item, call.get(0)))
+        return next(places, Unknown()) if self.is_ordered and len(call.args) == 1 else Unknown()
+
+    def do_count(self, call: Call) -> Value:
+        if self.absent != 0 or not all(map(is_constant, [*self.items, call.get(0)])):
+            return Unknown()
+        return sum(same(item, call.get(0)) for item in self.items)
 
     def do_clear(self, call: Call) -> None:
         self.changing(call.vm)
         self.items.clear()
-        self.absent, self.is_ordered = 0, True
+        self.absent, self.is_ordered, self.lost = 0, True, None
 
     def do_copy(self, call: Call) -> Value:
-        return self.like(self.items, self.absent)
+        result = self.like(self.items, self.absent)
+        result.is_ordered, result.capacity, result.gap = self.is_ordered, self.capacity, self.gap
+        return result
 
     def do_reverse(self, call: Call) -> None:
         self.items.reverse()
@@ -245,14 +315,21 @@ class List(Container):
     def do_sort(self, call: Call) -> None:
         key, reverse = call.keywords.get("key"), call.keywords.get("reverse", False)
         keys = [item if key is None else call.vm.call(key, item) for item in self.items]
-        keys = [k[0] if isinstance(k, tuple) and k else k for k in keys]
+        firsts = [k[0] if isinstance(k, tuple) and k else k for k in keys]
         if isinstance(reverse, bool) and any(
-            all(isinstance(k, kind) for k in keys) for kind in (int | float, str)
+            all(isinstance(k, kind) for k in firsts) for kind in (int | float, str)
         ):
-            order = sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse)
+            is_tied = len(set(firsts)) < len(firsts) and firsts != keys
+            try:
+                deciding = keys if is_tied else firsts
+                order = sorted(range(len(keys)), key=deciding.__getitem__, reverse=reverse)
+            except TypeError:
+                return self.forget_order()
             self.items[:] = [self.items[index] for index in order]
+            self.is_ordered = True
         else:
             self.forget_order()
+        return None
 
     def forget_order(self) -> None:
         self.is_ordered = len(self.items) < 2
@@ -264,22 +341,64 @@ class Set(List):
             super().append(vm, value)
 
     def operate(self, vm: Machine, method: str, *others: Value) -> Value:
-        return Unknown()
+        name = {"or": "union", "and": "intersection", "sub": "difference"}.get
+        if combination := name(method.strip("_")):
+            return self.methods[combination](self, Call(vm, list(others), {}))
+        if combination := name(method.strip("_").removeprefix("i")):
+            result = self.methods[combination](self, Call(vm, list(others), {}))
+            self.changing(vm)
+            self.items, self.absent, self.lost = result.items, result.absent, result.lost
+            return self
+        return one_of(vm, [*self.items, *others]) if "xor" in method else Unknown()
 
     do_add = List.do_append
-    do_update = List.do_extend
 
-    def _compare_or_combine(self, call: Call) -> Value:
+    def do_update(self, call: Call) -> None:
+        for other in call.args:
+            self.do_extend(Call(call.vm, [other], {}))
+
+    def do_discard(self, call: Call) -> None:
+        if self.contains(call.vm, call.get(0)) is not False or not is_seen(call.get(0)):
+            self.do_remove(call)
+
+    def do_union(self, call: Call) -> Value:
+        (result := self.like(self.items, self.absent)).do_update(call)
+        return result
+
+    def _filtered(self, call: Call, keeps_shared: bool) -> Value:
+        result = self.like(self.items, self.absent)
+        for other in (collect(call.vm, each) for each in call.args):
+            if _is_exact(result, *other.items) and other.absent == 0:
+                call.vm.steps += len(result.items) * len(other.items) // 64
+                shared = [any(same(v, each) for each in other.items) for v in result.items]
+                pairs = zip(result.items, shared, strict=True)
+                result.items = [item for item, is_shared in pairs if is_shared == keeps_shared]
+            else:
+                result._lose_places(call.vm)
+        return result
+
+    def do_intersection(self, call: Call) -> Value:
+        return self._filtered(call, keeps_shared=True)
+
+    def do_difference(self, call: Call) -> Value:
+        return self._filtered(call, keeps_shared=False)
+
+    def _compare(self, call: Call) -> Value:
         return Unknown()
 
-    do_union = do_intersection = do_difference = do_symmetric_difference = _compare_or_combine
-    do_issubset = do_issuperset = do_isdisjoint = _compare_or_combine
+    do_issubset = do_issuperset = do_isdisjoint = _compare
+
+
+def _is_exact(container: List, *others: Value) -> bool:
+    return container.absent == 0 and all(map(is_seen, [*container.items, *others]))
 
 
 def collect(vm: Machine, iterable: Value) -> List:
     """The items, as a new list."""
     if isinstance(iterable, List):
-        return List(iterable.items, iterable.absent)
+        result = List(iterable.items, iterable.absent)
+        result.is_ordered, result.lost = iterable.is_ordered, iterable.lost
+        return result
     if isinstance(iterable, tuple):
         return List(iterable)
     if isinstance(iterable, Unknown):
@@ -294,7 +413,11 @@ def collect(vm: Machine, iterable: Value) -> List:
 
 
 def as_tuple(items: List) -> Value:
-    return tuple(items.items) if items.absent == 0 else List(items.items, items.absent, "tuple")
+    if items.absent == 0:
+        return tuple(items.items)
+    result = List(items.items, items.absent, "tuple")
+    result.lost = items.lost
+    return result
 
 
 def same(first: Value, second: Value) -> bool:
@@ -319,9 +442,9 @@ def note_index(vm: Machine, key: Value) -> None:
 def sequence_item(vm: Machine, items: Any, key: Value, exact: bool = True) -> Value:
     key = resolve(key)
     if isinstance(key, slice):
-        return items[key] if _is_integer_slice(key) else Unknown()
+        return items[key] if _is_integer_slice(key) else sequence_item(vm, items, Unknown())
     if not isinstance(key, int):
-        return Unknown()
+        return one_of(vm, items) if isinstance(items, tuple) else Unknown()
     count = range_length(items) if isinstance(items, range) else len(items)
     if not -count <= key < count:
         return vm.fail("IndexError") if exact else Unknown()

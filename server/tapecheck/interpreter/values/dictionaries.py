@@ -8,13 +8,21 @@ from typing import TYPE_CHECKING, Any
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.containers import MOST_ITEMS, Container, List, collect, note_index
+from tapecheck.interpreter.values.containers import (
+    MOST_ITEMS,
+    Container,
+    List,
+    collect,
+    note_index,
+    one_of,
+)
 from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import (
     MISSING,
     UNSEEN_ARGUMENTS,
     Call,
     Formula,
+    Object,
     Unknown,
     Value,
     is_constant,
@@ -25,7 +33,13 @@ if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
 
 
+def _replaced(vm: Machine, old: Value, *new: Value) -> Unknown:
+    """An entry that may have been replaced. Unknowns are not chained, which a loop would do."""
+    return Unknown(gap=old.gap) if isinstance(old, Unknown) else one_of(vm, [old, *new])
+
+
 class Dict(Container):
+    kind = "dict"
     on_missing: Callable[[str], None] | None = None  # of a registry: may yet fill in this key
 
     def __init__(self, entries: dict[Any, Value] | None = None, absent: int | None = 0) -> None:
@@ -65,6 +79,11 @@ class Dict(Container):
             return self._guessed.derive("item", key)
         return MISSING
 
+    def _fetch(self, vm: Machine, key: Value) -> Value:
+        if type(found := self.find(key)) is Unknown and found.formula.subject is self._guessed:
+            found.gap = found.gap or vm.gap(gaps.COMPUTED_NAME)
+        return found
+
     def contains(self, vm: Machine, value: Value) -> Value:
         if (found := self.find(value)) is MISSING:
             return False
@@ -73,9 +92,7 @@ class Dict(Container):
 
     def item(self, vm: Machine, key: Value) -> Value:
         note_index(vm, key)
-        if (found := self.find(key)) is not MISSING:
-            if type(found) is Unknown and found.formula.subject is self._guessed:
-                found.gap = found.gap or vm.gap(gaps.COMPUTED_NAME)
+        if (found := self._fetch(vm, key)) is not MISSING:
             return found
         if self.factory is None:
             return vm.fail("KeyError")
@@ -90,7 +107,7 @@ class Dict(Container):
             # It may replace any entry, so only the constants are left as they were.
             for old in [k for k, v in self.entries.items() if not is_constant(v)]:
                 if not isinstance(old, Unknown):
-                    self.entries[old] = Unknown()
+                    self.entries[old] = _replaced(vm, self.entries[old], value)
             self.absent = None
         if is_hashable(key) and (key in self.entries or self.size() < limits.CONTAINER_ITEMS):
             vm.store(self.entries, key, value)
@@ -109,10 +126,12 @@ class Dict(Container):
         return merged
 
     def do_get(self, call: Call) -> Value:
-        found = self.find(call.get(0))
+        found = self._fetch(call.vm, call.get(0))
         return call.get(1, "default", None) if found is MISSING else found
 
     def do_pop(self, call: Call) -> Value:
+        if len(call.values) == 1 and self.find(call.get(0)) is MISSING:
+            return call.vm.fail("KeyError")
         found = self.do_get(call)
         self.changing(call.vm)
         if is_hashable(key := resolve(call.get(0))):
@@ -120,7 +139,12 @@ class Dict(Container):
         return found
 
     def do_popitem(self, call: Call) -> Value:
-        return self.entries.popitem() if self.entries else Unknown()
+        is_last = call.get(0, "last", True)
+        if not self.entries or not isinstance(is_last, bool):
+            return self._unmodelled(call)
+        self.changing(call.vm)
+        key = next(reversed(self.entries) if is_last else iter(self.entries))
+        return key, self.entries.pop(key)
 
     def do_setdefault(self, call: Call) -> Value:
         self.set_item(call.vm, call.get(0), value := self.do_get(call))
@@ -128,7 +152,7 @@ class Dict(Container):
 
     def do_update(self, call: Call) -> None:
         for source in [*call.args[:1], Dict.of_keywords(call.keywords)]:
-            source = getattr(source, "contents", None) or source
+            source = source.held_container() or source if isinstance(source, Object) else source
             if isinstance(source, Dict):
                 pairs, absent = list(source.entries.items()), source.absent
             elif isinstance(source, (List, Cursor, tuple)):
@@ -137,7 +161,7 @@ class Dict(Container):
                 pairs = [tuple(r) for r in rows if isinstance(r, (tuple, list)) and len(r) == 2]
                 absent = listed.absent if len(pairs) == len(listed.items) else None
             else:
-                pairs, absent = [(key, Unknown()) for key in self.entries], None
+                pairs, absent = [(k, _replaced(call.vm, v)) for k, v in self.entries.items()], None
             for key, value in pairs:
                 self.set_item(call.vm, key, value)
             self.leave_out(absent)
@@ -148,7 +172,9 @@ class Dict(Container):
         self.absent = 0
 
     def do_copy(self, call: Call) -> Value:
-        return Dict(dict(self.entries), self.absent)
+        result = Dict(dict(self.entries), self.absent)
+        result.factory = self.factory
+        return result
 
     def listed(self) -> dict[Value, Value]:
         return self.entries

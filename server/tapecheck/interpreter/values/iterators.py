@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from tapecheck.interpreter.values.objects import MISSING, Object, Unknown, Value
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Call,
+    Object,
+    Raised,
+    Unknown,
+    Value,
+)
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
@@ -32,8 +40,14 @@ class Cursor(Object):
     def iterate(self, vm: Machine) -> Cursor:
         return self
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
-        return MISSING
+    def sources(self) -> Sequence[Value]:
+        """What can be reached through it."""
+        return ()
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "__next__":
+            return Builtin(lambda call: vm.call(vm.library("builtins.next"), self))
+        return super().attribute(vm, name)
 
 
 class Walking(Cursor):
@@ -53,6 +67,9 @@ class Walking(Cursor):
 
     def remaining(self) -> int | None:
         return max(len(self.items) - self.index, 0)
+
+    def sources(self) -> Sequence[Value]:
+        return self.items[self.index :]
 
     def can_skip(self) -> bool:
         return True
@@ -114,6 +131,9 @@ class Zipping(Cursor):
         counts = [count for part in self.parts if (count := part.remaining()) is not None]
         return min(counts, default=None)
 
+    def sources(self) -> Sequence[Value]:
+        return self.parts
+
     def can_skip(self) -> bool:
         return all(part.can_skip() for part in self.parts)
 
@@ -142,6 +162,23 @@ class Generating(Cursor):
 
     def remaining(self) -> int | None:
         return self.source.remaining() if self.source else None
+
+    def sources(self) -> Sequence[Value]:
+        return [self.source]
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return Builtin(self._throw) if name == "throw" else super().attribute(vm, name)
+
+    def _throw(self, call: Call) -> Value:
+        if self.running or not isinstance(self.items, Generator):
+            return call.vm.unmodelled(self)
+        self.running = True
+        try:
+            return self.items.throw(Raised(call.get(0), call.vm.site))
+        except StopIteration:
+            raise Raised(Unknown("builtins.StopIteration"), call.vm.site) from None
+        finally:
+            self.running = False
 
 
 def range_length(numbers: range) -> int:

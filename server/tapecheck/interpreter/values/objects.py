@@ -53,6 +53,10 @@ class Object:
         """The program's own functions that it stands for, as a property does."""
         return ()
 
+    def held_container(self) -> Object | None:
+        """Of an instance of a container's subclass."""
+        return None
+
     def attribute(self, vm: Machine, name: str) -> Value:
         """The attribute, or MISSING when there certainly is none."""
         return vm.unmodelled_attribute(self, name)

@@ -14,6 +14,7 @@ from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import Bound, Builtin, Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
@@ -76,6 +77,8 @@ class _Handing:
             return self._touch_container(value)
         elif isinstance(value, Instance):
             return self._touch_instance(value)
+        elif isinstance(value, Cursor):
+            return value.sources()
         elif isinstance(value, Bound):
             return value.function, value.receiver
         elif isinstance(value, Builtin):

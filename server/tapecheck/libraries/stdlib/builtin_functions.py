@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
-import ast
 import builtins
 from collections.abc import Callable
 
 from tapecheck.interpreter.execution import arithmetic
-from tapecheck.interpreter.execution.assignment import set_attribute
 from tapecheck.interpreter.importing.registries import new_dict
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Class, ClassLevel, Instance, Property, Super
+from tapecheck.interpreter.values.classes import (
+    Class,
+    ClassLevel,
+    Instance,
+    Property,
+    Super,
+    contents_of,
+)
 from tapecheck.interpreter.values.constants import bounded
-from tapecheck.interpreter.values.containers import List, Set, as_tuple, collect, note_index
+from tapecheck.interpreter.values.containers import (
+    Container,
+    List,
+    Set,
+    as_tuple,
+    collect,
+)
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.iterators import (
@@ -30,7 +41,6 @@ from tapecheck.interpreter.values.objects import (
     Bound,
     Builtin,
     Call,
-    Formula,
     Model,
     Object,
     Raised,
@@ -39,11 +49,13 @@ from tapecheck.interpreter.values.objects import (
     is_constant,
     is_hashable,
     is_number,
+    is_seen,
     name_of,
 )
 from tapecheck.interpreter.values.origins import USER
 
 NAMES = frozenset(dir(builtins))
+ONLY_READING = "ascii bin chr dir format hash hex id input oct open ord print repr".split()  # noqa: SIM905
 ABSTRACT_CLASSES = {
     "Sequence": (tuple, str, range),
     "Iterable": (tuple, str, range),
@@ -96,7 +108,7 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
         answer = value.is_instance(name)
         return Unknown() if answer is None else answer
     short = name.rpartition(".")[2]
-    real = getattr(builtins, short, None) if name.startswith("builtins.") else None
+    real = vars(builtins).get(short) if name.startswith("builtins.") else None
     return isinstance(value, real if isinstance(real, type) else ABSTRACT_CLASSES.get(short, ()))
 
 
@@ -105,71 +117,40 @@ def _is_subclass(call: Call) -> Value:
     return base in cls.order if isinstance(cls, Class) and isinstance(base, Class) else Unknown()
 
 
+def _make_class(call: Call) -> Value:
+    vm, (name, bases, body) = call.vm, call.args
+    if not (isinstance(bases, tuple) and isinstance(body, Dict) and body.absent == 0):
+        return vm.unmodelled(bases, body)
+    known: list[Value] = []
+    for base in bases:
+        known += vm.host.library_bases(base, body.entries) if isinstance(base, Unknown) else [base]
+    cls = Class(name if isinstance(name, str) else "type", known, dict(body.entries))
+    cls.complete(vm, None)
+    return vm.host.finish_class(cls)
+
+
 def _type(call: Call) -> Value:
-    value = call.get(0)
-    if isinstance(value, Instance):
+    if len(call.args) == 3:
+        return _make_class(call)
+    if isinstance(value := call.get(0), Instance):
         return value.cls
     if not isinstance(value, Object):
         plain = next(kind for kind in type(value).__mro__ if kind.__module__ == "builtins")
         return call.vm.library(f"builtins.{plain.__name__}")
-    if isinstance(value, (List, Dict)):
-        return call.vm.library(f"builtins.{getattr(value, 'kind', 'dict')}")
+    if isinstance(value, Container):
+        module = "collections" if value.kind == "deque" else "builtins"
+        return call.vm.library(f"{module}.{value.kind}")
     return call.vm.attribute(value, "__class__")
-
-
-def _find_attribute(call: Call) -> Value:
-    owner, name = call.get(0), resolve(call.get(1))
-    if not isinstance(name, str):
-        return Unknown(formula=Formula("choice", owner), gap=call.vm.gap(gaps.COMPUTED_NAME))
-    note_index(call.vm, name)
-    return call.vm.find_attribute(owner, str(name))
-
-
-def _get_attribute(call: Call) -> Value:
-    if (found := _find_attribute(call)) is not MISSING:
-        return found
-    return call.args[2] if len(call.args) > 2 else call.vm.fail("AttributeError")
-
-
-def _has_attribute(call: Call) -> Value:
-    found = _find_attribute(call)
-    if isinstance(found, Unknown) and found.formula.operation == "attribute":
-        return found.derive("exists")
-    return found is not MISSING
-
-
-def _set_attribute(call: Call) -> None:
-    owner, name = call.get(0), resolve(call.get(1))
-    if isinstance(name, str):
-        set_attribute(call.vm, owner, str(name), call.get(2))
-    elif isinstance(owner, Instance):
-        owner.override_any(call.vm)
-        if isinstance(call.get(2), Instance):  # it may have replaced any part
-            call.vm.unmodelled(owner)
-
-
-def _delete_attribute(call: Call) -> None:
-    if isinstance(owner := call.get(0), Object) and isinstance(name := call.get(1), str):
-        owner.delete_attribute(call.vm, name)
-
-
-def _set_plain_attribute(call: Call) -> None:
-    if isinstance(owner := call.get(0), Instance) and isinstance(call.get(1), str):
-        call.vm.store(owner.attributes, call.get(1), call.get(2))
 
 
 def _on_contents(method: str) -> Model:
     """A method of `dict`, applied to an instance of a subclass."""
-
-    def model(call: Call) -> Value:
-        contents = getattr(call.get(0), "contents", call.get(0))
-        if not isinstance(contents, Dict):
-            return Unknown()
-        if method == "set_item":
-            return contents.set_item(call.vm, call.get(1), call.get(2))
-        return contents.item(call.vm, call.get(1))
-
-    return model
+    return lambda call: call.vm.apply(
+        call.vm.attribute(contents_of(call.get(0)), method)
+        if isinstance(contents_of(call.get(0)), Dict)
+        else call.vm.unmodelled(call.get(0)),
+        call.rest(),
+    )
 
 
 def _super(call: Call) -> Value:
@@ -178,13 +159,31 @@ def _super(call: Call) -> Value:
     receiver = call.get(1, default=frame.receiver)
     if isinstance(after, Class) and isinstance(receiver, (Instance, Class)):
         return Super(after, receiver)
-    return Unknown()
+    return call.vm.unknown(gaps.UNMODELLED)
 
 
 def _dict(call: Call) -> Value:
     result = Dict() if call.values else new_dict(call.vm)
     result.do_update(call)
     return result
+
+
+def _from_keys(call: Call) -> Value:
+    result, keys = Dict(), collect(call.vm, call.get(0))
+    for key in keys.items:
+        result.set_item(call.vm, key, call.get(1, default=None))
+    result.leave_out(keys.absent)
+    return result
+
+
+def _iterate(call: Call) -> Value:
+    return call.vm.unmodelled(*call.args) if call.args[1:] else call.vm.iterate(call.get(0))
+
+
+def _power(call: Call) -> Value:
+    if len(call.args) != 2 or call.keywords:
+        return call.vm.unmodelled(*call.values)
+    return arithmetic.binary(call.vm, "pow", *call.args)
 
 
 def _set(call: Call) -> Value:
@@ -263,11 +262,16 @@ def _sum(call: Call) -> Value:
 def _extreme(choose: Callable[..., Value]) -> Model:
     def model(call: Call) -> Value:
         items = _listed(call) if len(call.args) == 1 else List(map(resolve, call.args))
-        if items.items and items.absent == 0 and not call.keywords:
-            if all(map(is_number, items.items)):
-                return choose(items.items)
-        tensors = [v for v in items.items if isinstance(v, Object) and not isinstance(v, Unknown)]
-        return tensors[0] if len(tensors) == len(items.items) > 0 else Unknown()
+        vm, key = call.vm, call.keywords.get("key")
+        if not items.size() and items.absent == 0:
+            return call.get(None, "default")
+        keys = items.items if key is None else [vm.call(key, item) for item in items.items]
+        if keys and items.absent == 0 and all(map(is_number, keys)):
+            return items.items[keys.index(choose(keys))]
+        if items.items and all(isinstance(v, Object) and is_seen(v) for v in items.items):
+            if key is None or vm.host.has_history(items.items[0]):
+                return items.items[0]  # any is one that could be taken
+        return items.some(vm) if key is not None else Unknown()
 
     return model
 
@@ -320,15 +324,6 @@ def _truth(call: Call) -> Value:
     return value.truth(call.vm) if isinstance(value, Object) else bool(value)
 
 
-def _expose_globals(call: Call) -> Value:
-    """`globals()` and `exec` are how some scripts take their options."""
-    if not isinstance(call.vm.site.parent.node, ast.Subscript):
-        call.vm.gap(gaps.UNSEEN_CONFIGURATION)
-        names = call.vm.frame.namespace.scope.names
-        names |= {name: Unknown(prior=v) for name, v in names.items() if isinstance(v, bool)}
-    return call.vm.unknown(gaps.COMPUTED_NAME)
-
-
 def leave(call: Call) -> Value:
     raise Raised(Unknown("builtins.SystemExit"), call.vm.site)
 
@@ -340,38 +335,33 @@ _MODELS: dict[str, Model] = {
     "bool": _truth,
     "callable": _callable,
     "classmethod": lambda call: ClassLevel(call.get(0), takes_class=True),
-    "delattr": _delete_attribute,
     "dict": _dict,
-    "dict.__getitem__": _on_contents("item"),
-    "dict.__setitem__": _on_contents("set_item"),
-    "dict.get": _on_contents("item"),
+    **{f"dict.{name}": _on_contents(name) for name in ("__getitem__", "__setitem__", "get")},
+    "dict.fromkeys": _from_keys,
     "enumerate": _enumerate,
-    "exec": _expose_globals,
     "exit": leave,
     "filter": _filter,
     "float": folding(float),
     "frozenset": _set,
-    "getattr": _get_attribute,
-    "globals": _expose_globals,
-    "hasattr": _has_attribute,
     "int": folding(int),
     "isinstance": lambda call: is_instance(call.vm, call.get(0), call.get(1)),
     "issubclass": _is_subclass,
-    "iter": _keeping_unknown(lambda call: call.vm.iterate(call.get(0))),
+    "iter": _keeping_unknown(_iterate),
     "len": _length,
     "list": _keeping_unknown(_listed),
     "map": _map,
     "max": _extreme(max),
     "min": _extreme(min),
     "next": _next,
-    "object.__setattr__": _set_plain_attribute,
-    "property": lambda call: Property(call.get(0, "fget"), call.get(1, "fset", None)),
+    "pow": _power,
+    "property": lambda call: Property(
+        call.get(0, "fget"), call.get(1, "fset", None), call.get(2, "fdel", None)
+    ),
     "quit": leave,
     "range": _range,
     "reversed": _keeping_unknown(_reversed),
     "round": folding(round),
     "set": _set,
-    "setattr": _set_attribute,
     "slice": lambda call: slice(*call.args) if 1 <= len(call.args) <= 3 else Unknown(),
     "sorted": _keeping_unknown(_sorted),
     "staticmethod": lambda call: ClassLevel(call.get(0), takes_class=False),
@@ -380,8 +370,7 @@ _MODELS: dict[str, Model] = {
     "super": _super,
     "tuple": _keeping_unknown(lambda call: as_tuple(_listed(call))),
     "type": _type,
-    "vars": lambda call: call.vm.attribute(call.get(0), "__dict__"),
     "zip": lambda call: Zipping([call.vm.iterate(value) for value in call.args], tuple),
-    **dict.fromkeys(("print", "repr", "format", "id", "hash", "open"), lambda call: Unknown()),
+    **dict.fromkeys(ONLY_READING, lambda call: Unknown()),
 }
 MODELS = {f"builtins.{name}": model for name, model in _MODELS.items()}

@@ -20,9 +20,10 @@ def _shallow(value: Value) -> Value:
     if not isinstance(value, (Instance, List, Dict)):
         return value
     result = copy.copy(value)
-    for name, part in vars(value).items():
-        if isinstance(part, (list, dict, set)):
-            setattr(result, name, part.copy())
+    fields = vars(result)
+    fields |= {name: f.copy() for name, f in fields.items() if isinstance(f, (list, dict, set))}
+    if isinstance(result, Instance):
+        result.contents = _shallow(result.contents)
     return result
 
 
@@ -75,7 +76,8 @@ def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
 
 def _copy(call: Call) -> Value:
     value = call.get(0)
-    return Unknown() if isinstance(value, Tensor) else _shallow(value)
+    has_hook = isinstance(value, Instance) and value.cls.find("__copy__") is not MISSING
+    return call.vm.unmodelled(value) if has_hook or isinstance(value, Tensor) else _shallow(value)
 
 
 MODELS: dict[str, Model] = {

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import count
+
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance
@@ -26,6 +28,7 @@ class Field(Object):
     def __init__(self, call: Call) -> None:
         self.default = call.keywords.get("default", MISSING)
         self.factory = call.keywords.get("default_factory")
+        self.is_positional = not call.keywords.get("kw_only") and call.keywords.get("init", True)
 
 
 def _all_fields(cls: Class) -> list[str]:
@@ -36,8 +39,11 @@ def _initialize(call: Call) -> None:
     vm, instance = call.vm, call.get(0)
     if not isinstance(instance, Instance):
         return
-    for position, name in enumerate(_all_fields(instance.cls), start=1):
+    positions = count(1)
+    for name in _all_fields(instance.cls):
         default = instance.cls.find(name)
+        is_positional = not isinstance(default, Field) or default.is_positional
+        position = next(positions) if is_positional else None
         if isinstance(default, Field):
             default = vm.call(default.factory) if default.factory else default.default
         if UNSEEN_ARGUMENTS in call.keywords:
@@ -64,7 +70,7 @@ def _as_dict(call: Call) -> Value:
 
 def _replace(call: Call) -> Value:
     if not isinstance(original := call.get(0), Instance):
-        return Unknown()
+        return call.vm.unmodelled(*call.keywords.values())
     return original.cls.call(Call(call.vm, [], {**original.attributes, **call.keywords}))
 
 
@@ -92,8 +98,9 @@ def _named_tuple(call: Call) -> Value:
         spec.replace(",", " ").split() if isinstance(spec, str) else collect(call.vm, spec).items
     )
     if not all(isinstance(name, str) for name in names):
-        return Unknown()
-    cls = Class("namedtuple", [], {})
+        return call.vm.unknown(gaps.COMPUTED_NAME)
+    defaults = collect(call.vm, call.get(None, "defaults", None) or ()).items
+    cls = Class("namedtuple", [], dict(zip(names[::-1], defaults[::-1], strict=False)))
     cls.fields = list(names)
     return _make_tuple_class(cls)
 
@@ -133,5 +140,4 @@ MODELS: dict[str, Model] = {
     "dataclasses.replace": _replace,
     "collections.namedtuple": _named_tuple,
     "types.SimpleNamespace": lambda call: namespace(call.vm, call.keywords),
-    "argparse.Namespace": lambda call: namespace(call.vm, call.keywords),
 }

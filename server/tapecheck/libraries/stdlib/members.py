@@ -1,0 +1,41 @@
+"""Every member of the standard library that we model, by its full name."""
+
+from __future__ import annotations
+
+import math
+
+from tapecheck.interpreter.values.objects import Model, Value
+from tapecheck.libraries.stdlib import (
+    argparse_parsers,
+    builtin_functions,
+    collection_classes,
+    computed_names,
+    copying,
+    file_paths,
+    function_tools,
+    iteration_tools,
+    record_classes,
+)
+from tapecheck.libraries.stdlib.builtin_functions import folding, leave
+
+MODELS: dict[str, Model] = {
+    **argparse_parsers.MODELS,
+    **builtin_functions.MODELS,
+    **collection_classes.MODELS,
+    **computed_names.MODELS,
+    **copying.MODELS,
+    **file_paths.MODELS,
+    **function_tools.MODELS,
+    **iteration_tools.MODELS,
+    **record_classes.MODELS,
+    **{f"math.{f.__name__}": folding(f) for f in (math.sqrt, math.ceil, math.floor, math.log)},
+    "sys.exit": leave,
+}
+CONSTANTS: dict[str, Value] = {
+    **argparse_parsers.CONSTANTS,
+    **computed_names.CONSTANTS,
+    "math.pi": math.pi,
+    "math.inf": math.inf,
+    "typing.TYPE_CHECKING": False,
+    "builtins.Ellipsis": ...,
+}

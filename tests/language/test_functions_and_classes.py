@@ -353,7 +353,7 @@ def test_a_constructor_that_writes_its_weights_needs_no_caller():
                 self.layer = nn.Linear(4, 4)
       -         self.layer.bias.fill_(0)  # warning: leaf-modified
       +         nn.init.zeros_(self.layer.bias)
-        globals()["Zeroed"]()
+        globals()["zeroed".swapcase().capitalize()]()
     """)
 
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 
 
 MOST_ITEMS = f"{limits.CONTAINER_ITEMS:,} items in a container"
+RANDOM = Formula("random", None)  # of a number that takes each of its values in some real run
 REAL_ATTRIBUTES = {
     "deque": frozenset(dir(deque)),
     "dict": frozenset([*dir(OrderedDict), "default_factory"]),
@@ -116,6 +117,7 @@ class List(Container):
     """Also a deque, and a tuple of which we know only a part."""
 
     is_ordered = True  # we know which item is where
+    is_shuffled = False  # every order is one that a real run may have
     lost: Unknown | None = None  # stands for the items whose places we lost
 
     def __init__(self, items: Iterable[Value] = (), absent: int | None = 0, kind: str = "list"):
@@ -266,9 +268,10 @@ class List(Container):
         self.changing(vm := call.vm)
         index = resolve(call.get(0, default=-1))
         if self.items and not (isinstance(index, int) and self.is_ordered):
-            if not all(vm.host.has_history(item) for item in self.items[:1]):
+            is_random = isinstance(index, Unknown) and index.formula is RANDOM
+            if not (is_random or self.is_shuffled or vm.host.has_history(self.items[0])):
                 self._lose_places(vm)
-            index = 0  # of kept results, any is one that could be taken
+            index = 0  # any item is one that could be taken
         if isinstance(index, int) and -len(self.items) <= index < len(self.items):
             vm.fetches += 1
             return self.items.pop(index)
@@ -326,13 +329,13 @@ class List(Container):
             except TypeError:
                 return self.forget_order()
             self.items[:] = [self.items[index] for index in order]
-            self.is_ordered = True
+            self.is_ordered, self.is_shuffled = True, False
         else:
             self.forget_order()
         return None
 
-    def forget_order(self) -> None:
-        self.is_ordered = len(self.items) < 2
+    def forget_order(self, is_shuffled: bool = False) -> None:
+        self.is_ordered, self.is_shuffled = len(self.items) < 2, is_shuffled
 
 
 class Set(List):
@@ -396,7 +399,7 @@ def _is_exact(container: List, *others: Value) -> bool:
 def collect(vm: Machine, iterable: Value) -> List:
     """The items, as a new list."""
     if isinstance(iterable, List):
-        result = List(iterable.items, iterable.absent)
+        result = List(iterable.items or filter(None, [iterable.lost]), iterable.absent)
         result.is_ordered, result.lost = iterable.is_ordered, iterable.lost
         return result
     if isinstance(iterable, tuple):

@@ -6,6 +6,7 @@ import argparse
 from collections.abc import Sequence
 from typing import NamedTuple, NoReturn
 
+from tapecheck.interpreter import limits
 from tapecheck.interpreter.execution import arithmetic
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
@@ -166,7 +167,7 @@ def split_words(
     try:
         splitter = _Splitter("", add_help=False, prefix_chars=prefixes, conflict_handler="resolve")
         for dest, each in by_dest.items():
-            if isinstance(each.nargs, int) and each.nargs > len(words) + 1:
+            if isinstance(each.nargs, int) and each.nargs > limits.CONTAINER_ITEMS:
                 return None
             splitter.add_argument(*each.flags, dest=dest, action=Note, nargs=each.nargs)
         return uses, splitter.parse_known_args(words)[1]

@@ -252,7 +252,7 @@ class _Parsing:
         values |= {name: each.open_default(vm) for name, each in unset.items()} | preset
         for members in filter(None, parser.required_groups):
             labels = [each.label for each in members]
-            chosen = members[labels.index(self._choose(" | ".join(labels), labels))]
+            chosen = members[labels.index(self._choose(f"({' | '.join(labels)})", labels))]
             values |= {e.dest: e.converted(vm, e.default) for e in members if e.dest in unset}
             word = Unknown()
             word.answer = True
@@ -264,8 +264,9 @@ class _Parsing:
 
     def _of_subcommand(self, subcommands: Subcommands) -> dict[str, Value]:
         parsers = subcommands.parsers
+        label = "{" + ",".join(parsers) + "}"  # as the usage line has it
         names = sorted(parsers, key=lambda name: not _trains(parsers[name]))
-        name = self._choose(" | ".join(parsers), [*names, ""] if subcommands.is_optional else names)
+        name = self._choose(label, [*names, ""] if subcommands.is_optional else names)
         stored = {subcommands.dest: name or subcommands.default} if subcommands.is_stored else {}
         return stored | (self.of_defaults(parsers[name], {}) if name else {})
 

@@ -65,6 +65,9 @@ def _set_some_attribute(vm: Machine, owner: Value, value: Value) -> None:
         _override_switches(vm, owner.attributes)
     elif isinstance(owner, Namespace):
         _override_switches(vm, owner.scope.names)
+        owner = _objects(owner.scope.names)
+    else:
+        vm.host.hand_over(gap, [owner])
     if isinstance(value, Object) and not isinstance(value, Unknown):
         vm.host.hand_over(gap, [owner, value])  # it may have replaced any part
 

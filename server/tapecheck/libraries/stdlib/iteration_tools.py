@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.machine import Machine
-from tapecheck.interpreter.values.containers import List, collect
+from tapecheck.interpreter.values.containers import RANDOM, List, collect
 from tapecheck.interpreter.values.iterators import (
     Counting,
     Generating,
@@ -88,7 +88,7 @@ def _random_sample(call: Call) -> Value:
 
 def _shuffle(call: Call) -> None:
     if isinstance(items := call.get(0), List):
-        items.forget_order()
+        items.forget_order(is_shuffled=True)
 
 
 MODELS: dict[str, Model] = {
@@ -100,6 +100,8 @@ MODELS: dict[str, Model] = {
     "itertools.product": _product,
     "random.choice": _random_item,
     "random.choices": _random_sample,
+    "random.randint": lambda call: Unknown(formula=RANDOM),
+    "random.randrange": lambda call: Unknown(formula=RANDOM),
     "random.sample": _random_sample,
     "random.shuffle": _shuffle,
 }

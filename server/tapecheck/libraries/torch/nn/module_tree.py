@@ -185,6 +185,8 @@ def _tensors(vm: Machine, tree: Named, buffers: bool) -> dict[Tensor, tuple[Valu
         if type(owner) is Unknown:
             if not buffers and _has_weights(owner):
                 found.setdefault(owner.usage.weights, (prefix, None))
+            elif not buffers and owner.gap and owner.formula.operation == "choice":
+                vm.host.hand_over(owner.gap, [owner])  # we cannot list the weights that it means
         elif owner.buffers or not buffers:
             for name, value in owner.members():
                 if isinstance(value, Tensor) and (

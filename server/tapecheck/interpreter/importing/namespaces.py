@@ -61,6 +61,8 @@ class Outline:
                 self.stars.append(statement)
             case ast.Import() | ast.ImportFrom():
                 bound = [(a.asname or a.name).partition(".")[0] for a in statement.names]
+            case ast.Assign([target]) | ast.AugAssign(target) if _holds_a_call(target):
+                changed = _roots(target)  # `vars(options)[name] = 1` does not bind `vars`
             case ast.Assign(targets):
                 bound = [name for target in targets for name in _roots(target)]
             case ast.AnnAssign(target) | ast.AugAssign(target):
@@ -92,6 +94,12 @@ def _only_sets_up(loop: ast.For) -> bool:
         for node in ast.walk(statement)
         if isinstance(node, ast.stmt)
     )
+
+
+def _holds_a_call(target: ast.expr) -> bool:
+    while isinstance(target, (ast.Attribute, ast.Subscript)):
+        target = target.value
+    return isinstance(target, ast.Call)
 
 
 def _roots(node: ast.expr) -> list[str]:

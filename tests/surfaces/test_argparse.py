@@ -73,6 +73,7 @@ PARSERS = [
     ),
     *((f"p.add_argument('--x', {more})", "", [use]) for more, use in KEYWORDS.values()),
     (SUBCOMMANDS, "fit", ["test", "--top u f --n 3"]),
+    ("p.add_subparsers().add_parser('a', parents=[p], add_help=False)", "a", []),
     (EXCLUSIVE, "--a", ["--b"]),
     ("p.add_argument('-l', '--learning-rate', type=float, default=0.5)", "", ["--lea 2", "-l3"]),
     ("p.add_argument('x', nargs='?', default='1', type=int)", "", ["2"]),

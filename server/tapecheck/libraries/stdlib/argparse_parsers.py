@@ -205,6 +205,7 @@ class _Parsing:
         self.vm = vm
         self.is_in_doubt = False  # something that we cannot see may have replaced any value
         self.left_over: list[str] = []
+        self.entered: set[Subcommands] = set()  # a subcommand may inherit them from its parent
 
     def _unset(self, parser: ArgumentParser, values: dict[str, Value]) -> dict[str, Argument]:
         """The argument that gives each name its default."""
@@ -258,7 +259,8 @@ class _Parsing:
             word.answer = True
             values[chosen.dest] = chosen.given(vm, chosen.label, word, values.get(chosen.dest))
         for each in parser.arguments:
-            if isinstance(each, Subcommands) and each.parsers:
+            if isinstance(each, Subcommands) and each.parsers and each not in self.entered:
+                self.entered.add(each)
                 values |= self._of_subcommand(each)
         return values
 

@@ -201,6 +201,20 @@ def test_no_error_rests_on_a_default_that_may_be_replaced(parsing):
     """)
 
 
+def test_no_error_rests_on_a_switch_that_an_unseen_line_may_set():
+    check("""
+        import argparse, shlex
+        p = argparse.ArgumentParser()
+        p.add_argument("--finetune", action="store_true")
+        args = p.parse_args(shlex.split("--finetune"))
+        #- use training
+        model.requires_grad_(False)
+        if args.finetune:
+            model.requires_grad_(True)
+        model(x).mean().backward()
+    """)
+
+
 @pytest.mark.parametrize("dispatch", ["args.run()", "if args.command == 'twice': twice()"])
 def test_a_further_run_takes_another_subcommand(dispatch):
     checked = check(

@@ -153,7 +153,7 @@ class Instance(Object):
     def attribute(self, vm: Machine, name: str) -> Value:
         found = self.attributes.get(name, MISSING)
         if found is not MISSING and name not in self.cls.descriptors:
-            if self.gap is not None and name in self.stale and not isinstance(found, Object):
+            if self.gap is not None and name in self.stale and _is_setting(found):
                 vm.gaps.stale_reads[vm.site] = self.gap
             return found
         if (found := self.cls.find(name)) is not MISSING:
@@ -313,6 +313,13 @@ class Instance(Object):
             return self.contents.is_instance(class_name)
         is_abstract = class_name.startswith(("collections.", "typing."))
         return None if self.cls.is_open or is_abstract else False
+
+
+def _is_setting(value: Value) -> bool:
+    """A constant, or a switch that has its declared default."""
+    return (
+        value.prior is not MISSING if isinstance(value, Unknown) else not isinstance(value, Object)
+    )
 
 
 def contents_of(value: Value) -> Value:

@@ -13,7 +13,7 @@ from collections.abc import Hashable
 
 from tapecheck.interpreter.importing.namespaces import outline
 from tapecheck.source.definitions import FUNCTIONS, Key, definitions
-from tapecheck.source.module import Module, Site, per_module
+from tapecheck.source.module import Module, Site, decorators_of, per_module
 from tapecheck.source.text import LINE_END, Span
 
 STRING_OR_COMMENT = re.compile(
@@ -44,8 +44,10 @@ class Fingerprints:
             self._claim(definition.key, self._free_lines(first, node))
         seen: Counter[Hashable] = Counter()
         for statement in module.tree.body:
-            decorators = getattr(statement, "decorator_list", [])
-            lines = self._free_lines(min(n.lineno for n in (statement, *decorators)), statement)
+            decorators = decorators_of(statement)
+            lines = self._free_lines(
+                min([statement.lineno, *(d.lineno for d in decorators)]), statement
+            )
             text = self._of_statement[statement] = self._text(lines), statement.col_offset
             seen[text] += 1
             self._claim(("statement", text, seen[text]), lines)

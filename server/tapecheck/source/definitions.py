@@ -46,4 +46,5 @@ def _outermost(body: list[ast.stmt], path: Name) -> Iterator[tuple[Name, Functio
         elif isinstance(node, ast.ClassDef):
             yield from _outermost(node.body, (*path, node.name))
         elif isinstance(node, (ast.If, ast.Try, ast.With)):
-            yield from _outermost(node.body + getattr(node, "orelse", []), path)
+            otherwise = [] if isinstance(node, ast.With) else node.orelse
+            yield from _outermost(node.body + otherwise, path)

@@ -9,10 +9,11 @@ import ast
 import re
 from collections.abc import Callable, Iterator
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tapecheck.source.lexing import STRING
 from tapecheck.source.magics import LINE_MAGICS_THAT_RUN, runs_its_body
+from tapecheck.source.module import Positioned
 
 _PIECE = re.compile(rf"\#[^\r\n]*+|(?P<raw>[rR])?(?P<string>{STRING})", re.DOTALL)
 _RAW_CHARACTER = re.compile(r"\r\n|.", re.DOTALL)
@@ -84,7 +85,7 @@ def put_in_place(block: list[ast.stmt], call: MagicCall, body: list[ast.stmt]) -
             block[index : index + 1] = body
 
 
-def mover(call: MagicCall, spelling: str) -> Callable[[Any], None]:
+def mover(call: MagicCall, spelling: str) -> Callable[[Positioned], None]:
     """Moves a node from its position in the code to that in the literal, which is spelt so."""
     starts: list[Point] = []  # for each byte of the code
     ends: list[Point] = []
@@ -99,7 +100,9 @@ def mover(call: MagicCall, spelling: str) -> Callable[[Any], None]:
         # Before Python 3.12, positions within an f-string can lie anywhere.
         return max(0, min(line_starts[min(line - 1, len(lines))] + column, len(starts) - 1))
 
-    def move(node: Any) -> None:
+    def move(node: Positioned) -> None:
+        assert node.end_lineno is not None
+        assert node.end_col_offset is not None
         node.lineno, node.col_offset = starts[byte(node.lineno, node.col_offset)]
         node.end_lineno, node.end_col_offset = ends[byte(node.end_lineno, node.end_col_offset - 1)]
 

@@ -8,12 +8,31 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeGuard, TypeVar
 
 from tapecheck.source.text import SourceText, Span
 from tapecheck.source.unread_code import UnreadCode
 
 Derived = TypeVar("Derived")
+Positioned = (
+    ast.expr | ast.stmt | ast.keyword | ast.arg | ast.alias | ast.excepthandler | ast.pattern
+)
+DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+WITH_BODIES = (
+    *DEFINITIONS,
+    ast.Module,
+    ast.If,
+    ast.For,
+    ast.AsyncFor,
+    ast.While,
+    ast.With,
+    ast.AsyncWith,
+    ast.Try,
+    ast.TryStar,
+    ast.ExceptHandler,
+    ast.match_case,
+)
+TARGETS = (ast.Name, ast.Attribute, ast.Subscript, ast.Starred, ast.List, ast.Tuple)
 
 
 @dataclass(frozen=True)
@@ -51,7 +70,8 @@ class Module:
     def parent(self, node: ast.AST) -> ast.AST | None:
         """Found by descending toward its line: an edit should not cost a walk of the whole tree."""
         if node not in self.parents and node is not self.tree:
-            line, pending = getattr(node, "lineno", None), list[ast.AST]([self.tree])
+            line = node.lineno if has_position(node) else None
+            pending: list[ast.AST] = [self.tree]
             while pending:
                 for child in ast.iter_child_nodes(outer := pending.pop()):
                     self.parents[child] = outer
@@ -66,13 +86,19 @@ class Module:
             column = len(data[:utf8_column].decode(errors="surrogatepass"))
         return source.line_starts[line - 1] + column
 
-    def span(self, node: Any) -> Span:
-        start = self.offset(node.lineno, node.col_offset)
-        return Span(self.source, start, self.offset(node.end_lineno, node.end_col_offset))
+    def span(self, node: ast.AST) -> Span:
+        return Span(self.source, *self._extent(node))
 
-    def text_of(self, node: Any) -> str:
+    def text_of(self, node: ast.AST) -> str:
+        start, end = self._extent(node)
+        return self.source.text[start:end]
+
+    def _extent(self, node: ast.AST) -> tuple[int, int]:
+        assert has_position(node)
+        assert node.end_lineno is not None
+        assert node.end_col_offset is not None
         start = self.offset(node.lineno, node.col_offset)
-        return self.source.text[start : self.offset(node.end_lineno, node.end_col_offset)]
+        return start, self.offset(node.end_lineno, node.end_col_offset)
 
 
 def per_module(derive: Callable[[Module], Derived]) -> Callable[[Module], Derived]:
@@ -89,12 +115,62 @@ def per_module(derive: Callable[[Module], Derived]) -> Callable[[Module], Derive
 
 def last_name(node: ast.AST | None) -> str:
     """The `step` of `step` and of `self.optimizer.step`; empty for other syntax."""
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+    return node.id if isinstance(node, ast.Name) else attribute_name(node)
+
+
+def attribute_name(node: ast.AST | None) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def callee_of(node: ast.AST) -> ast.expr | None:
+    return node.func if isinstance(node, ast.Call) else None
+
+
+def arguments_of(node: ast.AST) -> list[ast.expr]:
+    """The positional ones of a call."""
+    return node.args if isinstance(node, ast.Call) else []
+
+
+def called_name(node: ast.AST) -> str:
+    """The `step` of `step()` and of `self.optimizer.step()`; empty for other syntax."""
+    return last_name(callee_of(node))
+
+
+def method_name(node: ast.AST) -> str:
+    """Likewise, but empty for `step()`."""
+    return attribute_name(callee_of(node))
+
+
+def defined_name(node: ast.AST) -> str:
+    """Of a function or a class; empty for other syntax."""
+    return node.name if isinstance(node, DEFINITIONS) else ""
+
+
+def decorators_of(node: ast.AST) -> list[ast.expr]:
+    return node.decorator_list if isinstance(node, DEFINITIONS) else []
+
+
+def body_of(node: ast.AST) -> list[ast.stmt]:
+    """The statements of its first block."""
+    return node.body if isinstance(node, WITH_BODIES) else []
+
+
+def elements_of(node: ast.AST) -> list[ast.expr]:
+    return node.elts if isinstance(node, (ast.List, ast.Tuple, ast.Set)) else []
+
+
+def is_store(node: ast.AST) -> bool:
+    return isinstance(node, TARGETS) and type(node.ctx) is ast.Store
+
+
+def has_position(node: ast.AST) -> TypeGuard[Positioned]:
+    """A module has none, nor has a `case`, a `with` item or an operator."""
+    return "lineno" in node._attributes
 
 
 def _spans(statement: ast.stmt, line: int) -> bool:
-    first = [*getattr(statement, "decorator_list", ()), statement][0]
-    return bool(first.lineno <= line <= (statement.end_lineno or line))
+    first = decorators[0] if (decorators := decorators_of(statement)) else statement
+    return first.lineno <= line <= (statement.end_lineno or line)
 
 
 class Site(NamedTuple):

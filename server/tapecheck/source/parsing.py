@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tapecheck.source import magic_calls, masking, unread_code, unread_places
-from tapecheck.source.module import Module, ParseProblem
+from tapecheck.source.module import Module, ParseProblem, has_position
 from tapecheck.source.reading import CODE_TOO_LARGE, MAX_CODE_SIZE
 from tapecheck.source.text import SourceText, Span
 
@@ -125,7 +125,7 @@ def _with_quoted_code(module: Module) -> Module:
             quoted.append(module.span(call.statement))
             move = magic_calls.mover(call, literal.text)
             for node in ast.walk(inner.tree):
-                if hasattr(node, "end_col_offset"):
+                if has_position(node):
                     move(node)
             magic_calls.put_in_place(block, call, inner.tree.body)
     return replace(module, problems=tuple(problems), quoted=tuple(quoted))

@@ -6,7 +6,6 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from tapecheck.source.module import Module, Site, last_name, per_module
 
@@ -82,39 +81,39 @@ def combined(summaries: Iterable[Summary]) -> Summary:
 
 def _summarize(root: ast.AST) -> Summary:
     found = Summary()
-    pending: list[Any] = list(root.body) if isinstance(root, ast.FunctionDef) else [root]
+    pending: list[object] = list(root.body) if isinstance(root, ast.FunctionDef) else [root]
     while pending:
         node = pending.pop()
-        if (kind := type(node)) is ast.Name:
+        if type(node) is ast.Name:
             found.names.add(node.id)
-        elif kind is ast.Attribute:
+        elif type(node) is ast.Attribute:
             found.attributes.add(node.attr)
             pending.append(node.value)
-        elif kind is list:
+        elif type(node) is list:
             pending += node
-        elif kind not in _LEAVES and isinstance(node, ast.AST):
+        elif (kind := type(node)) not in _LEAVES and isinstance(node, ast.AST):
             found.kinds.add(kind)
-            _note(found, node, kind)
+            _note(found, node)
             pending += [getattr(node, name, None) for name in node._fields]
     return found
 
 
-def _note(found: Summary, node: Any, kind: type) -> None:
-    if kind is ast.Call:
+def _note(found: Summary, node: ast.AST) -> None:
+    if type(node) is ast.Call:
         if type(callee := node.func) is ast.Attribute:
             found.called_methods.add((last_name(callee.value), callee.attr))
         elif type(callee) is ast.Name:
             found.called_names.add(callee.id)
         if node.args and type(last := node.args[-1]) is ast.Constant:
             found.passes_true |= last.value is True
-    elif kind is ast.keyword:
+    elif type(node) is ast.keyword:
         found.keywords.add(node.arg or "")
-    elif kind is ast.AugAssign:
+    elif type(node) is ast.AugAssign:
         found.operators.add(type(node.op))
-    elif kind is ast.Subscript and type(node.ctx) is ast.Store:
+    elif type(node) is ast.Subscript and type(node.ctx) is ast.Store:
         is_entry = type(node.slice) is ast.Constant and type(node.slice.value) is str
         found.assigns_items |= not is_entry
-    elif kind is ast.Expr and type(call := node.value) is ast.Call:
+    elif type(node) is ast.Expr and type(call := node.value) is ast.Call:
         if type(call.func) is ast.Attribute and not call.args:
             found.discarded_methods.add(call.func.attr)
 

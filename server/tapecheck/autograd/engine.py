@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tapecheck.autograd.assumptions import Assumption, Claim
 from tapecheck.autograd.facts import (
     FreedGraph,
@@ -35,7 +37,12 @@ NODES_A_STEP = 4  # what walking the graph counts for in a run's budget
 
 
 def start_pass(
-    tape: Tape, outputs: list[Tensor], implicit: bool, retains: bool, creates_graph: bool, kind: str
+    tape: Tape[Tensor],
+    outputs: Sequence[Tensor],
+    implicit: bool,
+    retains: bool,
+    creates_graph: bool,
+    kind: str,
 ) -> Pass | None:
     """Check the outputs. `implicit`: no gradient was given for them."""
     tape.note_roots(outputs)
@@ -52,7 +59,7 @@ def start_pass(
     return current
 
 
-def _check_scalar(tape: Tape, output: Tensor) -> None:
+def _check_scalar(tape: Tape[Tensor], output: Tensor) -> None:
     shape = output.shape
     if any(type(size) is int and size > 1 for size in shape or ()):
         assumptions = []
@@ -64,7 +71,7 @@ def _check_scalar(tape: Tape, output: Tensor) -> None:
     tape.report_on(output, NonScalarRoot(tape.now(), shape or (), created, assumptions=assumptions))
 
 
-def backward(tape: Tape, current: Pass, inputs: list[Tensor] | None = None) -> None:
+def backward(tape: Tape[Tensor], current: Pass, inputs: Sequence[Tensor] | None = None) -> None:
     targets = None if inputs is None else set(tape.edges(inputs))
     nodes = _Walk(tape, current, targets).run()
     leaves = [node for node in nodes if node.leaf is not None]
@@ -76,7 +83,7 @@ def backward(tape: Tape, current: Pass, inputs: list[Tensor] | None = None) -> N
 
 
 def grad(
-    tape: Tape, current: Pass, inputs: list[Tensor], allow_unused: bool
+    tape: Tape[Tensor], current: Pass, inputs: Sequence[Tensor], allow_unused: bool
 ) -> list[Tensor | None]:
     for tensor in inputs:
         if not tensor.may_need_grad:
@@ -105,7 +112,7 @@ def grad(
     return results
 
 
-def gradient_of(tape: Tape, leaf: Tensor, gradient: Gradient) -> Tensor:
+def gradient_of(tape: Tape[Tensor], leaf: Tensor, gradient: Gradient) -> Tensor:
     tape.inspected.add(leaf)
     if gradient.tensor is None:
         last = next((p for p in reversed(tape.passes) if p.accumulates), None)
@@ -114,7 +121,9 @@ def gradient_of(tape: Tape, leaf: Tensor, gradient: Gradient) -> Tensor:
     return gradient.tensor
 
 
-def _gradient_tensor(tape: Tape, of: Tensor, node: Node | None, made_by: Pass | None) -> Tensor:
+def _gradient_tensor(
+    tape: Tape[Tensor], of: Tensor, node: Node | None, made_by: Pass | None
+) -> Tensor:
     result = tape.tensor()
     result.describe_like(of)
     result.layout, result.is_per_sample = Layout.UNKNOWN, False
@@ -125,7 +134,7 @@ def _gradient_tensor(tape: Tape, of: Tensor, node: Node | None, made_by: Pass | 
     return result
 
 
-def _accumulate(tape: Tape, leaf: Tensor, current: Pass, graph: Node | None) -> None:
+def _accumulate(tape: Tape[Tensor], leaf: Tensor, current: Pass, graph: Node | None) -> None:
     if (gradient := leaf.gradient) is None:
         leaf.gradient = Gradient(node=graph)
         return
@@ -138,7 +147,9 @@ def _accumulate(tape: Tape, leaf: Tensor, current: Pass, graph: Node | None) -> 
         gradient.tensor.counter.writes.append(Write("backward", current.moment))
 
 
-def _graphs(tape: Tape, current: Pass, nodes: list[Node], targets: set[Node]) -> dict[Node, Node]:
+def _graphs(
+    tape: Tape[Tensor], current: Pass, nodes: list[Node], targets: set[Node]
+) -> dict[Node, Node]:
     if not current.creates_graph:
         return {}
     return gradient_graphs(tape, nodes, current.seeds, targets.union(nodes))
@@ -162,7 +173,7 @@ def _leaves_the_values(memory: Counter, version: int) -> bool:
 
 
 class _Walk:
-    def __init__(self, tape: Tape, current: Pass, targets: set[Node] | None) -> None:
+    def __init__(self, tape: Tape[Tensor], current: Pass, targets: set[Node] | None) -> None:
         self.tape = tape
         self.current = current
         self.targets = targets
@@ -263,7 +274,7 @@ class _Walk:
 
     def _modified(self, node: Node, save: Save) -> None:
         write, current = save.counter.writes[save.version], self.current
-        if any(getattr(f, "write", None) is write for f in self._failures):
+        if any(isinstance(f, ModifiedSave) and f.write is write for f in self._failures):
             return
         if save.doubtful and not self._is_used_beside(node, write):
             return

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.graph import Node, Save
+from tapecheck.autograd.graph import Node, Save, Tensor
 from tapecheck.autograd.tape import Tape
 
 # Their formulas read what they saved only to route the gradient, so nothing flows back into it.
@@ -21,7 +21,7 @@ PRODUCTS = frozenset(
 
 
 def gradient_graphs(
-    tape: Tape, nodes: list[Node], seeds: dict[Node, Node], reached: set[Node]
+    tape: Tape[Tensor], nodes: list[Node], seeds: dict[Node, Node], reached: set[Node]
 ) -> dict[Node, Node]:
     """For each node whose incoming gradient has a graph, that graph.
 
@@ -47,7 +47,7 @@ def gradient_graphs(
     return graphs
 
 
-def _share(tape: Tape, node: Node, parent: Node, above: Node | None) -> Node | None:
+def _share(tape: Tape[Tensor], node: Node, parent: Node, above: Node | None) -> Node | None:
     """The graph of the gradient that `node` hands to one of its parents."""
     if not node.frees and node.real and not node.assumption:
         return above
@@ -72,5 +72,5 @@ def _is_read(save: Save, node: Node, parent: Node) -> bool:
     return save.nonlinear or save.edge is not parent or node.parents.count(parent) > 1
 
 
-def _node(tape: Tape, parents: list[Node]) -> Node:
+def _node(tape: Tape[Tensor], parents: list[Node]) -> Node:
     return tape.node("gradient", list(dict.fromkeys(parents)), any(p.real for p in parents))

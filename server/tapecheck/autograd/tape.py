@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Generic, TypeVar
 
 from tapecheck.autograd.assumptions import Assumption, Gap, unchanged_at
 from tapecheck.autograd.facts import Fact, Failure, InferenceUse, LeafWrite, NotALeaf, ViewWrite
@@ -19,14 +20,15 @@ from tapecheck.autograd.graph import (
     Write,
 )
 
+Made_co = TypeVar("Made_co", bound=Tensor, covariant=True)  # the tensors that a tape makes
 MOST_FACTS = 2000
 SETUP = frozenset({"init", "load_state_dict"})  # writes that are never recorded
 
 
-class Tape:
+class Tape(Generic[Made_co]):
     def __init__(
         self,
-        tensor_type: type[Tensor],
+        tensor_type: type[Made_co],
         now: Callable[[], Moment],
         on_failure: Callable[[Failure], None],
         spend: Callable[[int], None],
@@ -74,10 +76,10 @@ class Tape:
     def note_hazard(self) -> None:
         self.hazards.append(self.now())
 
-    def note_roots(self, roots: list[Tensor]) -> None:
+    def note_roots(self, roots: Sequence[Tensor]) -> None:
         """A pass is about to start from these. Only a tape that keeps a transcript cares."""
 
-    def tensor(self, counter: Counter | None = None) -> Tensor:
+    def tensor(self, counter: Counter | None = None) -> Made_co:
         tensor = self._tensor_type(counter)
         if self.inference_at is not None:
             tensor.inference_at = self.now(), self.inference_at
@@ -110,7 +112,7 @@ class Tape:
         bit = leaf.accumulator.leaves if leaf.accumulator else 0
         return leaf.gap is not None or bool(bit & self.exposed_graphs)
 
-    def unseen_tensor(self) -> Tensor:
+    def unseen_tensor(self) -> Made_co:
         tensor = self._tensor_type()
         tensor.node = self.node("unseen", [], real=False)
         return tensor
@@ -202,7 +204,7 @@ class Tape:
                 first = first._replace(sources=first.sources | operand.cut.sources)
         return first
 
-    def view(self, source: Tensor, kind: ViewKind = ViewKind.PLAIN) -> Tensor:
+    def view(self, source: Tensor, kind: ViewKind = ViewKind.PLAIN) -> Made_co:
         """An alias of `source`. The caller attaches its node."""
         view = self._tensor_type(source.counter)
         if source.inference_at is not None:  # autograd keeps no record of such views
@@ -215,7 +217,7 @@ class Tape:
         view.view_kind = source.view_kind if kind is ViewKind.PLAIN and source.base else kind
         return view
 
-    def follow(self, result: Tensor, operation: str, operands: list[Tensor]) -> Node | None:
+    def follow(self, result: Tensor, operation: str, operands: Sequence[Tensor]) -> Node | None:
         """Record `result` as computed from the operands, if any has a graph."""
         if self.recording:
             real = any(operand.needs_grad for operand in operands)
@@ -225,7 +227,7 @@ class Tape:
         result.cut = self.cut_from(operands)
         return None
 
-    def detached(self, source: Tensor, reason: str = "detach") -> Tensor:
+    def detached(self, source: Tensor, reason: str = "detach") -> Made_co:
         """`detach()` shares the version counter. `.data` shares only the memory."""
         counter = source.counter
         if reason != "detach":

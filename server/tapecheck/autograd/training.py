@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from tapecheck.autograd.assumptions import Assumption, Gap, unchanged_at
@@ -30,7 +30,7 @@ class Learning:
 
 
 class Training:
-    def __init__(self, tape: Tape, place_of: Callable[[Moment], Hashable]) -> None:
+    def __init__(self, tape: Tape[Tensor], place_of: Callable[[Moment], Hashable]) -> None:
         self.tape = tape
         self.learning = Learning()
         self.owned = 0  # the leaves that an optimizer holds
@@ -44,13 +44,13 @@ class Training:
         self._recent: list[Pass] = []  # the passes that the next steps will serve
         self._unapplied: Pass | None = None  # the latest backward since the latest step
 
-    def mask(self, leaves: list[Tensor]) -> int:
+    def mask(self, leaves: Sequence[Tensor]) -> int:
         bits = 0
         for leaf in leaves:
             bits |= self.tape.accumulator(leaf).leaves
         return bits
 
-    def adopt(self, parameters: list[Tensor]) -> None:
+    def adopt(self, parameters: Sequence[Tensor]) -> None:
         self.owned |= self.mask(parameters)
 
     def mixes_optimizers(self, first: Pass, second: Pass) -> bool:
@@ -83,7 +83,7 @@ class Training:
             self._unapplied, self._cleared = current, None
             self._unspent[current] = sum(makers)
 
-    def clear(self, leaves: list[Tensor], to_none: bool = True) -> None:
+    def clear(self, leaves: Sequence[Tensor], to_none: bool = True) -> None:
         had = [leaf for leaf in leaves if leaf.gradient is not None]
         if not had:
             return
@@ -102,7 +102,7 @@ class Training:
     def _spend(self, leaves: int) -> None:
         self._unspent = {p: rest for p, bits in self._unspent.items() if (rest := bits & ~leaves)}
 
-    def lose_track(self, leaves: list[Tensor], gap: Gap = None) -> None:
+    def lose_track(self, leaves: Sequence[Tensor], gap: Gap = None) -> None:
         """Unseen code may have cleared or used these gradients."""
         self._unapplied = None
         for leaf in leaves:
@@ -112,7 +112,7 @@ class Training:
     def step(
         self,
         optimizer: object,
-        parameters: list[Tensor],
+        parameters: Sequence[Tensor],
         fused: bool,
         assumption: Assumption | None,
     ) -> None:
@@ -147,7 +147,7 @@ class Training:
         self.learning.steps += 1
         self._unapplied = None
 
-    def _check(self, optimizer: object, parameters: list[Tensor], now: Moment) -> None:
+    def _check(self, optimizer: object, parameters: Sequence[Tensor], now: Moment) -> None:
         gradients = [p.gradient for p in parameters if p.gradient and not p.gradient.is_zero]
         for gradient in gradients:
             if gradient.applied_at and gradient.applied_by is optimizer and gradient.added_to_since:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import Chooser, resolve
@@ -18,6 +18,7 @@ from tapecheck.interpreter.values.objects import (
     MISSING,
     Call,
     Formula,
+    Missing,
     Object,
     Raised,
     Unknown,
@@ -37,6 +38,7 @@ STEPS_BETWEEN_POLLS = 500
 # Makes a named tuple from all of its fields, in half the time of calling its class.
 make_tuple = tuple.__new__
 ASSUMED_ROUNDS = f"{limits.ASSUMED_LENGTH:,} rounds for a loop of unknown length"
+Key = TypeVar("Key")
 COUNTERS = frozenset({int, float})
 
 
@@ -53,7 +55,7 @@ class Moment(NamedTuple):
     stack: tuple[Site, ...]  # the calls that led here, outermost first
     rounds: tuple[Round, ...]
     time: int
-    actor: Any = None  # the library object at work, such as a layer
+    actor: Value = None  # the library object at work, such as a layer
     in_library: bool = False  # the site is a call into a library's model
     under: tuple[Gap, ...] = ()  # of the unseen contexts, and the changed objects, that it is in
 
@@ -66,6 +68,10 @@ class Host(Protocol):
     """What gives meaning to libraries, and to the use of unknown values."""
 
     disjoint_classes: frozenset[str]  # no value is an instance of two of these
+
+    @property
+    def runtime(self) -> object:
+        """What its libraries keep during one run."""
 
     def is_significant(self, name: str) -> bool:
         """Whether code that uses this attribute or keyword can change the host's history."""
@@ -91,7 +97,9 @@ class Host(Protocol):
     def set_unknown_attribute(self, owner: Unknown, name: str, value: Value) -> bool: ...
     def unknown_item(self, owner: Unknown, key: Value) -> Value: ...
     def set_unknown_item(self, owner: Unknown, key: Value, value: Value) -> None: ...
-    def operate_on_unknown(self, operand: Unknown, method: str, *others: Value) -> Value: ...
+    def operate_on_unknown(
+        self, operand: Unknown, method: str, *others: Value
+    ) -> Value | Missing: ...
     def part_of(self, whole: Unknown) -> Value: ...
     def appended(self, container: List, value: Value) -> None: ...
     def at_import_time(self, action: Callable[[], object]) -> None: ...
@@ -150,7 +158,9 @@ class Frame:
         self.items_yielded = 0
 
 
-Handlers = Mapping[type, Callable[["Machine", Any], Any]]
+# Each handler takes nodes of the type that is its key, which no annotation can say.
+Evaluators = Mapping[type, Callable[["Machine", Any], Value]]
+Executors = Mapping[type, Callable[["Machine", Any], Signal | None]]
 
 
 class Machine:
@@ -168,8 +178,8 @@ class Machine:
     def __init__(
         self,
         module: Module,
-        expressions: Handlers,
-        statements: Handlers,
+        expressions: Evaluators,
+        statements: Executors,
         chooser: Chooser,
         cancelled: Callable[[], bool],
     ) -> None:
@@ -218,7 +228,7 @@ class Machine:
             self.steps += 1
             if self.steps > self._next_poll:
                 self.tick(0)
-            signal: Signal | None = self.statements[type(statement)](self, statement)
+            signal = self.statements[type(statement)](self, statement)
             if signal is not None:
                 return signal
         return None
@@ -287,7 +297,7 @@ class Machine:
     def call_method(self, owner: Value, name: str, /, *args: Value, **keywords: Value) -> Value:
         return self.apply(self.attribute(owner, name), Call(self, list(args), keywords))
 
-    def find_attribute(self, owner: Value, name: str) -> Value:
+    def find_attribute(self, owner: Value, name: str) -> Value | Missing:
         if isinstance(owner, Object):
             return owner.attribute(self, name)
         return constant_attribute(self, owner, name)
@@ -324,7 +334,7 @@ class Machine:
             raise Raised(Unknown(f"builtins.{exception}"), self.site)
         return result
 
-    def store(self, names: dict[Any, Value], key: object, value: Value) -> None:
+    def store(self, names: dict[Key, Value], key: Key, value: Value) -> None:
         if isinstance(value, Container) or (
             key in names and isinstance(names[key], (Object, tuple))
         ):

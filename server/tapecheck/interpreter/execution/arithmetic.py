@@ -64,10 +64,10 @@ def _fold(vm: Machine, name: str, left: Value, right: Value) -> Value:
         result = getattr(operator, f"__{name}__")(left, right)
     except (ArithmeticError, TypeError, ValueError):
         return Unknown()
-    if name == "mod" and type(result) is int:
+    if name == "mod" and isinstance(left, int) and isinstance(right, int):
         result = Residue(result)
         result.dividend, result.modulus = left, right
-    elif name == "floordiv" and vm.in_branch and type(result) is int:
+    elif name == "floordiv" and vm.in_branch and isinstance(left, int) and isinstance(right, int):
         result = Quotient(result)
         result.dividend, result.divisor = left, right
     return bounded(vm, result)
@@ -80,8 +80,8 @@ def _would_be_huge(name: str, left: Value, right: Value) -> bool:
         return name == "lshift" and right > limits.INTEGER_BITS
     if name == "mul":
         sequence, count = (right, left) if isinstance(left, int) else (left, right)
-        is_repeat = isinstance(sequence, (str, bytes, tuple)) and isinstance(count, int)
-        return is_repeat and len(sequence) * count > limits.STRING_LENGTH
+        if isinstance(sequence, (str, bytes, tuple)) and isinstance(count, int):
+            return len(sequence) * count > limits.STRING_LENGTH
     if name == "mod" and isinstance(left, (str, bytes)):
         return isinstance(left, bytes) or not is_constant(right) or bool(WIDE_FORMAT.search(left))
     return False
@@ -92,8 +92,9 @@ def unary(vm: Machine, name: str, operand: Value) -> Value:
     if isinstance(operand, Object):
         result = operand.operate(vm, f"__{name}__")
         return Unknown() if result is MISSING else result
+    function: Callable[[Value], Value] = getattr(operator, name)
     try:
-        return getattr(operator, name)(operand)
+        return function(operand)
     except TypeError:
         return Unknown()
 
@@ -161,8 +162,7 @@ def identical(left: Value, right: Value) -> Value:
 
 def contains(vm: Machine, container: Value, value: Value, wanted: bool, key: object) -> Value:
     container, value = resolve(container), resolve(value)
-    is_listing = isinstance(container, List) and container.absent == 0
-    items = container.items if is_listing else container
+    items = container.items if isinstance(container, List) and container.absent == 0 else container
     if isinstance(items, (tuple, list)) and len(items) <= 16 and all(map(is_constant, items)):
         return any(
             vm.truth(compare(vm, "eq", value, item, key and (key, index)), wanted)
@@ -180,7 +180,7 @@ def contains(vm: Machine, container: Value, value: Value, wanted: bool, key: obj
 
 
 def note_guard(
-    vm: Machine, key: object, function: Callable[[Value, Value], Value], left: Value, right: Value
+    vm: Machine, key: object, function: Callable[[float, float], Value], left: float, right: float
 ) -> None:
     if vm.loop is None or key is None or key in vm.loop.guards:
         return

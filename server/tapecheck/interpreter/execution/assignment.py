@@ -14,7 +14,7 @@ from tapecheck.source.module import Site
 
 
 @final
-class Deferred:
+class Deferred(Object):
     """An imported name, whose module is not looked at until the name is used."""
 
     def __init__(self, force: Callable[[Machine], Value], is_own: Callable[[Machine], bool]):
@@ -66,8 +66,8 @@ def _unpack(vm: Machine, targets: list[ast.expr], value: Value) -> list[Value]:
         if isinstance(value, tuple) and len(value) == count:
             return list(value)
         cursor = vm.iterate(value)
-        items = [cursor.next(vm) for _ in targets]
-        return [Unknown() if item is MISSING else item for item in items]
+        taken = [cursor.next(vm) for _ in targets]
+        return [Unknown() if item is MISSING else item for item in taken]
     listed, star = collect(vm, value), kinds.index(ast.Starred)
     if len(listed.items) < count - 1:
         return [Unknown() for _ in targets]

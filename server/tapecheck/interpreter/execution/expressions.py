@@ -13,7 +13,7 @@ from tapecheck.interpreter.execution.generators import within
 from tapecheck.interpreter.execution.unknown_syntax import evaluate_unknown
 from tapecheck.interpreter.execution.unread_code import evaluate_unread
 from tapecheck.interpreter.importing.registries import new_dict
-from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope
+from tapecheck.interpreter.machine import Evaluators, Frame, Machine, Scope
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.paths.conditions import decide, evaluate_comparison, take_branch, test
 from tapecheck.interpreter.paths.loops import start_loop
@@ -203,7 +203,7 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
             is_plain = part.format_spec is None and part.conversion == -1
             parts.append(str(value) if is_plain and isinstance(value, (str, int)) else None)
         else:
-            parts.append(str(getattr(part, "value", "")))
+            parts.append(str(part.value) if isinstance(part, ast.Constant) else "")
     return Unknown() if None in parts else bounded(vm, "".join(filter(None, parts)))
 
 
@@ -292,7 +292,7 @@ def _template(vm: Machine, node: Any) -> Value:
     return Unknown()
 
 
-EXPRESSIONS: Handlers = {
+EXPRESSIONS: Evaluators = {
     **dict.fromkeys(ast.expr.__subclasses__(), evaluate_unknown),
     UnreadCode: evaluate_unread,
     ast.Constant: _constant,
@@ -334,7 +334,7 @@ def observed(handler: Callable[[Machine, Any], Value]) -> Callable[[Machine, Any
 
 
 # The same, for a run that has an observer. Other runs pay nothing for it.
-OBSERVED_EXPRESSIONS: Handlers = {
+OBSERVED_EXPRESSIONS: Evaluators = {
     **EXPRESSIONS,
     **{
         kind: observed(EXPRESSIONS[kind])

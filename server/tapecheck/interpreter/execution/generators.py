@@ -10,7 +10,7 @@ from tapecheck.interpreter.execution.control_flow import PLANS, yields
 from tapecheck.interpreter.machine import Frame, Machine, Signal
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Cursor, Generating, drain
-from tapecheck.interpreter.values.objects import MISSING, Raised, Value
+from tapecheck.interpreter.values.objects import MISSING, Missing, Raised, Value
 
 Steps = Generator[Value, None, Signal | None]
 
@@ -46,11 +46,12 @@ def within(vm: Machine, frame: Frame, items: Iterator[Value]) -> Iterator[Value]
             thrown = raised
 
 
-def _resume(items: Iterator[Value], thrown: Raised | None) -> Value:
+def _resume(items: Iterator[Value], thrown: Raised | None) -> Value | Missing:
     if thrown is None or not isinstance(items, Generator):
         return next(items, MISSING)
     try:
-        return items.throw(thrown)
+        item: Value = items.throw(thrown)
+        return item
     except StopIteration:
         return MISSING
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.values.containers import Container, same
-from tapecheck.interpreter.values.objects import Call, Unknown, Value
+from tapecheck.interpreter.values.objects import Call, Object, Unknown, Value
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Frame
@@ -26,7 +26,7 @@ def may_recurse(function: Function, call: Call, repeats: int) -> bool:
     has_unknown = any(isinstance(value, Unknown) for value in values)
     is_cheap = len(earlier) < 2 or vm.steps - earlier[-2].started < limits.RECURSION_STEPS
     began = earlier[-1].started if earlier else 0
-    if is_cheap and any(getattr(value, "born", began) < began for value in changed):
+    if is_cheap and any(value.predates(began) for value in changed if isinstance(value, Object)):
         return True  # it walks objects that were there when it began, such as a model's layers
     if any(isinstance(value, (tuple, Container)) for value in changed):
         # Beside an unknown, a new container may only be collecting what the descent finds.

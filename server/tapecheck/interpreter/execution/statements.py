@@ -18,7 +18,7 @@ from tapecheck.interpreter.execution.control_flow import PLANS, follow_plan
 from tapecheck.interpreter.execution.expressions import BINARY
 from tapecheck.interpreter.execution.unknown_syntax import execute_unknown
 from tapecheck.interpreter.importing.namespaces import execute_import, execute_import_from
-from tapecheck.interpreter.machine import Frame, Handlers, Machine, Scope, Signal
+from tapecheck.interpreter.machine import Executors, Frame, Machine, Scope, Signal
 from tapecheck.interpreter.paths.conditions import test
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, ClassLevel
@@ -46,7 +46,8 @@ def _annotated(vm: Machine, node: ast.AnnAssign) -> None:
 
 def _augmented(vm: Machine, node: ast.AugAssign) -> None:
     target = node.target
-    owner = key = None
+    owner: Value = None
+    key: Value = None
     if isinstance(target, ast.Name):
         old = vm.evaluate(target)
     else:
@@ -54,7 +55,7 @@ def _augmented(vm: Machine, node: ast.AugAssign) -> None:
         key = target.attr if isinstance(target, ast.Attribute) else vm.evaluate(target.slice)
         vm.at(target)
         old = (
-            vm.attribute(owner, key)
+            vm.attribute(owner, target.attr)
             if isinstance(target, ast.Attribute)
             else get_item(vm, owner, key)
         )
@@ -134,8 +135,9 @@ def _class(vm: Machine, node: ast.ClassDef) -> None:
     body.names = {}  # methods close over this scope, and must not see the class's own names
     known_bases = []
     for base in bases:
-        is_unknown = isinstance(base, Unknown)
-        known_bases += vm.host.library_bases(base, attributes) if is_unknown else [base]
+        known_bases += (
+            vm.host.library_bases(base, attributes) if isinstance(base, Unknown) else [base]
+        )
     prefix = f"{outer.namespace.name}." if outer.origin is not USER else ""
     cls = Class(prefix + node.name, known_bases, attributes)
     cls.fields = [
@@ -156,7 +158,7 @@ def _type_alias(vm: Machine, node: Any) -> None:
     bind_name(vm, node.name.id, Unknown())
 
 
-STATEMENTS: Handlers = {
+STATEMENTS: Executors = {
     **dict.fromkeys(ast.stmt.__subclasses__(), execute_unknown),
     **dict.fromkeys(PLANS, follow_plan),
     ast.Pass: lambda vm, node: None,

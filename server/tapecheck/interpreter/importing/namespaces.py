@@ -16,7 +16,7 @@ from tapecheck.interpreter.execution.assignment import Deferred, bind_name
 from tapecheck.interpreter.machine import Frame, Machine, Scope
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import Container
-from tapecheck.interpreter.values.objects import MISSING, Object, Raised, Unknown, Value
+from tapecheck.interpreter.values.objects import MISSING, Missing, Object, Raised, Unknown, Value
 from tapecheck.interpreter.values.origins import USER, Origin
 from tapecheck.source.module import Module, per_module
 
@@ -75,7 +75,8 @@ class Outline:
                 changed = [name for child in rest for name in self._names(child)]
             case ast.If() | ast.Try() | ast.With():
                 children = [n for n in ast.iter_child_nodes(statement) if isinstance(n, ast.stmt)]
-                children += [s for h in getattr(statement, "handlers", ()) for s in h.body]
+                if isinstance(statement, ast.Try):
+                    children += [s for handler in statement.handlers for s in handler.body]
                 changed = [name for child in children for name in self._names(child)]
         self._bound.update(bound)
         self._changed.update(changed)
@@ -131,7 +132,7 @@ class Namespace(Object):
             isinstance(s, (ast.FunctionDef, ast.ClassDef, ast.ImportFrom)) for s in statements
         )
 
-    def find(self, vm: Machine, name: str) -> Value:
+    def find(self, vm: Machine, name: str) -> Value | Missing:
         if self.is_lazy and name not in self._wanted:
             self._wanted.add(name)
             if self.origin is USER:
@@ -165,7 +166,7 @@ class Namespace(Object):
             # A registry, which code that we do not run may fill.
             value.leave_out(None)
 
-    def _find_in_stars(self, vm: Machine, name: str) -> Value:
+    def _find_in_stars(self, vm: Machine, name: str) -> Value | Missing:
         importer = vm.importer
         if name.startswith("_") or self in importer.searching.get(name, ()):
             return MISSING

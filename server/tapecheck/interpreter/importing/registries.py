@@ -42,7 +42,7 @@ def _run_registrations(vm: Machine, key: str) -> None:
 
 def _may_register(namespace: Namespace, node: ast.ClassDef | ast.FunctionDef, key: str) -> bool:
     labels = [node.name, *(namespace.module.text_of(d) for d in node.decorator_list)]
-    has_hook = bool(node.decorator_list or getattr(node, "bases", ()))
+    has_hook = bool(node.decorator_list or (isinstance(node, ast.ClassDef) and node.bases))
     return has_hook and any(key.lower() in label.lower() for label in labels)
 
 

@@ -23,7 +23,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.source.module import Site
 
-ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
+ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,
@@ -31,7 +31,7 @@ ARITHMETIC: dict[str, Callable[[Value, Value], Value]] = {
     "mod": operator.mod,
 }
 FOLDED = ARITHMETIC | {f"r{name}": operation for name, operation in ARITHMETIC.items()}
-ORDERINGS: dict[str, Callable[[Value, Value], Value]] = {"lt": operator.lt, "gt": operator.gt}
+ORDERINGS: dict[str, Callable[[float, float], bool]] = {"lt": operator.lt, "gt": operator.gt}
 FORMULA_DEPTH = 6
 SMALL_WEIGHT = 0.1  # tried for a rate or a weight that is zero by default
 
@@ -73,21 +73,23 @@ class Chooser:
         if (value := resolve(unknown)) is not unknown:
             return bool(value)
         match unknown.formula:
-            case Formula("not", subject):
+            case Formula("not", Unknown() as subject):
                 return not self.decide(subject, not wanted)
             case Formula("truth", Unknown() as subject):
                 return self.decide(subject, wanted)
             case Formula("or" | "and" as connective, Unknown() as left, [Unknown() as right]):
                 answers = (self.decide(side, wanted) for side in (left, right))
                 return any(answers) if connective == "or" else all(answers)
-            case Formula("isinstance", subject, [kind]) if self._is_of_another_class(subject, kind):
+            case Formula("isinstance", Unknown() as subject, [kind]) if self._is_of_another_class(
+                subject, kind
+            ):
                 return False
-            case Formula("eq", subject, [bool() as other]):
+            case Formula("eq", Unknown() as subject, [bool() as other]):
                 return self.decide(subject, wanted == other) == other
-            case Formula("eq", subject, [other]) if is_constant(other):
-                answer = self._decide_equality(unknown, wanted)
-            case Formula("lt" | "gt"):
-                answer = self._decide_ordering(unknown, wanted)
+            case Formula("eq", Unknown() as subject, [other]) if is_constant(other):
+                answer = self._decide_equality(unknown, subject, other, wanted)
+            case Formula("lt" | "gt" as ordering, Unknown() as subject, [other]):
+                answer = self._decide_ordering(unknown, ordering, subject, other, wanted)
             case Formula("mod"):
                 answer = not self.decide(unknown.derive("eq", 0), True)
             case _ if unknown.prior is not MISSING:
@@ -108,8 +110,9 @@ class Chooser:
             other is not kind and name_of(other) in self._disjoint_classes for other in taken
         )
 
-    def _decide_equality(self, equality: Unknown, wanted: bool) -> bool:
-        _, subject, (other,) = equality.formula
+    def _decide_equality(
+        self, equality: Unknown, subject: Unknown, other: Value, wanted: bool
+    ) -> bool:
         self.rely_on(subject)
         if (value := resolve(subject)) is not subject:
             return bool(value == other)
@@ -128,11 +131,12 @@ class Chooser:
             subject.prior, subject.answer = MISSING, True
         return answer
 
-    def _decide_ordering(self, comparison: Unknown, wanted: bool) -> bool:
-        ordering, subject, (other,) = comparison.formula
+    def _decide_ordering(
+        self, comparison: Unknown, ordering: str, subject: Unknown, other: Value, wanted: bool
+    ) -> bool:
         left, right = resolve(subject), resolve(other)
         if is_number(left) and is_number(right):
-            return bool(ORDERINGS[ordering](left, right))
+            return ORDERINGS[ordering](left, right)
         if is_number(right) and (implied := _implied(subject, ordering, right)) is not None:
             return implied
         opposite = subject.derive("gt" if ordering == "lt" else "lt", other)
@@ -206,9 +210,10 @@ def resolve(value: Value, depth: int = FORMULA_DEPTH) -> Value:
     if depth and operation in FOLDED and len(operands) == 1:
         if isinstance(first := resolve(subject, depth - 1), int):
             second, is_reflected = resolve(operands[0], depth - 1), operation not in ARITHMETIC
-            left, right = (second, first) if is_reflected else (first, second)
-            if isinstance(second, int) and right:
-                return FOLDED[operation](left, right)
+            if isinstance(second, int):
+                left, right = (second, first) if is_reflected else (first, second)
+                if right:
+                    return FOLDED[operation](left, right)
     return value
 
 

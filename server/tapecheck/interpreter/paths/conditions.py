@@ -127,7 +127,8 @@ def _ask_about(vm: Machine, node: ast.expr, matters: bool) -> None:
 def evaluate_comparison(
     vm: Machine, node: ast.Compare, wanted: bool = True, matters: bool = True, chase: bool = True
 ) -> Value:
-    left, result = vm.evaluate(node.left), True
+    left = vm.evaluate(node.left)
+    result: Value = True
     for index, comparator in enumerate(node.comparators):
         if result is not True and not decide(vm, node, result, wanted, matters):
             return False

@@ -35,7 +35,7 @@ class Round(NamedTuple):
 class Guard(NamedTuple):
     """One evaluation of `compare(left % modulus, right)`; without a modulus, of `left` itself."""
 
-    compare: Callable[[Any, Any], Any]
+    compare: Callable[[float, float], Value]
     left: float
     right: float
     modulus: int | None

@@ -15,6 +15,7 @@ from tapecheck.interpreter.values.objects import (
     Bound,
     Builtin,
     Call,
+    Missing,
     Object,
     ReceiverMethod,
     Unknown,
@@ -83,7 +84,7 @@ class Class(Object):
             if isinstance(value, Instance):
                 value.special(vm, "__set_name__", self, name)
 
-    def find(self, name: str, after: Class | None = None) -> Value:
+    def find(self, name: str, after: Class | None = None) -> Value | Missing:
         order = self.order
         if after is not None and after in order:
             order = order[order.index(after) + 1 :]
@@ -92,7 +93,7 @@ class Class(Object):
                 return ancestor.attributes[name]
         return MISSING
 
-    def peek(self, name: str) -> Value:
+    def peek(self, name: str) -> Value | Missing:
         return self.find(name)
 
     def class_names(self) -> list[str]:
@@ -101,7 +102,7 @@ class Class(Object):
     def derives_from(self, name: str) -> bool:
         return any(ancestor.name == name for ancestor in self.order)
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if (found := self.find(name)) is not MISSING:
             return found.bind(vm, MISSING, self) if isinstance(found, Object) else found
         if name == "__name__":
@@ -150,7 +151,7 @@ class Instance(Object):
         self.guessed = Unknown()  # holds what we answered for those
         self.contents: Container | None = cls.container_type() if cls.container_type else None
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         found = self.attributes.get(name, MISSING)
         if found is not MISSING and name not in self.cls.descriptors:
             if self.gap is not None and name in self.stale and _is_setting(found):
@@ -171,25 +172,28 @@ class Instance(Object):
             return fallback
         return self.inherited_unknown(vm, name) if self.is_open else MISSING
 
-    def peek(self, name: str) -> Value:
+    def peek(self, name: str) -> Value | Missing:
         return self.attributes.get(name, MISSING)
 
     def class_names(self) -> list[str]:
         return self.cls.class_names()
 
+    def predates(self, time: int) -> bool:
+        return self.born < time
+
     def held_container(self) -> Container | None:
         return self.contents
 
-    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+    def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
         found = self.special(vm, "__get__", None if instance is MISSING else instance, owner)
         return self if found is MISSING else found
 
-    def inherited_unknown(self, vm: Machine, name: str) -> Value:
-        if name not in self.guessed.derived:
-            self.guessed.derived[name] = vm.unmodelled_attribute(
+    def inherited_unknown(self, vm: Machine, name: str) -> Unknown:
+        if type(known := self.guessed.derived.get(name)) is not Unknown:
+            known = self.guessed.derived[name] = vm.unmodelled_attribute(
                 self, name, gaps.UNSEEN_ATTRIBUTE, f"{self.cls.name}.{name}"
             )
-        return self.guessed.derived[name]
+        return known
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         if self.cls.is_frozen:
@@ -242,7 +246,7 @@ class Instance(Object):
         elif self.special(vm, "__delattr__", name) is MISSING:
             self.attributes.pop(name, None)
 
-    def special(self, vm: Machine, name: str, *args: Value) -> Value:
+    def special(self, vm: Machine, name: str, *args: Value) -> Value | Missing:
         """Call a special method, or return MISSING if the class has none."""
         method = self.cls.find(name)
         if method is MISSING or not isinstance(method, Object):
@@ -289,7 +293,7 @@ class Instance(Object):
     def iterate(self, vm: Machine) -> Cursor:
         iterator = self.special(vm, "__iter__")
         if isinstance(iterator, Instance) and iterator.cls.find("__next__") is not MISSING:
-            return vm.repeat(lambda: iterator.special(vm, "__next__"), Unknown())
+            return vm.repeat(lambda: iterator._next_item(vm), Unknown())
         if iterator is not MISSING and not isinstance(iterator, Instance):
             return vm.iterate(iterator)
         if self.contents is None and self.cls.find("__getitem__") is not MISSING:
@@ -297,13 +301,17 @@ class Instance(Object):
             return Zipping([indices], lambda index: self.item(vm, index[0]))
         return self._inherited.iterate(vm)
 
+    def _next_item(self, vm: Machine) -> Value:
+        found = self.special(vm, "__next__")
+        return vm.unmodelled(self) if found is MISSING else found
+
     def truth(self, vm: Machine) -> bool | Unknown:
         for name in ("__bool__", "__len__"):
             if (result := self.special(vm, name)) is not MISSING:
                 return result.truth(vm) if isinstance(result, Object) else bool(result)
         return True if self.contents is None else self.contents.truth(vm)
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         return self.special(vm, method, *others)
 
     def is_instance(self, class_name: str) -> bool | None:
@@ -369,12 +377,23 @@ class Super(Object):
         if name == "__init__":
             filler = "update" if isinstance(contents, Dict) else "extend"
             return Builtin(
-                lambda call: contents and call.values and contents.attribute(vm, filler).call(call)
+                lambda call: (
+                    vm.apply(vm.attribute(contents, filler), call)
+                    if contents and call.values
+                    else None
+                )
             )
         if name == "__setattr__":
-            return Bound(vm.library("builtins.object.__setattr__"), receiver)
+            setter = vm.library("builtins.object.__setattr__")
+            return setter if not isinstance(setter, Object) else Bound(setter, receiver)
         if name == "__delattr__":
-            return Builtin(lambda call: receiver.attributes.pop(call.get(0), None))
+            return Builtin(
+                lambda call: (
+                    receiver.attributes.pop(key, None)
+                    if isinstance(key := call.get(0), str)
+                    else None
+                )
+            )
         if contents is not None and (found := contents.attribute(vm, name)) is not MISSING:
             return found
         return receiver.inherited_unknown(vm, f"super().{name}")
@@ -406,12 +425,14 @@ class Property(Object):
                 return self.setter
         return vm.unknown(gaps.UNMODELLED)
 
-    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+    def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
         if instance is MISSING:
             return self
         value = vm.call(self.getter, instance)
         if self.cached and isinstance(self.getter, Function):
-            instance.attributes[self.getter.attributes["__name__"]] = value
+            name = self.getter.attributes["__name__"]
+            if isinstance(instance, (Instance, Class, Function)) and isinstance(name, str):
+                instance.attributes[name] = value
         return value
 
 
@@ -425,7 +446,8 @@ class ClassLevel(Object):
     def wrapped(self) -> tuple[Value, ...]:
         return self.functions
 
-    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+    def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
         (function,) = self.functions
-        takes_class = self.takes_class and isinstance(function, Object)
-        return Bound(function, owner) if takes_class else function
+        if self.takes_class and isinstance(function, Object):
+            return Bound(function, owner)
+        return function

@@ -8,7 +8,15 @@ from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List, as_tuple, collect
-from tapecheck.interpreter.values.objects import MISSING, Builtin, Call, Unknown, Value, is_constant
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Call,
+    Missing,
+    Unknown,
+    Value,
+    is_constant,
+)
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
@@ -21,7 +29,7 @@ STRING_METHODS = frozenset(
 )
 
 
-def constant_attribute(vm: Machine, owner: Value, name: str) -> Value:
+def constant_attribute(vm: Machine, owner: Value, name: str) -> Value | Missing:
     if isinstance(owner, tuple):
         return List(owner).attribute(vm, name) if name in ("index", "count") else MISSING
     if not hasattr(owner, name):  # a constant is Python's own object
@@ -52,7 +60,7 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value:
     return Builtin(string_method)
 
 
-def bounded(vm: Machine, value: Value) -> Value:
+def bounded(vm: Machine, value: Value | list[Value]) -> Value:
     """A computed constant, unless it is too large to be worth knowing."""
     if isinstance(value, (str, bytes)) and len(value) > limits.STRING_LENGTH:
         return too_large(vm)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import OrderedDict, deque
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import resolve
@@ -16,6 +16,7 @@ from tapecheck.interpreter.values.objects import (
     Builtin,
     Call,
     Formula,
+    Missing,
     Object,
     Unknown,
     Value,
@@ -70,15 +71,16 @@ class Container(Object):
             vm.loop.grown[self] = self.size()
 
     def length(self, vm: Machine) -> Value:
-        if self.absent is not None:
-            return self.size()
+        return self._guessed_length() if self.absent is None else self.size()
+
+    def _guessed_length(self) -> Unknown:
         self._unknown_length = self._unknown_length or Unknown()
         return self._unknown_length
 
     def truth(self, vm: Machine) -> bool | Unknown:
-        return self.size() > 0 or (self.absent is None and self.length(vm))
+        return self.size() > 0 or (self.absent is None and self._guessed_length())
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name not in REAL_ATTRIBUTES[self.kind]:
             return MISSING
         if (method := self.methods.get(name)) is not None:
@@ -148,7 +150,7 @@ class List(Container):
             self.gap = len(self.items)
         super().leave_out(count)
 
-    def like(self, items: Iterable[Value], absent: int | None = 0) -> Self:
+    def like(self, items: Iterable[Value], absent: int | None = 0) -> List:
         result = type(self)(items, absent, self.kind)
         result.lost = self.lost
         return result
@@ -169,13 +171,11 @@ class List(Container):
             return self._absent_item()
         if self.lost and not self.items and isinstance(key, int):
             return self._absent_item()
-        if not self.is_ordered or not _is_known_index(key):
-            return self._some_of(vm, key)
-        found = sequence_item(vm, self.items, key, self.absent == 0)
-        if isinstance(key, slice):
-            exact = isinstance(found, list) and self.absent == 0
-            return self.like(found if isinstance(found, list) else (), 0 if exact else None)
-        return found
+        if self.is_ordered and isinstance(key, int):
+            return _item_at(vm, self.items, key, self.absent == 0)
+        if self.is_ordered and is_integer_slice(key):
+            return self.like(self.items[key], 0 if self.absent == 0 else None)
+        return self._some_of(vm, key)
 
     def _some_of(self, vm: Machine, key: Value) -> Value:
         """An item or a slice that we cannot place. What is done to it is done to some of these."""
@@ -193,7 +193,7 @@ class List(Container):
         elif isinstance(key, int):
             if -len(self.items) <= key < len(self.items):
                 self.items[key] = value
-        elif isinstance(key, slice) and is_constant(key) and _is_plain_slice(key):
+        elif is_integer_slice(key) and key.step is None:
             new = collect(vm, value)
             self.items[key] = new.items
             self.absent = new.absent if key == slice(None) else self.absent
@@ -206,7 +206,7 @@ class List(Container):
         else:
             self.do_pop(Call(vm, [key], {}))
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         match method, others:
             case "__iadd__", [other] if self.kind != "tuple":
                 self.do_extend(Call(vm, [other], {}))
@@ -324,7 +324,7 @@ class List(Container):
         ):
             is_tied = len(set(firsts)) < len(firsts) and firsts != keys
             try:
-                deciding = keys if is_tied else firsts
+                deciding: list[Any] = keys if is_tied else firsts  # Python tries to order them
                 order = sorted(range(len(keys)), key=deciding.__getitem__, reverse=reverse)
             except TypeError:
                 return self.forget_order()
@@ -343,13 +343,14 @@ class Set(List):
         if not any(same(item, value) for item in self.items):
             super().append(vm, value)
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         name = {"or": "union", "and": "intersection", "sub": "difference"}.get
         if combination := name(method.strip("_")):
             return self.methods[combination](self, Call(vm, list(others), {}))
         if combination := name(method.strip("_").removeprefix("i")):
             result = self.methods[combination](self, Call(vm, list(others), {}))
             self.changing(vm)
+            assert isinstance(result, Set)
             self.items, self.absent, self.lost = result.items, result.absent, result.lost
             return self
         return one_of(vm, [*self.items, *others]) if "xor" in method else Unknown()
@@ -365,7 +366,9 @@ class Set(List):
             self.do_remove(call)
 
     def do_union(self, call: Call) -> Value:
-        (result := self.like(self.items, self.absent)).do_update(call)
+        result = self.like(self.items, self.absent)
+        for other in call.args:
+            result.do_extend(Call(call.vm, [other], {}))
         return result
 
     def _filtered(self, call: Call, keeps_shared: bool) -> Value:
@@ -442,10 +445,12 @@ def note_index(vm: Machine, key: Value) -> None:
         vm.loop.indices[vm.node] = key
 
 
-def sequence_item(vm: Machine, items: Any, key: Value, exact: bool = True) -> Value:
+def sequence_item(vm: Machine, items: tuple[Value, ...] | str | bytes | range, key: Value) -> Value:
     key = resolve(key)
-    if isinstance(key, slice):
-        return items[key] if _is_integer_slice(key) else sequence_item(vm, items, Unknown())
+    return items[key] if is_integer_slice(key) else _item_at(vm, items, key, exact=True)
+
+
+def _item_at(vm: Machine, items: Sequence[Value], key: Value, exact: bool) -> Value:
     if not isinstance(key, int):
         return one_of(vm, items) if isinstance(items, tuple) else Unknown()
     count = range_length(items) if isinstance(items, range) else len(items)
@@ -456,14 +461,8 @@ def sequence_item(vm: Machine, items: Any, key: Value, exact: bool = True) -> Va
     return items[key]
 
 
-def _is_known_index(key: Value) -> bool:
-    return _is_integer_slice(key) if isinstance(key, slice) else isinstance(key, int)
-
-
-def _is_integer_slice(key: slice) -> bool:
+def is_integer_slice(key: Value) -> TypeGuard[slice[int | None, int | None, int | None]]:
+    if not isinstance(key, slice):
+        return False
     bounds = (key.start, key.stop, key.step)
     return key.step != 0 and all(bound is None or isinstance(bound, int) for bound in bounds)
-
-
-def _is_plain_slice(key: slice) -> bool:
-    return _is_integer_slice(key) and key.step is None

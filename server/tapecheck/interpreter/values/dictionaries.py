@@ -22,6 +22,7 @@ from tapecheck.interpreter.values.objects import (
     UNSEEN_ARGUMENTS,
     Call,
     Formula,
+    Missing,
     Object,
     Unknown,
     Value,
@@ -43,6 +44,7 @@ class Dict(Container):
     on_missing: Callable[[str], None] | None = None  # of a registry: may yet fill in this key
 
     def __init__(self, entries: dict[Any, Value] | None = None, absent: int | None = 0) -> None:
+        """`entries` is shared, and may be an instance's attributes, whose keys are names."""
         self.entries = {} if entries is None else entries
         self.absent = absent
         self.factory: Value = None
@@ -52,7 +54,9 @@ class Dict(Container):
 
     @classmethod
     def of_keywords(cls, keywords: dict[str, Value]) -> Dict:
-        entries = {name: value for name, value in keywords.items() if name != UNSEEN_ARGUMENTS}
+        entries: dict[Value, Value] = {
+            name: value for name, value in keywords.items() if name != UNSEEN_ARGUMENTS
+        }
         return cls(entries, None if UNSEEN_ARGUMENTS in keywords else 0)
 
     def known_count(self) -> int:
@@ -68,7 +72,7 @@ class Dict(Container):
     def iterate(self, vm: Machine) -> Cursor:
         return self.do_keys(Call(vm, [], {})).iterate(vm)
 
-    def find(self, key: Value) -> Value:
+    def find(self, key: Value) -> Value | Missing:
         """The value, an unknown one if the key may be there, or MISSING."""
         key = resolve(key)
         if self.on_missing is not None and isinstance(key, str) and key not in self.entries:
@@ -79,7 +83,7 @@ class Dict(Container):
             return self._guessed.derive("item", key)
         return MISSING
 
-    def _fetch(self, vm: Machine, key: Value) -> Value:
+    def _fetch(self, vm: Machine, key: Value) -> Value | Missing:
         if type(found := self.find(key)) is Unknown and found.formula.subject is self._guessed:
             found.gap = found.gap or vm.gap(gaps.COMPUTED_NAME)
         return found
@@ -118,7 +122,7 @@ class Dict(Container):
     def delete_item(self, vm: Machine, key: Value) -> None:
         self.do_pop(Call(vm, [key, None], {}))
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         if method not in ("__or__", "__ior__"):
             return MISSING
         merged = self if method == "__ior__" else Dict(dict(self.entries), self.absent)
@@ -158,7 +162,7 @@ class Dict(Container):
             elif isinstance(source, (List, Cursor, tuple)):
                 listed = collect(call.vm, source)
                 rows = (row.items if isinstance(row, List) else row for row in listed.items)
-                pairs = [tuple(r) for r in rows if isinstance(r, (tuple, list)) and len(r) == 2]
+                pairs = [(r[0], r[1]) for r in rows if isinstance(r, (tuple, list)) and len(r) == 2]
                 absent = listed.absent if len(pairs) == len(listed.items) else None
             else:
                 pairs, absent = [(k, _replaced(call.vm, v)) for k, v in self.entries.items()], None

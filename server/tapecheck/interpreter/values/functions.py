@@ -18,6 +18,7 @@ from tapecheck.interpreter.values.objects import (
     Bound,
     Builtin,
     Call,
+    Missing,
     Object,
     Raised,
     Unknown,
@@ -59,7 +60,8 @@ class Function(Object):
         self.namespace = frame.namespace
         self.closure = frame.scope
         self.owner: Value = frame.function.owner if frame.function else None  # its class
-        self.attributes: dict[str, Value] = {"__name__": getattr(node, "name", "<lambda>")}
+        name = "<lambda>" if isinstance(node, ast.Lambda) else node.name
+        self.attributes: dict[str, Value] = {"__name__": name}
         module = frame.module
         if (signature := module.derived.get(node)) is None:
             signature = module.derived[node] = Signature(module, node)
@@ -72,7 +74,7 @@ class Function(Object):
     def positional(self) -> list[str]:
         return self.signature.positional
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name == "__get__":
             return Builtin(lambda call: Bound(self, call.get(0)))
         return self.attributes.get(name, Unknown() if name.startswith("__") else MISSING)
@@ -80,7 +82,7 @@ class Function(Object):
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         vm.store(self.attributes, name, value)
 
-    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+    def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
         return self if instance is MISSING else Bound(self, instance)
 
     def call(self, call: Call) -> Value:

@@ -9,6 +9,7 @@ from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
     Call,
+    Missing,
     Object,
     Raised,
     Unknown,
@@ -24,7 +25,7 @@ class Cursor(Object):
 
     exact = True
 
-    def next(self, vm: Machine) -> Value:
+    def next(self, vm: Machine) -> Value | Missing:
         """The next item, or MISSING at the end."""
         raise NotImplementedError
 
@@ -44,7 +45,7 @@ class Cursor(Object):
         """What can be reached through it."""
         return ()
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name == "__next__":
             return Builtin(lambda call: vm.call(vm.library("builtins.next"), self))
         return super().attribute(vm, name)
@@ -58,7 +59,7 @@ class Walking(Cursor):
         self.exact = exact
         self.index = 0
 
-    def next(self, vm: Machine) -> Value:
+    def next(self, vm: Machine) -> Value | Missing:
         if self.index >= len(self.items):
             return MISSING
         vm.fetches += 1
@@ -84,7 +85,7 @@ class Counting(Cursor):
         self.step = step
         self.count = count
 
-    def next(self, vm: Machine) -> Value:
+    def next(self, vm: Machine) -> Value | Missing:
         if self.count is not None and self.count <= 0:
             return MISSING
         self.skip(1)
@@ -109,7 +110,7 @@ class Repeating(Counting):
         super().__init__(0, 1, count)
         self.make_item = make_item
 
-    def next(self, vm: Machine) -> Value:
+    def next(self, vm: Machine) -> Value | Missing:
         return MISSING if super().next(vm) is MISSING else self.make_item()
 
 
@@ -119,7 +120,7 @@ class Zipping(Cursor):
         self.combine = combine
         self.exact = all(part.exact for part in parts)
 
-    def next(self, vm: Machine) -> Value:
+    def next(self, vm: Machine) -> Value | Missing:
         items = []
         for part in self.parts:
             if (item := part.next(vm)) is MISSING:
@@ -151,7 +152,7 @@ class Generating(Cursor):
         self.exact = source is None or source.exact
         self.running = False
 
-    def next(self, vm: Machine) -> Value:
+    def next(self, vm: Machine) -> Value | Missing:
         if self.running:
             return MISSING
         self.running = True
@@ -166,7 +167,7 @@ class Generating(Cursor):
     def sources(self) -> Sequence[Value]:
         return [self.source]
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         return Builtin(self._throw) if name == "throw" else super().attribute(vm, name)
 
     def _throw(self, call: Call) -> Value:
@@ -174,7 +175,8 @@ class Generating(Cursor):
             return call.vm.unmodelled(self)
         self.running = True
         try:
-            return self.items.throw(Raised(call.get(0), call.vm.site))
+            item: Value = self.items.throw(Raised(call.get(0), call.vm.site))
+            return item
         except StopIteration:
             raise Raised(Unknown("builtins.StopIteration"), call.vm.site) from None
         finally:

@@ -7,7 +7,9 @@ Numbers, strings, `None`, slices, ranges and tuples stand for themselves. Everyt
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Final, NamedTuple
+from enum import Enum, auto
+from types import EllipsisType
+from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias, TypeGuard, final
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
@@ -15,8 +17,17 @@ if TYPE_CHECKING:
     from tapecheck.interpreter.values.iterators import Cursor
     from tapecheck.source.module import Site
 
-Value = Any
-MISSING: Final[Any] = object()
+Constant: TypeAlias = int | float | complex | str | bytes | range | EllipsisType | None
+Value: TypeAlias = "Object | Constant | tuple[Value, ...] | slice[Value, Value, Value]"
+
+
+class Missing(Enum):
+    """There is no value at all, not even `None`. A program never gets hold of this."""
+
+    MISSING = auto()
+
+
+MISSING: Final = Missing.MISSING
 # The keyword that stands for arguments we cannot see, as in `f(**unknown)`.
 UNSEEN_ARGUMENTS: Final = "**"
 
@@ -45,7 +56,7 @@ class Object:
         """Of a class or an instance: the full names of the class and its bases."""
         return [self.full_name]
 
-    def peek(self, name: str) -> Value:
+    def peek(self, name: str) -> Value | Missing:
         """An attribute that can be read without running anything, or MISSING."""
         return MISSING
 
@@ -57,7 +68,11 @@ class Object:
         """Of an instance of a container's subclass."""
         return None
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def predates(self, time: int) -> bool:
+        """Whether it is known to have been made before that step of the run."""
+        return False
+
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         """The attribute, or MISSING when there certainly is none."""
         return vm.unmodelled_attribute(self, name)
 
@@ -95,7 +110,7 @@ class Object:
     def contains(self, vm: Machine, value: Value) -> Value:
         return Unknown()
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         """Apply a special method such as `__radd__`, or return MISSING."""
         return MISSING
 
@@ -103,11 +118,12 @@ class Object:
         """Whether this is of the library class with that full name; None if we cannot tell."""
         return False
 
-    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+    def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
         """What a class attribute gives when read from `instance`, or from the class (MISSING)."""
         return self
 
 
+@final
 class Unknown(Object):
     """Something we cannot see. Asking it the same thing twice gives the same answer.
 
@@ -131,7 +147,7 @@ class Unknown(Object):
         self,
         name: str = "",
         formula: Formula = NO_FORMULA,
-        prior: Value = MISSING,
+        prior: Value | Missing = MISSING,
         gap: Gap | None = None,
     ) -> None:
         self.name = name  # the full name of a library's member, if it is one
@@ -140,10 +156,10 @@ class Unknown(Object):
         self.prior = prior  # the default that the program itself declares
         self.derived: dict[object, Value] = {}
         self.answer: bool | None = None  # its truth, once chosen
-        self.value: Value = MISSING  # the constant it equals, once chosen
+        self.value: Value | Missing = MISSING  # the constant it equals, once chosen
         self.decided_by: object = None  # the flip that would choose otherwise
         self.is_guess = False  # chosen without a declared default
-        self.usage: Any = None  # the host's idea of it
+        self.usage: object = None  # the host's idea of it
 
     @property
     def full_name(self) -> str:
@@ -153,7 +169,7 @@ class Unknown(Object):
         key: tuple[object, ...] = (operation,)
         for operand in operands:
             key += (operand if is_hashable(operand) else id(operand),)
-        if (known := self.derived.get(key)) is None:
+        if type(known := self.derived.get(key)) is not Unknown:
             known = self.derived[key] = self.giving(operation, *operands)
         return known
 
@@ -200,7 +216,7 @@ class Unknown(Object):
     def contains(self, vm: Machine, value: Value) -> Value:
         return self.derive("contains", value)
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         return vm.host.operate_on_unknown(self, method, *others)
 
     def is_instance(self, class_name: str) -> bool | None:
@@ -217,7 +233,9 @@ class Call:
         self.args = args
         self.keywords = keywords
 
-    def get(self, position: int | None, name: str = "", default: Value = MISSING) -> Value:
+    def get(
+        self, position: int | None, name: str = "", default: Value | Missing = MISSING
+    ) -> Value:
         """One argument. Without a default, an absent one is unknown."""
         if position is not None and position < len(self.args):
             return self.args[position]
@@ -268,7 +286,7 @@ class Builtin(Object):
 class BuiltinMethod(Builtin):
     __slots__ = ()
 
-    def bind(self, vm: Machine, instance: Value, owner: Value) -> Value:
+    def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
         return self if instance is MISSING else Bound(self, instance)
 
 
@@ -366,8 +384,13 @@ def is_hashable(value: Value) -> bool:
     return not isinstance(value, slice)
 
 
-def is_number(value: Value) -> bool:
+def is_number(value: Value | Missing) -> TypeGuard[int | float]:
     return isinstance(value, (int, float)) and not isinstance(value, bool)
+
+
+def function_of(callee: Value) -> Value:
+    """What a bound method calls, or else the value itself."""
+    return callee.function if isinstance(callee, Bound) else callee
 
 
 def is_seen(value: Value) -> bool:

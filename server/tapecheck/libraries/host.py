@@ -19,6 +19,7 @@ from tapecheck.interpreter.values.objects import (
     UNSEEN_ARGUMENTS,
     Builtin,
     Call,
+    Missing,
     Model,
     Unknown,
     Value,
@@ -40,6 +41,7 @@ from tapecheck.libraries.torch.nn import module_tree
 from tapecheck.libraries.torch.operators.argument_matching import unmeasured
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.libraries.torch.tensor import methods
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.source.module import Module
 
 # What pasted fragments use without importing.
@@ -74,11 +76,14 @@ class TorchHost:
     )
 
     def __init__(
-        self, vm: Machine, ancestors: Callable[[str], tuple[str, ...]], tape_type: type[Tape]
+        self,
+        vm: Machine,
+        ancestors: Callable[[str], tuple[str, ...]],
+        tape_type: type[Tape[TensorValue]],
     ) -> None:
         """`ancestors` gives the bases of a class in an installed library."""
         self.vm = vm
-        self.runtime = Runtime(vm, methods.TensorValue, tape_type)
+        self.runtime = Runtime(vm, methods.ModelledTensor, tape_type)
         self._ancestors = ancestors
         self._stubs: dict[Module, Namespace] = {}
 
@@ -114,7 +119,7 @@ class TorchHost:
         is_torch = full_name.startswith("torch.")
         return members.member(self.vm, full_name) if is_torch else Unknown(full_name)
 
-    def _from_stub(self, full_name: str) -> Value:
+    def _from_stub(self, full_name: str) -> Value | Missing:
         if (home := loading.home_of(full_name)) is None:
             return MISSING
         package, module = home
@@ -164,7 +169,7 @@ class TorchHost:
     def set_unknown_item(self, owner: Unknown, key: Value, value: Value) -> None:
         unseen_code.set_item(self.vm, owner, key, value)
 
-    def operate_on_unknown(self, operand: Unknown, method: str, *others: Value) -> Value:
+    def operate_on_unknown(self, operand: Unknown, method: str, *others: Value) -> Value | Missing:
         return unseen_code.operate(self.vm, operand, method, *others)
 
     def part_of(self, whole: Unknown) -> Value:

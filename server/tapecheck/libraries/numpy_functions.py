@@ -11,6 +11,7 @@ from tapecheck.interpreter.values.objects import (
 from tapecheck.libraries.torch.nested_values import cut_in, parts
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import methods
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import graphless
 
 NUMPY_CONVERSIONS = ("array", "asarray", "log", "log2", "log10", "exp", "sqrt", "abs", "isnan")
@@ -27,10 +28,10 @@ def _converting_to_array(takes_a_tensor: bool) -> Model:
         data = call.get(0)
         if takes_a_tensor or isinstance(data, (List, tuple)):
             for part in parts(data):
-                if isinstance(part, methods.TensorValue):
+                if isinstance(part, TensorValue):
                     runtime(call.vm).tape.note_hazard()
                     if part.needs_grad:
-                        return methods.method("numpy")(Call(call.vm, [part], {}))
+                        return methods.method("numpy")(part, Call(call.vm, [part], {}))
         return graphless(cut_in(call.vm, data, "item"))
 
     return model

@@ -21,6 +21,7 @@ from tapecheck.libraries.registry import Effect, effect_of
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.usage_of_unknowns import usage_so_far
 from tapecheck.source.summaries import summary_of
 
 VALUES_A_STEP = 8  # what the walk counts for in a run's budget
@@ -69,7 +70,7 @@ class _Handing:
         if isinstance(value, Tensor):
             self._touch_tensor(value)
         elif isinstance(value, Unknown):
-            known = value.usage
+            known = usage_so_far(value)
             inside = [known.tensor, known.weights] if known else []
             self.state.training.lose_track(known.parameters if known else [], self.gap)
             return [*inside, *_wholes(value)] if self.for_effect else inside
@@ -117,7 +118,10 @@ class _Handing:
         forget_graphs(instance, self.gap)
         if isinstance(instance, ModuleValue):
             hooks = *instance.hooks_before, *instance.hooks_after, *instance.backward_hooks
-            return [*(member for _, member in instance.members()), *hooks]
+            return [
+                *(member for _, member in instance.members()),
+                *(hook.function for hook in hooks),
+            ]
         return [*attributes.values(), instance.contents]
 
     def _touch_function(self, function: Function) -> Iterator[Value]:
@@ -155,7 +159,7 @@ def _wholes(part: Unknown) -> Iterator[Value]:
             if part.formula.operation != "call":
                 yield whole
             return
-        yield from [whole.usage.weights] if whole.usage else []
+        yield from [known.weights] if (known := usage_so_far(whole)) else []
         part = whole
 
 

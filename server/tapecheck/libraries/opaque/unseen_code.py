@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.autograd.assumptions import Assumption, Claim
-from tapecheck.autograd.graph import Node, Pass, Save, Tensor
+from tapecheck.autograd.graph import Node, Pass, Save
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
@@ -15,6 +15,7 @@ from tapecheck.interpreter.values.objects import (
     Builtin,
     Call,
     Formula,
+    Missing,
     Object,
     Unknown,
     Value,
@@ -40,12 +41,17 @@ from tapecheck.libraries.torch.state import BackwardCall, runtime
 from tapecheck.libraries.torch.tensor import factories, methods
 from tapecheck.libraries.torch.tensor.conversions import DataType
 from tapecheck.libraries.torch.tensor.devices import Device
+from tapecheck.libraries.torch.tensor.value import TensorValue, value_of
 from tapecheck.libraries.torch.usage_of_unknowns import (
+    Usage,
     as_tensor,
+    cut_of_numbers,
     graphless,
     is_graphless,
     known_tensor,
+    known_weights,
     usage,
+    usage_so_far,
 )
 
 MODULE_EVIDENCE = frozenset({"parameters", "named_parameters", "train", "state_dict"})
@@ -63,7 +69,7 @@ DESCRIPTIVE = frozenset({"shape", "device", "dtype", "ndim", "is_cuda", "require
 
 
 def is_used_as_tensor(unknown: Unknown) -> bool:
-    return unknown.usage is not None and unknown.usage.is_tensor
+    return type(unknown.usage) is Usage and unknown.usage.is_tensor
 
 
 def _has_graph(value: Value) -> bool:
@@ -72,14 +78,14 @@ def _has_graph(value: Value) -> bool:
 
 def attribute(vm: Machine, owner: Unknown, name: str) -> Value:
     if not is_graphless(owner):
-        is_tensor_like = _has_graph(owner) or bool(known_tensor(owner) and owner.usage.was_operand)
+        is_tensor_like = _has_graph(owner) or bool(known_tensor(owner) and usage(owner).was_operand)
         if name in ("data", "grad", "T") and is_tensor_like:
             return vm.attribute(known_tensor(owner), name)
         if name in DESCRIPTIVE and is_used_as_tensor(owner):
             return vm.attribute(known_tensor(owner), name)
     result = owner.derived[name] = owner.giving("attribute", name)
     if is_graphless(owner) or name == "shape":
-        graphless(owner.usage.cut if is_graphless(owner) else None, result)
+        graphless(cut_of_numbers(owner), result)
     elif name not in DESCRIPTIVE and name not in table.tensor_attribute_names():
         _pass_on(vm, owner, result)
     return result
@@ -105,9 +111,9 @@ def _is_a_choice(unknown: Unknown) -> bool:
 
 def _cut_wholes(vm: Machine, part: Unknown) -> None:
     """A part was detached in place. A loop does that to each, and we see only one."""
-    while part.formula.operation == "part":
-        if (part := part.formula.subject).usage is not None and not part.usage.is_tensor:
-            part.usage.tensor = runtime(vm).tape.unseen_tensor()
+    while part.formula.operation == "part" and isinstance(whole := part.formula.subject, Unknown):
+        if (known := usage_so_far(part := whole)) is not None and not known.is_tensor:
+            known.tensor = runtime(vm).tape.unseen_tensor()
 
 
 def _pass_on(vm: Machine, whole: Unknown, part: Unknown) -> None:
@@ -120,14 +126,14 @@ def _pass_on(vm: Machine, whole: Unknown, part: Unknown) -> None:
 def part_of(vm: Machine, whole: Unknown) -> Value:
     part = whole.giving("part")
     if is_graphless(whole):
-        return graphless(whole.usage.cut, part)
+        return graphless(cut_of_numbers(whole), part)
     _pass_on(vm, whole, part)
     return part
 
 
 def _is_tensor_key(key: Value) -> bool:
     keys = key if isinstance(key, tuple) else ()
-    return isinstance(key, Tensor) or any(
+    return isinstance(key, TensorValue) or any(
         isinstance(k, slice) or k is ... or k is None for k in keys
     )
 
@@ -137,7 +143,7 @@ def item(vm: Machine, owner: Unknown, key: Value) -> Value:
         is_used_as_tensor(owner) or (_has_graph(owner) and _is_tensor_key(key))
     ):
         tensor = as_tensor(vm, owner)
-        if isinstance(tensor, Object):
+        if tensor is not None:
             return tensor.item(vm, key)
     name = ("item", key if is_constant(key) and not isinstance(key, (slice, tuple)) else id(key))
     if isinstance(key, (slice, tuple)):
@@ -149,23 +155,23 @@ def item(vm: Machine, owner: Unknown, key: Value) -> Value:
 
 def set_item(vm: Machine, owner: Unknown, key: Value, value: Value) -> None:
     tensor = known_tensor(owner)
-    if isinstance(tensor, Object) and (is_used_as_tensor(owner) or _is_tensor_key(key)):
+    if tensor is not None and (is_used_as_tensor(owner) or _is_tensor_key(key)):
         tensor.set_item(vm, key, value)
         return
     if _has_graph(owner) and not _has_graph(value):  # its items are being replaced by detached ones
-        owner.usage.tensor = runtime(vm).tape.unseen_tensor()
+        usage(owner).tensor = runtime(vm).tape.unseen_tensor()
     if isinstance(key, (str, int)):
         vm.store(owner.derived, ("item", key), value)
     else:
         owner.derived.clear()
 
 
-def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value:
+def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value | Missing:
     if method in ("__float__", "__str__") or (method == "__int__" and _has_graph(operand)):
         return graphless(cut_in(vm, operand, "item"))
     if (
         others
-        and isinstance(others[0], Tensor)
+        and isinstance(others[0], TensorValue)
         and not (is_used_as_tensor(operand) or _has_graph(operand))
     ):
         if method.startswith("__i") and not (runtime(vm).tape.recording or is_graphless(operand)):
@@ -176,7 +182,7 @@ def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value
     is_tensor = is_used_as_tensor(operand) or _has_graph(operand)
     if is_tensor or (any(map(_has_graph, others)) and not method.startswith("__i")):
         tensor = as_tensor(vm, operand)
-        return tensor.operate(vm, method, *others) if isinstance(tensor, Object) else MISSING
+        return tensor.operate(vm, method, *others) if tensor is not None else MISSING
     name = method.strip("_")
     if name not in ("add", "sub", "mul", "truediv", "pow", "radd", "rsub", "rmul", "neg"):
         return MISSING
@@ -207,7 +213,7 @@ def call(callee: Unknown, call: Call) -> Value:
 def _call(callee: Unknown, call: Call) -> Value:
     vm = call.vm
     operation, owner, names = callee.formula
-    method = names[0] if operation == "attribute" else ""
+    method = str(names[0]) if operation == "attribute" else ""
     is_stable = method.startswith(STABLE_ANSWERS) and all(map(is_constant, call.values))
     if is_graphless(callee) or effect_of(callee.name) is Effect.NUMBERS:
         answer = callee.derive("call", *call.values) if is_stable else None
@@ -225,7 +231,7 @@ def _call(callee: Unknown, call: Call) -> Value:
     if not only_reads(callee):
         for_effect = vm.node is vm.discarded or vm.frame.origin is not USER
         given = call.values
-        if callee.usage is not None and callee.usage.weights is not None:
+        if known_weights(callee) is not None:
             given = [value for value in given if known_tensor(value) is None]  # a module's inputs
         hand_over(vm, gap, given, for_effect)
         if method:
@@ -243,7 +249,7 @@ def _lose_sight_of_owner(vm: Machine, method: Unknown, gap: Gap, for_effect: boo
         hand_over(vm, gap, [owner], for_effect)
 
 
-def _call_method(owner: Unknown, name: str, call: Call) -> Value:
+def _call_method(owner: Unknown, name: str, call: Call) -> Value | Missing:
     vm, known = call.vm, usage(owner)
     known.methods.add(name)
     sets_mode = not call.keywords and all(isinstance(value, bool) for value in call.args)
@@ -278,7 +284,8 @@ def _call_method(owner: Unknown, name: str, call: Call) -> Value:
     if name == "step" and not only_reads(owner):
         runtime(vm).unseen_steps.append((vm.steps, vm.gap(UNSEEN_OPTIMIZER, cause=owner.gap)))
         if (known.parameters or "zero_grad" in known.methods) and not call.args:
-            return _step(owner, call)
+            _step(owner, call)
+            return None
     if name == "backward" and call.args and _has_graph(call.args[0]) and not _has_graph(owner):
         # An engine's `backward(loss)`. What it frees depends on settings that we cannot see.
         return vm.unknown(UNSEEN_BACKWARD)
@@ -291,7 +298,7 @@ def _call_method(owner: Unknown, name: str, call: Call) -> Value:
             if known.is_tensor:
                 result = methods.call_method(tensor, name, call)
             else:  # it may be another kind of object, of which we claim nothing
-                result = methods.method(name)(call.after(tensor))
+                result = methods.method(name)(tensor, call.after(tensor))
             if name == "backward":
                 calls = runtime(vm).backward_calls
                 calls[-1] = calls[-1]._replace(gap=owner.gap)
@@ -304,7 +311,7 @@ def _step(optimizer: Unknown, call: Call) -> None:
     if not known.parameters and state.tape.passes:
         latest = state.tape.passes[-1]
         unowned = [
-            leaf
+            value_of(leaf)
             for leaf in latest.reached
             if leaf.is_parameter and not state.training.mask([leaf]) & state.training.owned
         ]
@@ -339,7 +346,7 @@ def _call_opaque(callee: Unknown, call: Call, gap: Gap) -> Value:
         usage(result).parameters = held  # an optimizer, if it is later asked to step
         runtime(vm).training.owned |= runtime(vm).training.mask(held)
         return result
-    weights = callee.usage.weights if callee.usage else None
+    weights = known_weights(callee)
     if not tape.recording:
         return result
     operands = [*given, weights] if weights else given
@@ -364,7 +371,9 @@ def _is_part_of(callee: Unknown, module: ModuleValue) -> bool:
     return callee.formula.subject is module or any(callee is value for value in held)
 
 
-def _assume(vm: Machine, node: Node, gap: Gap, weights: Tensor | None, values: list[Value]) -> None:
+def _assume(
+    vm: Machine, node: Node, gap: Gap, weights: TensorValue | None, values: list[Value]
+) -> None:
     if weights is not None:
         node.assumption = Assumption(Claim.IS_TRAINABLE, gap)
         runtime(vm).tape.save(node, weights, "weight", nonlinear=False)

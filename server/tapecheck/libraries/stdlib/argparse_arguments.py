@@ -13,7 +13,6 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.functions import overridable
 from tapecheck.interpreter.values.objects import (
-    MISSING,
     UNSEEN_ARGUMENTS,
     Call,
     Object,
@@ -29,6 +28,7 @@ SWITCHES = {"store_true": True, "store_false": False}
 ENDING = ("help", "version")
 WITHOUT_WORDS = (*SWITCHES, *ENDING, NEGATABLE, "store_const", "append_const", "count")
 ACTIONS = (*WITHOUT_WORDS, "store", "append", "extend")
+Words = str | Unknown | list[str] | None  # that follow one use of an argument
 
 
 class Argument(Object):
@@ -44,7 +44,7 @@ class Argument(Object):
         action = settings.get("action") or "store"
         self.action: str = action if isinstance(action, str) else name_of(action)
         self.nargs: Value = 0 if self.action in WITHOUT_WORDS else settings.get("nargs")
-        self.default: Value = settings.get("default", MISSING)
+        self.default: Value = settings.get("default")
         if self.action == NEGATABLE:
             self.flags += [f"--no-{flag[2:]}" for flag in self.flags if flag.startswith("--")]
 
@@ -90,8 +90,8 @@ class Argument(Object):
                 return value if value == default else default
         return value
 
-    def given(self, vm: Machine, flag: str, words: Value, before: Value) -> Value:
-        """Its value after a use. `words` is one, a list of them, or None."""
+    def given(self, vm: Machine, flag: str, words: Words, before: Value) -> Value:
+        """Its value after a use."""
         constant = self.settings.get("const")
         if isinstance(words, list):
             is_default = not (words or self.flags) and self.default is not None
@@ -130,7 +130,7 @@ def as_option(vm: Machine, label: str, default: Value) -> Value:
 class Use(NamedTuple):
     argument: Argument
     flag: str
-    words: Value
+    words: Words
 
 
 class _Refused(Exception):
@@ -160,13 +160,16 @@ def split_words(
             values: str | Sequence[object] | None,
             option_string: str | None = None,
         ) -> None:
-            uses.append(Use(by_dest[self.dest], option_string or "", values))
+            given = values if values is None or isinstance(values, str) else list(map(str, values))
+            uses.append(Use(by_dest[self.dest], option_string or "", given))
 
     if not all(each.dest and is_constant(each.nargs) for each in arguments):
         return None
     try:
         splitter = _Splitter("", add_help=False, prefix_chars=prefixes, conflict_handler="resolve")
         for dest, each in by_dest.items():
+            if not isinstance(each.nargs, int | str | None):
+                return None
             if isinstance(each.nargs, int) and each.nargs > limits.CONTAINER_ITEMS:
                 return None
             splitter.add_argument(*each.flags, dest=dest, action=Note, nargs=each.nargs)

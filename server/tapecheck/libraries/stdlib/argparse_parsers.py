@@ -69,7 +69,7 @@ class Group(Object):
     def _add_argument(self, call: Call) -> Argument:
         parser = self.parser
         argument = Argument(call, parser.prefixes)
-        if argument.default is MISSING:
+        if "default" not in argument.settings:
             argument.default = parser.defaults.get(argument.dest, parser.argument_default)
             if argument.default is None and argument.dest not in parser.defaults:
                 argument.default = argument.implied_default(call.vm)
@@ -176,7 +176,8 @@ class ArgumentParser(Group):
         if values is None:
             values = parsing.of_defaults(self, preset)
             parsing.is_in_doubt |= not _is_the_command_line(line)
-            rest = vm.host.part_of(line if isinstance(line, Unknown) else vm.library("sys.argv"))
+            whole = line if isinstance(line, Unknown) else vm.library("sys.argv")
+            rest = vm.host.part_of(whole) if isinstance(whole, Unknown) else Unknown()
         result.attributes |= {n: v for n, v in values.items() if preset.get(n, MISSING) is not v}
         result.is_open = True  # unseen code may have declared more
         if parsing.is_in_doubt or (given is not None and given is not result):
@@ -234,6 +235,8 @@ class _Parsing:
             if argument.action in ENDING:
                 leave(Call(vm, [], {}))
             elif isinstance(argument, Subcommands):
+                if not isinstance(used, list):
+                    return None
                 chosen = (argument.parsers | argument.aliases).get(used[0])
                 if chosen is None or (more := self.of_words(chosen, used[1:], {})) is None:
                     return None
@@ -277,8 +280,8 @@ class _Parsing:
         chooser = self.vm.chooser
         for name in names[1:]:
             chooser.alternatives.setdefault(Flip(None, label, name), set()).add(self.vm.site)
-        chosen: str = chooser.option(label, names[0])
-        return chosen if chosen in names else names[0]
+        chosen = chooser.option(label, names[0])
+        return chosen if isinstance(chosen, str) and chosen in names else names[0]
 
 
 def _trains(parser: ArgumentParser) -> bool:

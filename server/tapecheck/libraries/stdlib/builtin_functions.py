@@ -77,7 +77,7 @@ def _length(call: Call) -> Value:
 def _range(call: Call) -> Value:
     vm, bounds = call.vm, [resolve(value) for value in call.args[:3]] or [Unknown()]
     start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    if not all(isinstance(bound, int) for bound in (start, stop, step)):
+    if not (isinstance(start, int) and isinstance(stop, int) and isinstance(step, int)):
         if vm.frame.origin is USER:
             vm.chooser.guesses.add(vm.node)
             vm.chooser.has_guessed = True
@@ -183,7 +183,7 @@ def _iterate(call: Call) -> Value:
 def _power(call: Call) -> Value:
     if len(call.args) != 2 or call.keywords:
         return call.vm.unmodelled(*call.values)
-    return arithmetic.binary(call.vm, "pow", *call.args)
+    return arithmetic.binary(call.vm, "pow", call.args[0], call.args[1])
 
 
 def _set(call: Call) -> Value:

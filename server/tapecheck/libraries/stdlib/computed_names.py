@@ -19,6 +19,7 @@ from tapecheck.interpreter.values.objects import (
     Builtin,
     Call,
     Formula,
+    Missing,
     Model,
     Object,
     Unknown,
@@ -33,7 +34,7 @@ def _some_of(vm: Machine, whole: Value) -> Unknown:
     return Unknown(formula=Formula("choice", whole), gap=vm.gap(gaps.COMPUTED_NAME))
 
 
-def _find_attribute(call: Call) -> Value:
+def _find_attribute(call: Call) -> Value | Missing:
     owner, name = call.get(0), resolve(call.get(1))
     if not isinstance(name, str):
         return _some_of(call.vm, owner)
@@ -202,7 +203,8 @@ def _execute(call: Call) -> None:
 def _evaluate(call: Call) -> Value:
     vm, text = call.vm, resolve(call.get(0))
     if vm.node is vm.discarded:
-        return _execute(call)
+        _execute(call)
+        return None
     if isinstance(text, str) and len(call.values) == 1:
         if text in ("True", "False", "None"):
             return {"True": True, "False": False}.get(text)

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import copy
+from typing import TypeVar
 
 from tapecheck.autograd.facts import NotALeaf
-from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
-from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.containers import Container, List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import MISSING, Bound, Call, Model, Unknown, Value
 from tapecheck.libraries.torch.nn.module_tree import weights_of
 from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import known_weights
+
+Holder = TypeVar("Holder", bound=Instance | Container)
 
 
 def _shallow(value: Value) -> Value:
-    if not isinstance(value, (Instance, List, Dict)):
-        return value
+    return _copied(value) if isinstance(value, (Instance, List, Dict)) else value
+
+
+def _copied(value: Holder) -> Holder:
     result = copy.copy(value)
     fields = vars(result)
     fields |= {name: f.copy() for name, f in fields.items() if isinstance(f, (list, dict, set))}
-    if isinstance(result, Instance):
-        result.contents = _shallow(result.contents)
+    if isinstance(result, Instance) and result.contents is not None:
+        result.contents = _copied(result.contents)
     return result
 
 
@@ -34,12 +40,12 @@ def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
     result: Value
     if isinstance(value, tuple):
         result = tuple(_deep(vm, item, copies) for item in value)
-    elif isinstance(value, Tensor):
+    elif isinstance(value, TensorValue):
         result = _tensor(vm, value)
     elif isinstance(value, Unknown):
         result = value if value.name else Unknown(prior=value.prior, gap=value.gap)
-        if value.usage and value.usage.weights:
-            weights_of(vm, result).requires_grad = value.usage.weights.requires_grad
+        if (weights := known_weights(value)) is not None:
+            weights_of(vm, result).requires_grad = weights.requires_grad
     elif isinstance(value, Bound):
         result = Bound(value.function, _deep(vm, value.receiver, copies))
     elif isinstance(value, Instance) and value.cls.find("__deepcopy__") is not MISSING:
@@ -53,12 +59,14 @@ def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
         result.entries = {key: _deep(vm, item, copies) for key, item in result.entries.items()}
     elif isinstance(result, Instance):
         vm.instances += 1
-        result.guessed, result.contents = Unknown(), _deep(vm, result.contents, copies)
+        contents = _deep(vm, result.contents, copies)
+        result.guessed = Unknown()
+        result.contents = contents if isinstance(contents, Container) else None
         result.attributes = {k: _deep(vm, item, copies) for k, item in result.attributes.items()}
     return result
 
 
-def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
+def _tensor(vm: Machine, tensor: TensorValue) -> TensorValue:
     tape = runtime(vm).tape
     node = tape.history(tensor)
     if not tensor.is_parameter:
@@ -77,7 +85,9 @@ def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
 def _copy(call: Call) -> Value:
     value = call.get(0)
     has_hook = isinstance(value, Instance) and value.cls.find("__copy__") is not MISSING
-    return call.vm.unmodelled(value) if has_hook or isinstance(value, Tensor) else _shallow(value)
+    return (
+        call.vm.unmodelled(value) if has_hook or isinstance(value, TensorValue) else _shallow(value)
+    )
 
 
 MODELS: dict[str, Model] = {

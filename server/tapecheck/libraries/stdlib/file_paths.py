@@ -10,6 +10,7 @@ from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
     Call,
+    Missing,
     Model,
     Object,
     Unknown,
@@ -32,7 +33,7 @@ class FilePath(Object):
                 return Builtin(lambda call: self)
         return Unknown()
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         match method, others:
             case "__truediv__", [str(part)]:
                 return FilePath(self.path / part)
@@ -42,8 +43,8 @@ class FilePath(Object):
 
 
 def _path(call: Call) -> Value:
-    is_known = len(call.args) == 1 and call.args[0] == str(call.vm.frame.module.path)
-    return FilePath(Path(call.args[0])) if is_known else Unknown()
+    path = call.vm.frame.module.path
+    return FilePath(path) if call.args == [str(path)] else Unknown()
 
 
 def _absolute(call: Call) -> Value:

@@ -57,24 +57,25 @@ def _reduce(call: Call) -> Value:
 
 
 class Cached(BuiltinMethod):
-    __slots__ = ("results",)
+    __slots__ = ("cached", "results")
 
     def __init__(self, function: Object) -> None:
         super().__init__(self._look_up)
+        self.cached = function
         self.functions = (function,)
         self.results: dict[object, Value] = {}
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "cache_clear":
             return Builtin(lambda call: self.results.clear())
-        return self.functions[0] if name == "__wrapped__" else vm.unknown(gaps.UNMODELLED)
+        return self.cached if name == "__wrapped__" else vm.unknown(gaps.UNMODELLED)
 
     def _look_up(self, call: Call) -> Value:
         key = (*call.args, *call.keywords, *call.keywords.values())
         if not is_hashable(key):
-            return self.functions[0].call(call)
+            return self.cached.call(call)
         if key not in self.results:
-            self.results[key] = self.functions[0].call(call)
+            self.results[key] = self.cached.call(call)
         return self.results[key]
 
 

@@ -37,7 +37,11 @@ def _cycle(call: Call) -> Value:
         cursor = vm.iterate(source)
         return Repeating(cursor.make_item, None) if isinstance(cursor, Repeating) else cursor
     items = collect(vm, source).items or [Unknown()]
-    return Zipping([Counting(0, 1, None)], lambda index: items[index[0] % len(items)])
+
+    def item_at(counted: list[Value]) -> Value:
+        return items[index % len(items)] if isinstance(index := counted[0], int) else Unknown()
+
+    return Zipping([Counting(0, 1, None)], item_at)
 
 
 def _slice_iterator(call: Call) -> Value:
@@ -47,7 +51,9 @@ def _slice_iterator(call: Call) -> Value:
         if not isinstance(start, int) or step or not cursor.can_skip():
             return cursor if isinstance(cursor, Repeating) else call.vm.unmodelled(cursor)
         cursor.skip(max(start, 0))
-    limit = Counting(0, 1, stop - (start or 0) if isinstance(stop, int) else None)
+    limit = Counting(
+        0, 1, stop - (start if isinstance(start, int) else 0) if isinstance(stop, int) else None
+    )
     return Zipping([limit, cursor], lambda items: items[1])
 
 

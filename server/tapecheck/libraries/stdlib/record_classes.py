@@ -49,7 +49,8 @@ def _initialize(call: Call) -> None:
         if UNSEEN_ARGUMENTS in call.keywords:
             if isinstance(call.keywords[UNSEEN_ARGUMENTS], Unknown):
                 vm.gap(gaps.UNSEEN_CONFIGURATION)
-            default = overridable(vm, name, default)
+            if default is not MISSING:
+                default = overridable(vm, name, default)
         instance.attributes[name] = call.get(position, name, default)
     instance.special(vm, "__post_init__")
 
@@ -94,14 +95,15 @@ def _make_tuple_class(cls: Class) -> Class:
 
 def _named_tuple(call: Call) -> Value:
     spec = call.get(1, "field_names")
-    names = (
+    given = (
         spec.replace(",", " ").split() if isinstance(spec, str) else collect(call.vm, spec).items
     )
-    if not all(isinstance(name, str) for name in names):
+    names = [name for name in given if isinstance(name, str)]
+    if len(names) < len(given):
         return call.vm.unknown(gaps.COMPUTED_NAME)
     defaults = collect(call.vm, call.get(None, "defaults", None) or ()).items
     cls = Class("namedtuple", [], dict(zip(names[::-1], defaults[::-1], strict=False)))
-    cls.fields = list(names)
+    cls.fields = names
     return _make_tuple_class(cls)
 
 

@@ -6,7 +6,16 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import EMPTY_BASES, Instance
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.interpreter.values.objects import Bound, Call, Model, Unknown, Value, wrapped_by
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Bound,
+    Call,
+    Model,
+    Unknown,
+    Value,
+    function_of,
+    wrapped_by,
+)
 from tapecheck.interpreter.values.origins import Origin
 from tapecheck.libraries.opaque.handing_over import library_behind
 from tapecheck.libraries.torch.gap_kinds import SKIPPED_STEPS
@@ -14,11 +23,12 @@ from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.state import runtime
 
 
-def _override(owner: Value, name: str) -> Function | None:
-    if not isinstance(owner, Instance):
+def _override(owner: Value, name: Value) -> Function | None:
+    if not isinstance(owner, Instance) or not isinstance(name, str):
         return None
-    found = owner.attributes.get(name, owner.cls.find(name))
-    for each in (found.function if isinstance(found, Bound) else found, *wrapped_by(found)):
+    if (found := owner.attributes.get(name, owner.cls.find(name))) is MISSING:
+        return None
+    for each in (function_of(found), *wrapped_by(found)):
         if isinstance(each, Function) and each.namespace.origin is not Origin.STUB:
             return each
     return None
@@ -30,7 +40,7 @@ def _skip_hooks(call: Call) -> bool:
     Tells whether the program defines any of them.
     """
     owner, names, *given = call.args
-    hooks = {name: hook for name in names.split() if (hook := _override(owner, name))}
+    hooks = {name: hook for name in str(names).split() if (hook := _override(owner, name))}
     for name, hook in hooks.items():
         gap = call.vm.gaps.note(Gap(gaps.UNSEEN_HOOK, hook.signature.site, name))
         call.vm.host.hand_over(gap, [Bound(hook, owner), *given])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.autograd import engine
-from tapecheck.autograd.graph import INTEGRAL, Node, Pass, Tensor, ViewKind, ancestry
+from tapecheck.autograd.graph import INTEGRAL, Node, Pass, ViewKind, ancestry
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Class, ClassLevel
 from tapecheck.interpreter.values.containers import List, collect
@@ -22,6 +22,7 @@ from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import unrecorded
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.state import BackwardCall, BackwardHook, runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue, value_of
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
 from tapecheck.source.module import Site
 
@@ -37,10 +38,10 @@ CHECKPOINT_SETTINGS = frozenset(
 )
 
 
-def _listed(vm: Machine, value: Value) -> tuple[list[Tensor], bool]:
+def _listed(vm: Machine, value: Value) -> tuple[list[TensorValue], bool]:
     """The tensors in an argument that takes one or several, and whether those are all."""
-    if isinstance(value, (Tensor, Unknown)):
-        return list(filter(None, [as_tensor(vm, value)])), isinstance(value, Tensor)
+    if isinstance(value, (TensorValue, Unknown)):
+        return list(filter(None, [as_tensor(vm, value)])), isinstance(value, TensorValue)
     listed = collect(vm, value)
     tensors = [tensor for item in listed.items if (tensor := as_tensor(vm, item)) is not None]
     return tensors, listed.absent == 0 and len(tensors) == len(listed.items)
@@ -97,8 +98,10 @@ def _run_hooks(vm: Machine, current: Pass) -> None:
                 vm.call(hook.function, *hook.owners, *gradients)
 
 
-def _register_on_tensor(call: Call, owners: tuple[Value, ...], gradients: int) -> Value:
-    tensor, hooks = call.args[0], runtime(call.vm).backward_hooks
+def _register_on_tensor(
+    tensor: TensorValue, call: Call, owners: tuple[Value, ...], gradients: int
+) -> Value:
+    hooks = runtime(call.vm).backward_hooks
     node = tensor.node
 
     def is_due(current: Pass) -> bool:
@@ -109,20 +112,20 @@ def _register_on_tensor(call: Call, owners: tuple[Value, ...], gradients: int) -
     return namespace(call.vm, {"remove": remove})
 
 
-def register_hook(call: Call) -> Value:
-    return _register_on_tensor(call, (), gradients=1)
+def register_hook(tensor: TensorValue, call: Call) -> Value:
+    return _register_on_tensor(tensor, call, (), gradients=1)
 
 
-def register_post_accumulate_grad_hook(call: Call) -> Value:
-    return _register_on_tensor(call, (call.args[0],), gradients=0)
+def register_post_accumulate_grad_hook(tensor: TensorValue, call: Call) -> Value:
+    return _register_on_tensor(tensor, call, (tensor,), gradients=0)
 
 
-def tensor_backward(call: Call) -> None:
+def tensor_backward(tensor: TensorValue, call: Call) -> None:
     _backward(call, call.get(1, "gradient", None), call.get(4, "inputs", None))
 
 
-def retain_grad(call: Call) -> None:
-    call.args[0].retains_grad = True
+def retain_grad(tensor: TensorValue, call: Call) -> None:
+    tensor.retains_grad = True
 
 
 def _autograd_backward(call: Call) -> None:
@@ -141,13 +144,18 @@ def _grad(call: Call) -> Value:
     lenient = lenient or call.get(6, "allow_unused", None) not in (None, False)
     results = engine.grad(state.tape, current, inputs, lenient)
     state.training.note_pass(current)
-    values = [vm.unknown(UNSEEN_GRADIENT) if r is None and materializes else r for r in results]
+    values: list[Value] = [
+        value_of(result) if result else vm.unknown(UNSEEN_GRADIENT) if materializes else None
+        for result in results
+    ]
     return tuple(values) if exact else List(values, None, "tuple")
 
 
 def _apply_function(call: Call) -> Value:
     """`Function.apply`: the forward runs unrecorded, and leaves one node."""
     vm, cls, args, tape = call.vm, call.args[0], call.args[1:], runtime(call.vm).tape
+    if not isinstance(cls, Class):
+        return vm.unmodelled(*call.values)
     inputs = [tensor for value in args if (tensor := as_tensor(vm, value)) is not None]
     marked: dict[str, list[Value]] = {}
 
@@ -160,7 +168,7 @@ def _apply_function(call: Call) -> Value:
     parents = tape.edges(inputs) if tape.recording else []
     real = tape.recording and any(tensor.needs_grad for tensor in inputs)
     with unrecorded(vm, "Function"):
-        if isinstance(cls, Class) and cls.find("setup_context") is not MISSING:
+        if cls.find("setup_context") is not MISSING:
             result = vm.call_method(cls, "forward", *args)
             vm.call_method(cls, "setup_context", context, tuple(args), result)
         else:

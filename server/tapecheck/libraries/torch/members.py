@@ -41,7 +41,7 @@ def _as_method(name: str) -> Model:
         tensor = as_tensor(call.vm, call.get(0, "input"))
         if tensor is None:
             return call.vm.unmodelled(*call.values)
-        return methods.method(name)(call.rest().after(tensor))
+        return methods.method(name)(tensor, call.rest().after(tensor))
 
     return model
 

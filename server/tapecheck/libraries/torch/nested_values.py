@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.graph import Cut, Tensor
+from tapecheck.autograd.graph import Cut
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.state import runtime
-from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor
+from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import cut_of_numbers, known_tensor
 
 MOST_NESTED_VALUES = 4096
 HOLDERS = (tuple, List, Dict, Instance)
@@ -42,7 +43,7 @@ def parts(value: Value, instances: bool = False) -> list[Value]:
     return found
 
 
-def tensors_in(value: Value, instances: bool = False) -> list[Tensor]:
+def tensors_in(value: Value, instances: bool = False) -> list[TensorValue]:
     if type(value) is Unknown or not isinstance(value, HOLDERS):
         return [] if (tensor := known_tensor(value)) is None else [tensor]
     return [t for part in parts(value, instances) if (t := known_tensor(part)) is not None]
@@ -54,6 +55,6 @@ def cut_in(vm: Machine, value: Value, reason: str) -> Cut | None:
     for part in parts(value):
         if (tensor := known_tensor(part)) is not None:
             tensors.append(tensor)
-        if inherited is None and is_graphless(part):
-            inherited = part.usage.cut
+        if inherited is None:
+            inherited = cut_of_numbers(part)
     return runtime(vm).tape.cut_from(tensors, reason) or inherited

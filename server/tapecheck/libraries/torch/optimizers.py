@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tapecheck.autograd.facts import NotALeaf
-from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.gaps import Gap
@@ -11,21 +10,22 @@ from tapecheck.interpreter.values.objects import Call, Model, Unknown, Value
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_OPTIMIZER
 from tapecheck.libraries.torch.nested_values import parts
 from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue
 
 
-def _parameters(groups: Value) -> list[Tensor]:
+def _parameters(groups: Value) -> list[TensorValue]:
     listed = groups.items if isinstance(groups, List) else [groups]
     members = [group.entries.get("params") for group in listed if isinstance(group, Dict)]
     items = [item for member in members if isinstance(member, List) for item in member.items]
-    return [item for item in items if isinstance(item, Tensor)]
+    return [item for item in items if isinstance(item, TensorValue)]
 
 
 def _adopt(call: Call) -> Value:
     """Check one group's parameters, and return them as a list."""
     vm, state, given = call.vm, runtime(call.vm), call.get(0)
-    listed = List([given]) if isinstance(given, Tensor) else collect(vm, given)
+    listed = List([given]) if isinstance(given, TensorValue) else collect(vm, given)
     listed.items = [i[1] if isinstance(i, tuple) and len(i) == 2 else i for i in listed.items]
-    tensors = [item for item in listed.items if isinstance(item, Tensor)]
+    tensors = [item for item in listed.items if isinstance(item, TensorValue)]
     state.tape.note_hazard()
     for tensor in tensors:
         node = state.tape.history(tensor)

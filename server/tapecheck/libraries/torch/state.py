@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tapecheck.autograd.facts import Failure
-from tapecheck.autograd.graph import Node, Pass, Tensor
+from tapecheck.autograd.graph import Node, Pass
 from tapecheck.autograd.tape import Tape
 from tapecheck.autograd.training import Training
 from tapecheck.interpreter.machine import Machine, Moment
@@ -15,6 +15,10 @@ from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Raised, Unknown, Value
 from tapecheck.libraries.torch import gap_kinds
+from tapecheck.libraries.torch.tensor.value import TensorValue
+
+if TYPE_CHECKING:
+    from tapecheck.libraries.torch.operators.taping import Operation
 
 
 class BackwardCall(NamedTuple):
@@ -31,11 +35,13 @@ class BackwardHook(NamedTuple):
 
 
 class Runtime:
-    def __init__(self, vm: Machine, tensor_type: type[Tensor], tape_type: type[Tape]) -> None:
+    def __init__(
+        self, vm: Machine, tensor_type: type[TensorValue], tape_type: type[Tape[TensorValue]]
+    ) -> None:
         self.vm = vm
         self.tape = tape_type(tensor_type, vm.now, self._on_failure, vm.tick)
         self.training = Training(self.tape, lambda moment: moment.sites)
-        self.around_operations: Callable[[Any], Value] | None = None  # runs each measured one
+        self.around_operations: Callable[[Operation], Value] | None = None  # each measured one
         self.sees_whole_program = True  # the run began at the top of a script
         self.assumed_input = 0  # the leaf behind the input that we made up for a `forward`
         self.input_may_be_data = False  # that module has layers, so it may be a whole model
@@ -74,6 +80,6 @@ class Runtime:
 
 
 def runtime(vm: Machine) -> Runtime:
-    host: Any = vm.host
-    state: Runtime = host.runtime
+    state = vm.host.runtime
+    assert type(state) is Runtime
     return state

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tapecheck.autograd.graph import Tensor, ViewKind
+from tapecheck.autograd.graph import ViewKind
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
@@ -12,13 +12,13 @@ from tapecheck.interpreter.values.objects import (
     UNSEEN_ARGUMENTS,
     Builtin,
     Call,
-    Model,
     Unknown,
     Value,
 )
 from tapecheck.libraries.stdlib.record_classes import namespace
-from tapecheck.libraries.torch.nn.module_tree import Hook, ModuleValue
+from tapecheck.libraries.torch.nn.module_tree import Hook, ModuleMethod, ModuleValue
 from tapecheck.libraries.torch.state import BackwardHook, runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue
 
 
 def forward_with_hooks(module: ModuleValue, call: Call) -> Value:
@@ -53,7 +53,7 @@ def forward_with_hooks(module: ModuleValue, call: Call) -> Value:
 def _hooked(vm: Machine, value: Value) -> Value:
     """To see its gradient, a full backward hook passes a tensor through a custom `Function`."""
     tape = runtime(vm).tape
-    if not isinstance(value, Tensor) or not value.needs_grad or not tape.recording:
+    if not isinstance(value, TensorValue) or not value.needs_grad or not tape.recording:
         return value
     view = tape.view(value, ViewKind.HOOKED)
     view.describe_like(value)
@@ -61,11 +61,11 @@ def _hooked(vm: Machine, value: Value) -> Value:
     return view
 
 
-def _registering(hooks_of: Callable[[ModuleValue], list[Hook]], gradients: int = 0) -> Model:
+def _registering(hooks_of: Callable[[ModuleValue], list[Hook]], gradients: int = 0) -> ModuleMethod:
     """`gradients`: how many a backward hook is given."""
 
-    def model(call: Call) -> Value:
-        vm, module, function = call.vm, call.args[0], call.get(1, "hook")
+    def model(module: ModuleValue, call: Call) -> Value:
+        vm, function = call.vm, call.get(1, "hook")
         hooks, takes_keywords = hooks_of(module), call.get(None, "with_kwargs", False)
         is_first = call.get(2, "prepend", False)
         hook = Hook(function, takes_keywords is True, object())
@@ -82,7 +82,7 @@ def _registering(hooks_of: Callable[[ModuleValue], list[Hook]], gradients: int =
     return model
 
 
-METHODS: dict[str, Model] = {
+METHODS: dict[str, ModuleMethod] = {
     "register_backward_hook": _registering(lambda module: [], 2),  # the forward does not see it
     "register_forward_hook": _registering(lambda module: module.hooks_after),
     "register_forward_pre_hook": _registering(lambda module: module.hooks_before),

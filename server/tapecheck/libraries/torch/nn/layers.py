@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 
-from tapecheck.autograd.graph import Layout, Tensor
+from tapecheck.autograd.graph import Layout
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.objects import (
@@ -28,6 +28,7 @@ from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import indexing
 from tapecheck.libraries.torch.tensor.conversions import dtype_of
 from tapecheck.libraries.torch.tensor.devices import place_of
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
 RECURRENT = frozenset({"RNN", "LSTM", "GRU"})
@@ -58,8 +59,10 @@ def layer_class(vm: Machine, layer: table.Layer) -> Class:
 
 def _reset_parameters(module: Value, call: Call) -> None:
     call.vm.effects += 1
-    for value in module.attributes.values() if isinstance(module, ModuleValue) else ():
-        if is_parameter(value) and not module.computed:
+    if not isinstance(module, ModuleValue) or module.computed:
+        return
+    for value in module.attributes.values():
+        if is_parameter(value):
             runtime(call.vm).tape.write(value, "init", None)
 
 
@@ -108,7 +111,7 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
         weight.dtype, weight.device = dtype, device
         weight.layout = Layout.CONTIGUOUS
         vm.effects += 1
-    if isinstance(given.get("weight"), (Tensor, Unknown)):  # a loss's class weights
+    if isinstance(given.get("weight"), (TensorValue, Unknown)):  # a loss's class weights
         module.attributes["weight"] = given["weight"]
     for name in buffers:
         module.attributes[name] = given.get(name) or state.tape.tensor()
@@ -202,7 +205,7 @@ def _with_saved_weights(behaviour: table.Behaviour) -> table.Behaviour:
 
 
 def _shaped(
-    vm: Machine, module: ModuleValue, name: str, source: Tensor | None, result: Value
+    vm: Machine, module: ModuleValue, name: str, source: TensorValue | None, result: Value
 ) -> Value:
     """For one sequence, a recurrent layer works on a batch of one and returns views of it."""
     outputs, attributes = tensors_in(result), module.attributes
@@ -230,6 +233,6 @@ def _shaped(
     def squeezed(value: Value) -> Value:
         if isinstance(value, tuple):
             return tuple(map(squeezed, value))
-        return indexing.get_item(vm, value, 0) if isinstance(value, Tensor) else value
+        return indexing.get_item(vm, value, 0) if isinstance(value, TensorValue) else value
 
     return result if is_batched else squeezed(result)

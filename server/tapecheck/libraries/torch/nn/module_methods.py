@@ -16,6 +16,7 @@ from tapecheck.interpreter.values.objects import (
     BuiltinMethod,
     Call,
     Formula,
+    Missing,
     Model,
     ReceiverMethod,
     Unknown,
@@ -25,11 +26,13 @@ from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import hooks
 from tapecheck.libraries.torch.nn.module_tree import (
     POOLED_WEIGHTS,
+    ModuleMethod,
     ModuleValue,
     Named,
     dotted,
     named_state,
     named_tensors,
+    on_module,
     parameters_of,
     state_of,
     weights_of,
@@ -53,8 +56,9 @@ def _with_unseen_children(vm: Machine, modules: Named, children: Named) -> Named
     return children + [(Unknown(), module.inherited_unknown(vm, "part")) for module in pooled]
 
 
-def _by_path(call: Call) -> Value:
-    found, path = call.args[0], call.get(1, "target")
+def _by_path(module: ModuleValue, call: Call) -> Value:
+    found: Value = module
+    path = call.get(1, "target")
     if not isinstance(path, str):
         return Unknown(formula=Formula("choice", found), gap=call.vm.gap(gaps.COMPUTED_NAME))
     for name in path.split(".") if path else ():
@@ -63,47 +67,52 @@ def _by_path(call: Call) -> Value:
     return found
 
 
-def _set_by_path(call: Call) -> None:
+def _set_by_path(module: ModuleValue, call: Call) -> None:
     if not isinstance(path := call.get(1, "target"), str):
-        call.vm.unmodelled(call.args[0])
+        call.vm.unmodelled(module)
         return
     parent, _, name = path.rpartition(".")
-    owner = _by_path(Call(call.vm, [call.args[0], parent], {}))
+    owner = _by_path(module, Call(call.vm, [module, parent], {}))
     set_attribute(call.vm, owner, name, call.get(2, "module"))
 
 
-def _listing(find: Callable[[Call], Named], named: bool, prefix_at: int | None = None) -> Model:
-    def model(call: Call) -> Value:
+def _listing(
+    find: Callable[[ModuleValue, Call], Named], named: bool, prefix_at: int | None = None
+) -> ModuleMethod:
+    def model(module: ModuleValue, call: Call) -> Value:
+        prefix: Value
         if prefix_at is None:
-            prefix, pairs = "", find(call)
+            prefix, pairs = "", find(module, call)
         else:
             prefix = call.get(prefix_at, "prefix", "")
-            pairs = find(Call(call.vm, [call.args[0], *call.args[prefix_at + 1 :]], call.keywords))
+            pairs = find(
+                module, Call(call.vm, [module, *call.args[prefix_at + 1 :]], call.keywords)
+            )
         if prefix != "":
             pairs = [(prefix if name == "" else dotted(prefix, name), v) for name, v in pairs]
         result = List(pairs if named else [value for _, value in pairs])
-        if not pairs and _has_unseen_parts(call.args[0]):
+        if not pairs and _has_unseen_parts(module):
             result.absent = None
         return result
 
     return model
 
 
-def _distinct_children(call: Call) -> Named:
+def _distinct_children(module: ModuleValue, call: Call) -> Named:
     names: dict[Value, Value] = {}
-    for name, child in call.args[0].children():
+    for name, child in module.children():
         names.setdefault(child, name)
     children = [(name, child) for child, name in names.items()]
-    return _with_unseen_children(call.vm, [("", call.args[0])], children)
+    return _with_unseen_children(call.vm, [("", module)], children)
 
 
 def _has_unseen_parts(module: ModuleValue) -> bool:
     return module.is_open or any(isinstance(value, Unknown) for _, value in module.members())
 
 
-def _tensors(buffers: bool) -> Callable[[Call], Named]:
-    return lambda call: named_tensors(
-        call.vm, call.args[0], buffers, call.get(1, "recurse", True) is not False
+def _tensors(buffers: bool) -> Callable[[ModuleValue, Call], Named]:
+    return lambda module, call: named_tensors(
+        call.vm, module, buffers, call.get(1, "recurse", True) is not False
     )
 
 
@@ -124,8 +133,8 @@ def _call(module: Value, call: Call) -> Value:
     return result
 
 
-def _register(call: Call, keyword: str) -> str:
-    module, name = call.args[0], call.get(1, "name")
+def _register(module: ModuleValue, call: Call, keyword: str) -> str:
+    name = call.get(1, "name")
     if not isinstance(name, str):
         name, module.is_open = f"unnamed {len(module.attributes)}", True
     call.vm.store(module.attributes, name, call.get(2, keyword))
@@ -133,27 +142,28 @@ def _register(call: Call, keyword: str) -> str:
     return name
 
 
-def _register_parameter(call: Call) -> None:
-    _register(call, "param")
+def _register_parameter(module: ModuleValue, call: Call) -> None:
+    _register(module, call, "param")
 
 
-def _register_buffer(call: Call) -> None:
-    module, name = call.args[0], _register(call, "tensor")
+def _register_buffer(module: ModuleValue, call: Call) -> None:
+    name = _register(module, call, "tensor")
     module.buffers.add(name)
     if call.get(3, "persistent", True) is not True:
         module.transient.add(name)
     runtime(call.vm).buffer_names.add(name)
 
 
-def _register_module(call: Call) -> None:
-    call.args[0].registered.add(_register(call, "module"))
+def _register_module(module: ModuleValue, call: Call) -> None:
+    module.registered.add(_register(module, call, "module"))
     if isinstance(child := call.get(2, "module"), Unknown):
         weights_of(call.vm, child)
 
 
-def _train(call: Call) -> Value:
-    module, mode = call.args[0], call.get(1, "mode", True)
-    pending, seen = [module], set()
+def _train(module: ModuleValue, call: Call) -> Value:
+    mode = call.get(1, "mode", True)
+    pending: list[Value] = [module]
+    seen = set()
     while pending:
         if isinstance(member := pending.pop(), ModuleValue) and member not in seen:
             seen.add(member)
@@ -165,39 +175,39 @@ def _train(call: Call) -> Value:
     return module
 
 
-def _evaluate(call: Call) -> Value:
-    call.vm.call_method(call.args[0], "train", False)
-    return call.args[0]
+def _evaluate(module: ModuleValue, call: Call) -> Value:
+    call.vm.call_method(module, "train", False)
+    return module
 
 
-def _apply(call: Call) -> Value:
-    for _, module in reversed(call.args[0].tree()):
-        call.vm.call(call.get(1, "fn"), module)
-    return call.args[0]
+def _apply(module: ModuleValue, call: Call) -> Value:
+    for _, member in reversed(module.tree()):
+        call.vm.call(call.get(1, "fn"), member)
+    return module
 
 
-def _requires_grad(call: Call) -> Value:
-    for tensor in parameters_of(call.vm, call.args[0]):
+def _requires_grad(module: ModuleValue, call: Call) -> Value:
+    for tensor in parameters_of(call.vm, module):
         factories.require_grad(call.vm, tensor, call.get(1, "requires_grad", True))
-    return call.args[0]
+    return module
 
 
-def _zero_grad(call: Call) -> None:
+def _zero_grad(module: ModuleValue, call: Call) -> None:
     call.vm.effects += 1
     to_none = call.get(1, "set_to_none", True) is not False
-    runtime(call.vm).training.clear(parameters_of(call.vm, call.args[0]), to_none)
+    runtime(call.vm).training.clear(parameters_of(call.vm, module), to_none)
 
 
-def _state_dict(call: Call) -> Value:
-    tape, state = runtime(call.vm).tape, named_state(call.vm, call.args[0])
+def _state_dict(module: ModuleValue, call: Call) -> Value:
+    tape, state = runtime(call.vm).tape, named_state(call.vm, module)
     if call.args[1:] or call.keywords.keys() - {"keep_vars"}:
         return call.vm.unmodelled(*call.values[1:])
     keeps = call.vm.truth(call.get(None, "keep_vars", False))
     return Dict({name: tensor if keeps else tape.detached(tensor) for name, tensor in state}, None)
 
 
-def _load_state_dict(call: Call) -> Value:
-    vm, module, given = call.vm, call.args[0], call.get(1, "state_dict")
+def _load_state_dict(module: ModuleValue, call: Call) -> Value:
+    vm, given = call.vm, call.get(1, "state_dict")
     vm.effects += 1
     if call.get(3, "assign", False) is not False:
         vm.unmodelled(module, given)
@@ -211,54 +221,46 @@ def _load_state_dict(call: Call) -> Value:
     return graphless()
 
 
-def _converting(target: Callable[[Call], tuple[Value, Value]]) -> Model:
-    def model(call: Call) -> Value:
+def _converting(target: Callable[[Call], conversions.Target]) -> ModuleMethod:
+    def model(module: ModuleValue, call: Call) -> Value:
         dtype, device = target(call)
-        for tensor in state_of(call.vm, call.args[0]):
+        for tensor in state_of(call.vm, module):
             if dtype is None or (dtype is not MISSING and tensor.dtype not in INTEGRAL):
                 tensor.dtype = dtype
             tensor.device = tensor.device if device is MISSING else device
-        return call.args[0]
+        return module
 
     return model
 
 
-def _fixed(dtype: Value = MISSING, device: Value = MISSING) -> Model:
+def _fixed(dtype: str | Missing | None = MISSING, device: object = MISSING) -> ModuleMethod:
     return _converting(lambda call: (dtype, device))
 
 
-def _to_accelerator(kind: str) -> Model:
+def _to_accelerator(kind: str) -> ModuleMethod:
     return _converting(lambda call: (MISSING, devices.numbered(kind, call.get(1, "device", None))))
 
 
-def _unmodelled(call: Call) -> Value:
+def _unmodelled(module: ModuleValue, call: Call) -> Value:
     return call.vm.unmodelled(*call.values)
 
 
-def _to_empty(call: Call) -> Value:
-    _unmodelled(call)
-    return call.args[0]
+def _to_empty(module: ModuleValue, call: Call) -> Value:
+    _unmodelled(module, call)
+    return module
 
 
-def _missing_forward(call: Call) -> Value:
-    return call.vm.host.call_unknown(
-        call.args[0].inherited_unknown(call.vm, "forward"), call.rest()
-    )
+def _missing_forward(module: ModuleValue, call: Call) -> Value:
+    return call.vm.host.call_unknown(module.inherited_unknown(call.vm, "forward"), call.rest())
 
 
-def _on_module(model: Model) -> BuiltinMethod:
-    return BuiltinMethod(
-        lambda call: model(call) if isinstance(call.get(0), ModuleValue) else _unmodelled(call)
-    )
-
-
-_LISTINGS: dict[str, Callable[[Call], Named]] = {
+_LISTINGS: dict[str, Callable[[ModuleValue, Call], Named]] = {
     "parameters": _tensors(buffers=False),
     "buffers": _tensors(buffers=True),
     "children": _distinct_children,
-    "modules": lambda call: _with_unseen_children(call.vm, tree := call.args[0].tree(), tree),
+    "modules": lambda module, call: _with_unseen_children(call.vm, tree := module.tree(), tree),
 }
-_METHODS: dict[str, Model] = {
+_METHODS: dict[str, ModuleMethod] = {
     **{name: _listing(find, named=False) for name, find in _LISTINGS.items()},
     **{
         f"named_{name}": _listing(_LISTINGS[name], named=True, prefix_at=position)
@@ -278,14 +280,14 @@ _METHODS: dict[str, Model] = {
     "apply": _apply,
     "cpu": _fixed(device="cpu"),
     "eval": _evaluate,
-    "extra_repr": lambda call: graphless(),
+    "extra_repr": lambda module, call: graphless(),
     "forward": _missing_forward,
     "load_state_dict": _load_state_dict,
     "register_buffer": _register_buffer,
     "register_parameter": _register_parameter,
     "requires_grad_": _requires_grad,
     "set_submodule": _set_by_path,
-    "share_memory": lambda call: call.args[0],
+    "share_memory": lambda module, call: module,
     "state_dict": _state_dict,
     "to": _converting(conversions.target_of),
     "to_empty": _to_empty,
@@ -293,7 +295,7 @@ _METHODS: dict[str, Model] = {
     "type": _fixed(None, None),
     "zero_grad": _zero_grad,
 }
-_BOUND_METHODS = {name: _on_module(model) for name, model in _METHODS.items()}
+_BOUND_METHODS = {name: BuiltinMethod(on_module(model)) for name, model in _METHODS.items()}
 _BOUND_METHODS["__init__"] = BuiltinMethod(lambda call: None)
 _BOUND_METHODS["__call__"] = ReceiverMethod(_call)
 

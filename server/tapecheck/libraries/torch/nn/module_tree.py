@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
-from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import AttributeDict, Class, Instance
@@ -14,12 +14,15 @@ from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Call,
+    Missing,
+    Model,
     Unknown,
     Value,
 )
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import factories
-from tapecheck.libraries.torch.usage_of_unknowns import usage
+from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import known_weights, usage
 
 POOLED_WEIGHTS = "other_weights"  # the table's one name for a layer's remaining parameters
 SETTINGS = frozenset({int, float, bool, str, tuple, type(None)})
@@ -58,14 +61,16 @@ class ModuleValue(Instance):
         self.given: dict[str, Value] = {}
         self.settings: tuple[tuple[str, object], ...] = ()
 
-    def attribute(self, vm: Machine, name: str) -> Value:
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name in self.computed:
             is_fresh = self.computed[name].is_computed_when_read or vm.frame.receiver is self
             return self.compute(vm, name) if is_fresh else vm.unknown(gaps.UNMODELLED)
         if name[:1] != "_":
             return Instance.attribute(self, vm, name)
         if name == "_modules":
-            children = {key: child for key, child in self.children() if isinstance(key, str)}
+            children: dict[Value, Value] = {
+                key: child for key, child in self.children() if isinstance(key, str)
+            }
             return _Registered(self, children)
         if name in ("_parameters", "_buffers"):
             return _Registered(self, dict(named_tensors(vm, self, name == "_buffers", False)))
@@ -76,10 +81,10 @@ class ModuleValue(Instance):
             return vm.unmodelled_attribute(self, name)
         return found
 
-    def compute(self, vm: Machine, name: str) -> Tensor:
+    def compute(self, vm: Machine, name: str) -> TensorValue:
         tape, recipe = runtime(vm).tape, self.computed[name]
         held = (self.attributes.get(original) for original in recipe.originals)
-        originals = [value for value in held if isinstance(value, Tensor)]
+        originals = [value for value in held if isinstance(value, TensorValue)]
         if not originals:
             return tape.unseen_tensor()
         weight = tape.tensor()
@@ -100,7 +105,7 @@ class ModuleValue(Instance):
         elif isinstance(members, List) and name.isdecimal():
             members.set_item(vm, int(name), value)
         else:
-            is_plain_tensor = isinstance(value, Tensor) and not value.is_parameter
+            is_plain_tensor = isinstance(value, TensorValue) and not value.is_parameter
             if is_plain_tensor and is_parameter(self.attributes.get(name)):
                 vm.fail("TypeError")
             super().set_attribute(vm, name, value)
@@ -149,15 +154,28 @@ class ModuleValue(Instance):
         return [(name, module) for module, name in found.items()]
 
 
+# Takes the receiver, and a call that still has it first.
+ModuleMethod = Callable[[ModuleValue, Call], Value]
 POSSIBLE_MODULES = frozenset({ModuleValue, Unknown})
 
 
-def is_parameter(value: Value) -> bool:
-    return isinstance(value, Tensor) and value.is_parameter
+def is_parameter(value: Value) -> TypeGuard[TensorValue]:
+    return isinstance(value, TensorValue) and value.is_parameter
 
 
-def _has_weights(value: Unknown) -> bool:
-    return value.usage is not None and value.usage.weights is not None
+def _has_weights(value: Value) -> bool:
+    return type(value) is Unknown and known_weights(value) is not None
+
+
+def on_module(method: ModuleMethod) -> Model:
+    """Given anything else first, it is a gap."""
+
+    def model(call: Call) -> Value:
+        if isinstance(module := call.get(0), ModuleValue):
+            return method(module, call)
+        return call.vm.unmodelled(*call.values)
+
+    return model
 
 
 class _Registered(Dict):
@@ -211,7 +229,7 @@ def dotted(prefix: Value, name: Value) -> Value:
     return f"{prefix}.{name}" if prefix else name
 
 
-def weights_of(vm: Machine, unknown: Unknown) -> Tensor:
+def weights_of(vm: Machine, unknown: Unknown) -> TensorValue:
     """The program has shown that this is a trainable module. One leaf stands for its weights."""
     known = usage(unknown)
     if known.weights is None:
@@ -220,11 +238,11 @@ def weights_of(vm: Machine, unknown: Unknown) -> Tensor:
 
 
 def named_tensors(vm: Machine, module: Value, buffers: bool = False, recurse: bool = True) -> Named:
-    tree = module.tree() if recurse and isinstance(module, ModuleValue) else [("", module)]
-    return _with_names(_tensors(vm, tree, buffers))
+    tree: Named = module.tree() if recurse and isinstance(module, ModuleValue) else [("", module)]
+    return [*_with_names(_tensors(vm, tree, buffers))]
 
 
-def named_state(vm: Machine, module: ModuleValue) -> Named:
+def named_state(vm: Machine, module: ModuleValue) -> list[tuple[Value, TensorValue]]:
     """What `state_dict` holds: its parameters, and then its lasting buffers."""
     tree = module.tree()
     owners = [owner for _, owner in tree if isinstance(owner, ModuleValue)]
@@ -233,33 +251,33 @@ def named_state(vm: Machine, module: ModuleValue) -> Named:
     return _with_names(_tensors(vm, tree, buffers=False) | buffers)
 
 
-def state_of(vm: Machine, module: ModuleValue) -> list[Tensor]:
+def state_of(vm: Machine, module: ModuleValue) -> list[TensorValue]:
     tree = module.tree()
     return [*_tensors(vm, tree, buffers=False), *_tensors(vm, tree, buffers=True)]
 
 
-def parameters_of(vm: Machine, module: Value) -> list[Tensor]:
-    tree = module.tree() if isinstance(module, ModuleValue) else [("", module)]
+def parameters_of(vm: Machine, module: Value) -> list[TensorValue]:
+    tree: Named = module.tree() if isinstance(module, ModuleValue) else [("", module)]
     return list(_tensors(vm, tree, buffers=False))
 
 
-def _with_names(tensors: dict[Tensor, tuple[Value, Value]]) -> Named:
+def _with_names(tensors: dict[TensorValue, tuple[Value, Value]]) -> list[tuple[Value, TensorValue]]:
     return [(dotted(*name), tensor) for tensor, name in tensors.items()]
 
 
-def _tensors(vm: Machine, tree: Named, buffers: bool) -> dict[Tensor, tuple[Value, Value]]:
+def _tensors(vm: Machine, tree: Named, buffers: bool) -> dict[TensorValue, tuple[Value, Value]]:
     """Each with its owner's name and its own."""
-    found: dict[Tensor, tuple[Value, Value]] = {}
+    found: dict[TensorValue, tuple[Value, Value]] = {}
     vm.steps += len(tree) // 4
     for prefix, owner in tree:
         if type(owner) is Unknown:
-            if not buffers and _has_weights(owner):
-                found.setdefault(owner.usage.weights, (prefix, None))
+            if not buffers and (weights := known_weights(owner)) is not None:
+                found.setdefault(weights, (prefix, None))
             elif not buffers and owner.gap and owner.formula.operation == "choice":
                 vm.host.hand_over(owner.gap, [owner])  # we cannot list the weights that it means
-        elif owner.buffers or not buffers:
+        elif isinstance(owner, ModuleValue) and (owner.buffers or not buffers):
             for name, value in owner.members():
-                if isinstance(value, Tensor) and (
+                if isinstance(value, TensorValue) and (
                     name in owner.buffers if buffers else value.is_parameter
                 ):
                     found.setdefault(value, (prefix, name))

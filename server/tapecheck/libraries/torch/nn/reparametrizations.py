@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.containers import collect
 from tapecheck.interpreter.values.objects import Call, Model, Value
 from tapecheck.libraries.torch.nn.module_tree import ComputedWeight, ModuleValue, is_parameter
 from tapecheck.libraries.torch.tensor import factories
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import graphless
 
 UNFOLLOWED = (
@@ -28,16 +28,19 @@ def _normalization(*patterns: str, is_computed_when_read: bool) -> Model:
         if not isinstance(module, ModuleValue):
             return module
         weight = module.attributes.get(name) if isinstance(name, str) else None
-        if not isinstance(weight, Tensor) or name in module.computed:
+        if (
+            not isinstance(name, str)
+            or not isinstance(weight, TensorValue)
+            or name in module.computed
+        ):
             return _unfollowed(call)
         del module.attributes[name]
         originals = tuple(pattern.format(name) for pattern in patterns)
-        for original in originals[:-1]:
-            module.attributes[original] = _magnitude(call.vm, weight)
-        module.attributes[originals[-1]] = weight
+        tensors = [*(_magnitude(call.vm, weight) for _ in originals[:-1]), weight]
+        module.attributes.update(zip(originals, tensors, strict=True))
         if len(originals) > 1 and not is_computed_when_read:  # it makes new parameters
-            for original in originals:
-                factories.require_grad(call.vm, module.attributes[original], True)
+            for tensor in tensors:
+                factories.require_grad(call.vm, tensor, True)
         module.computed[name] = ComputedWeight(originals, True, is_computed_when_read)
         module.is_open = True
         return module
@@ -45,7 +48,7 @@ def _normalization(*patterns: str, is_computed_when_read: bool) -> Model:
     return model
 
 
-def _magnitude(vm: Machine, weight: Tensor) -> Value:
+def _magnitude(vm: Machine, weight: TensorValue) -> TensorValue:
     magnitude = factories.parameter(Call(vm, [], {"requires_grad": weight.requires_grad}))
     magnitude.dtype, magnitude.device = weight.dtype, weight.device
     return magnitude

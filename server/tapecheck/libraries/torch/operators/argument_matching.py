@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from tapecheck.autograd.assumptions import Assumption, Claim
 from tapecheck.autograd.facts import GraphInTheWay
-from tapecheck.autograd.graph import Tensor
+from tapecheck.autograd.graph import Moment, Tensor
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.classes import Instance
@@ -28,7 +28,14 @@ from tapecheck.libraries.torch.operators.table import Given
 from tapecheck.libraries.torch.operators.taping import record
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.conversions import DataType
-from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor, usage
+from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import (
+    as_tensor,
+    is_graphless,
+    known_tensor,
+    usage,
+    usage_so_far,
+)
 
 CONSTANTS = frozenset({int, float, bool, str, type(None)})
 TENSOR = Given.TENSOR  # looking up a member of an enumeration is slow
@@ -39,7 +46,7 @@ def describe(vm: Machine, name: str, value: Value) -> object:
     """An argument as the operator table wants it."""
     if type(value) in CONSTANTS:
         return value
-    if isinstance(value, Tensor):
+    if isinstance(value, TensorValue):
         return TENSOR
     if isinstance(value, Unknown):
         if (value := resolve(value)) is not None and not isinstance(value, Unknown):
@@ -48,7 +55,7 @@ def describe(vm: Machine, name: str, value: Value) -> object:
             return vm.truth(value)
         if value is None or (value.prior is None and not value.answer):
             return None
-        return Given.TENSOR if value.usage and value.usage.is_tensor else Given.UNKNOWN
+        return Given.TENSOR if (known := usage_so_far(value)) and known.is_tensor else Given.UNKNOWN
     if isinstance(value, (tuple, List)):
         items = value.items if isinstance(value, List) else value
         if any(known_tensor(item) is not None for item in items):
@@ -82,8 +89,10 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
     arguments = bind(operator.parameters, call)
     if (out := arguments.pop("out", None)) is not None:
         return _write_out(vm, name, arguments, out)
-    if name == "view" and isinstance(call.get(1, "dtype"), DataType):
-        return _reinterpreted(vm, call.args[0], call.get(1, "dtype").name)
+    if name == "view" and isinstance(dtype := call.get(1, "dtype"), DataType):
+        if (viewed := as_tensor(vm, call.get(0))) is None:
+            return unmeasured(vm, name, call.values)
+        return _reinterpreted(vm, viewed, dtype.name)
     described: dict[str, object] = {}
     for key, value in arguments.items():
         description = described[key] = describe(vm, key, value)
@@ -119,12 +128,12 @@ def unmeasured(vm: Machine, name: str, values: list[Value]) -> Value:
             if not (tape.recording and any(tensor.may_need_grad for tensor in operands)):
                 tape.write(target, name, None)
     elif name.endswith("_") and not name.endswith("__") and values and known_tensor(values[0]):
-        result = values[0]
         tape.expose(operands[0], gap)
         operands[0].shape = None
         vm.host.hand_over(gap, [value for value in values if known_tensor(value) is None])
         if not operands[0].may_need_grad and any(t.may_need_grad for t in operands):
             tape.attach(operands[0], tape.node(name, [], real=False))
+        return values[0]
     elif operands and tape.recording:
         tensor = usage(result).tensor = tape.tensor()
         if (node := tape.follow(tensor, name, operands)) is None:
@@ -135,7 +144,7 @@ def unmeasured(vm: Machine, name: str, values: list[Value]) -> Value:
     return result
 
 
-def _reinterpreted(vm: Machine, tensor: Tensor, dtype: str) -> Tensor:
+def _reinterpreted(vm: Machine, tensor: TensorValue, dtype: str) -> TensorValue:
     result = runtime(vm).tape.detached(tensor)
     result.shape, result.dtype = None, dtype
     return result
@@ -157,5 +166,5 @@ def _write_out(vm: Machine, name: str, arguments: Mapping[str, Value], out: Valu
     return out
 
 
-def origin_of(tensor: Tensor) -> Value:
+def origin_of(tensor: Tensor) -> Moment:
     return tensor.node.moment if tensor.node else tensor.created or tensor.viewed_at

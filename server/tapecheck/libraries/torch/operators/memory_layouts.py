@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tapecheck.autograd.graph import Layout, Shape, Tensor
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.operators.table import Result
@@ -20,7 +22,7 @@ ALWAYS_CONTIGUOUS = frozenset(
 
 
 def of_result(
-    name: str, result: Result, operands: list[Tensor], is_view: bool, shape: Shape
+    name: str, result: Result, operands: Sequence[Tensor], is_view: bool, shape: Shape
 ) -> Layout:
     source = operands[0].layout if operands else CONTIGUOUS
     if source is CONTIGUOUS and result.contiguous and len(operands) == 1:

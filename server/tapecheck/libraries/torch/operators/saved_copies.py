@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from tapecheck.autograd.graph import Layout, Tensor
 from tapecheck.libraries.torch.operators.table import Behaviour
+from tapecheck.libraries.torch.tensor.value import TensorValue
 
 # These fold their batch axes into one, which copies an operand whose axes do not allow it.
 FOLDING = re.compile(r"r?matmul|linear|tensordot|scaleddotproductattention")
@@ -36,12 +38,12 @@ def varies_with_dtype(name: str) -> bool:
     return _plain(name) in VARYING_WITH_DTYPE
 
 
-def are_float32(operands: list[Tensor]) -> bool:
+def are_float32(operands: Sequence[Tensor]) -> bool:
     """As far as we know: one is, and none is known to be otherwise."""
     return {operand.dtype for operand in operands} - {None} == {"float32"}
 
 
-def may_be_rearranged(name: str, operands: list[Tensor], tensor: Tensor) -> bool:
+def may_be_rearranged(name: str, operands: Sequence[Tensor], tensor: Tensor) -> bool:
     """Whether such an operation may copy this operand before it saves it."""
     if tensor.shape is None or not FOLDING.fullmatch(name := _plain(name)):
         return tensor.layout.is_strided
@@ -72,7 +74,7 @@ def may_be_cast(name: str, behaviour: Behaviour, tensor: Tensor) -> bool:
     return not keeps_shape or bool(LOWERED.fullmatch(name))
 
 
-def saved_by_einsum(equation: object, operands: list[Tensor]) -> list[Tensor]:
+def saved_by_einsum(equation: object, operands: list[TensorValue]) -> list[TensorValue]:
     """A product of two saves each for the other's gradient, unless it has to rearrange it first."""
     if not isinstance(equation, str) or len(operands) != 2:
         return []

@@ -8,8 +8,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
-from typing import Any
+from typing import Any, TypeAlias
 
+from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.operators.table_facts import (
     SETTING_PREFIX,
     Alias,
@@ -38,6 +39,7 @@ __all__ = [
 ]
 
 Json = Mapping[str, Any]
+JsonConstant: TypeAlias = "int | float | str | list[JsonConstant] | None"
 # The arguments that can select a variant, each as a `Given` or the class of its constant.
 Selection = tuple[tuple[str, Given | str], ...]
 
@@ -258,9 +260,9 @@ def _variant(entry: Json) -> _Variant:
     return _Variant(frozenset(tensors), entry.get("when", {}), behaviour, weights, buffers)
 
 
-def _constants(entry: Json) -> dict[str, object]:
+def _constants(entry: Json) -> dict[str, Value]:
     return {name: _frozen(value) for name, value in entry.items()}
 
 
-def _frozen(value: object) -> object:
+def _frozen(value: JsonConstant) -> Value:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-from tapecheck.autograd.graph import Cut, Layout, Node, Shape, Tensor, ViewKind
+from tapecheck.autograd.graph import Cut, Layout, Node, Shape, ViewKind
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List
@@ -17,7 +17,12 @@ from tapecheck.libraries.torch.operators.prepared_operators import Recipe
 from tapecheck.libraries.torch.operators.table import Alias, Result
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.conversions import FLOATING
-from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless, known_tensor
+from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import (
+    as_tensor,
+    cut_of_numbers,
+    known_tensor,
+)
 
 OPERATION_STEPS = 4  # what an operation counts for in a run's budget
 # Looking up a member of an enumeration is slow.
@@ -46,17 +51,17 @@ class Operation:
         self.recipe = recipe
         self.arguments = arguments
         self.positional = positional
-        self.operands: dict[str, list[Tensor]] = {}
-        self.all: list[Tensor] = []
+        self.operands: dict[str, list[TensorValue]] = {}
+        self.all: list[TensorValue] = []
         self.node: Node | None = None
         self.cut: Cut | None = None
         for name in recipe.behaviour.operands:
             value = arguments.get(name)
-            tensors = [value] if isinstance(value, Tensor) else self._tensors(value)
+            tensors = [value] if isinstance(value, TensorValue) else self._tensors(value)
             self.operands[name] = tensors
             self.all += tensors
 
-    def _tensors(self, value: Value) -> list[Tensor]:
+    def _tensors(self, value: Value) -> list[TensorValue]:
         if value is None:
             return []
         if isinstance(value, (tuple, List)):
@@ -128,7 +133,7 @@ class Operation:
                 tape.save(node, tensor, "operand", False, self._may_save_copy(tensor))
         return results
 
-    def _may_save_copy(self, tensor: Tensor) -> bool:
+    def _may_save_copy(self, tensor: TensorValue) -> bool:
         recipe = self.recipe
         if self.runtime.autocast and saved_copies.may_be_cast(
             recipe.name, recipe.behaviour, tensor
@@ -144,7 +149,7 @@ class Operation:
         reason = self.recipe.name if self.tape.recording and not names else None
         if cut := self.tape.cut_from(inputs or self.all, reason):
             return cut
-        cuts = [value.usage.cut for value in self.arguments.values() if is_graphless(value)]
+        cuts = map(cut_of_numbers, self.arguments.values())
         return next(filter(None, cuts), None)
 
     def _result(self, result: Result) -> Value:
@@ -178,7 +183,7 @@ class Operation:
             tensor.cut = self.cut
         return tensor
 
-    def _note_samples(self, tensor: Tensor, result: Result) -> None:
+    def _note_samples(self, tensor: TensorValue, result: Result) -> None:
         if self.arguments.get("reduction") == "none":
             tensor.is_per_sample = True
         elif result.shape in ("first", "broadcast") and "reduction" not in self.arguments:
@@ -195,7 +200,7 @@ class Operation:
                 target.layout = Layout.PERMUTED
         return self.arguments.get(result.alias_of or "")
 
-    def _viewed(self, result: Result, shape: Shape) -> Tensor | None:
+    def _viewed(self, result: Result, shape: Shape) -> TensorValue | None:
         """The operand that this result is certain to be a view of."""
         sources = self.operands.get(result.alias_of or "")
         # Flattening may return the tensor itself, which is no view.
@@ -206,7 +211,7 @@ class Operation:
             None if is_open and not memory_layouts.can_be_viewed(sources[0], shape) else sources[0]
         )
 
-    def _inherit_type(self, tensor: Tensor, first: Tensor, is_copy: bool) -> None:
+    def _inherit_type(self, tensor: TensorValue, first: TensorValue, is_copy: bool) -> None:
         """`is_copy`: it holds the numbers of `first`, untouched by promotion or autocast."""
         dtype, device = first.dtype, first.device
         for other in self.all:
@@ -266,6 +271,8 @@ class Operation:
         pieces = (first, *(self._result(result) for _ in sizes[1:]))
         dim = self.arguments.get("dim", 0)
         for piece, size in zip(pieces, sizes, strict=True):
+            if not isinstance(piece, TensorValue):
+                continue
             if name != "unbind":
                 piece.shape = shapes.with_size(source, dim, size)
             if dim == 0 and self.all:
@@ -280,7 +287,7 @@ class Pieces(List):
         self._make = make
         super().__init__([make()], None, "tuple")
 
-    def like(self, items: Value, absent: int | None = 0) -> Value:
+    def like(self, items: Iterable[Value], absent: int | None = 0) -> List:
         return List(items, absent, self.kind)
 
     def iterate(self, vm: Machine) -> Cursor:

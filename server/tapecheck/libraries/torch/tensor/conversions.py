@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.graph import Layout, Tensor
+from tapecheck.autograd.graph import Layout
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
     Call,
-    Model,
+    Missing,
     Object,
     Unknown,
     Value,
@@ -16,6 +16,7 @@ from tapecheck.interpreter.values.objects import (
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import devices
 from tapecheck.libraries.torch.tensor.devices import place_of
+from tapecheck.libraries.torch.tensor.value import TensorMethod, TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import graphless, known_tensor
 
 FLOATING = frozenset({"float16", "bfloat16", "float32", "float64"})
@@ -34,6 +35,8 @@ DTYPE_OF_METHOD = {
 DTYPES = {**DTYPE_OF_METHOD, **{name: name for name in DTYPE_OF_METHOD.values()}}
 LEGACY_TYPES = {f"{name.title()}Tensor": dtype for name, dtype in DTYPE_OF_METHOD.items()}
 PYTHON_TYPES = {"builtins.int": "int64", "builtins.bool": "bool", "builtins.float": "float64"}
+# A dtype and a device. Each is None if we do not know it, and MISSING if it stays as it is.
+Target = tuple[str | Missing | None, object]
 
 
 class DataType(Object):
@@ -43,7 +46,7 @@ class DataType(Object):
     def attribute(self, vm: Machine, name: str) -> Value:
         return graphless()
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         if method in ("__eq__", "__ne__") and isinstance(others[0], DataType):
             return (self.name == others[0].name) == (method == "__eq__")
         return MISSING
@@ -56,8 +59,12 @@ def dtype_of(value: Value) -> str | None:
 
 
 def convert(
-    vm: Machine, tensor: Tensor, dtype: Value = MISSING, device: Value = MISSING, copy: bool = False
-) -> Tensor:
+    vm: Machine,
+    tensor: TensorValue,
+    dtype: str | Missing | None = MISSING,
+    device: object = MISSING,
+    copy: bool = False,
+) -> TensorValue:
     """A `dtype` or `device` of None is one that we do not know."""
     state = runtime(vm)
     keeps_dtype = dtype is MISSING or (dtype is not None and dtype == tensor.dtype)
@@ -82,11 +89,12 @@ def convert(
     return result
 
 
-def target_of(call: Call) -> tuple[Value, Value]:
+def target_of(call: Call) -> Target:
     """The dtype and device that the arguments of `to` ask for."""
-    dtype = device = MISSING
+    dtype: str | Missing | None = MISSING
+    device: object = MISSING
     for value in call.args[1:3]:
-        if isinstance(other := value, Tensor):
+        if isinstance(other := value, TensorValue):
             dtype, device = other.dtype, other.device
         elif isinstance(value, (DataType, Builtin)):
             dtype = dtype_of(value)
@@ -103,29 +111,26 @@ def target_of(call: Call) -> tuple[Value, Value]:
     return dtype, device
 
 
-def _to(call: Call) -> Value:
+def _to(tensor: TensorValue, call: Call) -> Value:
     dtype, device = target_of(call)
     if "memory_format" in call.keywords:
         dtype = None if dtype is MISSING else dtype
-    return convert(call.vm, call.args[0], dtype, device, call.keywords.get("copy") is True)
+    return convert(call.vm, tensor, dtype, device, call.keywords.get("copy") is True)
 
 
-def _type(call: Call) -> Value:
+def _type(tensor: TensorValue, call: Call) -> Value:
     if len(call.values) < 2:
         return graphless()
     kind = call.get(1, "dtype")
-    return convert(
-        call.vm, call.args[0], dtype_of(kind), None if isinstance(kind, Builtin) else MISSING
-    )
+    return convert(call.vm, tensor, dtype_of(kind), None if isinstance(kind, Builtin) else MISSING)
 
 
-def _type_as(call: Call) -> Value:
+def _type_as(tensor: TensorValue, call: Call) -> Value:
     other = known_tensor(call.get(1, "other"))
-    return convert(call.vm, call.args[0], other and other.dtype, other and other.device)
+    return convert(call.vm, tensor, other.dtype if other else None, other and other.device)
 
 
-def _contiguous(call: Call) -> Value:
-    tensor = call.args[0]
+def _contiguous(tensor: TensorValue, call: Call) -> Value:
     if tensor.layout is Layout.CONTIGUOUS and not call.keywords:
         return tensor
     result = convert(call.vm, tensor, None)
@@ -134,23 +139,23 @@ def _contiguous(call: Call) -> Value:
     return result
 
 
-def _to_dtype(dtype: str) -> Model:
-    return lambda call: convert(call.vm, call.args[0], dtype)
+def _to_dtype(dtype: str) -> TensorMethod:
+    return lambda tensor, call: convert(call.vm, tensor, dtype)
 
 
-def _to_accelerator(kind: str) -> Model:
-    return lambda call: convert(
-        call.vm, call.args[0], device=devices.numbered(kind, call.get(1, "device", None))
+def _to_accelerator(kind: str) -> TensorMethod:
+    return lambda tensor, call: convert(
+        call.vm, tensor, device=devices.numbered(kind, call.get(1, "device", None))
     )
 
 
-METHODS: dict[str, Model] = {
+METHODS: dict[str, TensorMethod] = {
     "to": _to,
     "type": _type,
     "type_as": _type_as,
     "contiguous": _contiguous,
-    "cpu": lambda call: convert(call.vm, call.args[0], device="cpu"),
+    "cpu": lambda tensor, call: convert(call.vm, tensor, device="cpu"),
     **{kind: _to_accelerator(kind) for kind in devices.ACCELERATORS},
-    "pin_memory": lambda call: convert(call.vm, call.args[0], copy=True),
+    "pin_memory": lambda tensor, call: convert(call.vm, tensor, copy=True),
     **{method: _to_dtype(dtype) for method, dtype in DTYPE_OF_METHOD.items()},
 }

@@ -8,7 +8,15 @@ from __future__ import annotations
 
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
-from tapecheck.interpreter.values.objects import MISSING, Builtin, Call, Object, Unknown, Value
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Call,
+    Missing,
+    Object,
+    Unknown,
+    Value,
+)
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.usage_of_unknowns import graphless
 
@@ -27,7 +35,7 @@ class Device(Object):
             return Builtin(self._enter if name == "__enter__" else self._exit)
         return self.kind if name == "type" else Unknown()
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         return Unknown() if method in ("__eq__", "__ne__") else MISSING
 
     def _enter(self, call: Call) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.graph import Cut, Layout, Shape, Tensor
+from tapecheck.autograd.graph import Cut, Layout, Shape
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.objects import UNSEEN_ARGUMENTS, Call, Model, Unknown, Value
@@ -16,13 +16,19 @@ from tapecheck.libraries.torch.tensor.conversions import (
     target_of,
 )
 from tapecheck.libraries.torch.tensor.devices import place_of
-from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless, known_tensor
+from tapecheck.libraries.torch.tensor.value import TensorMethod, TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import (
+    as_tensor,
+    cut_of_numbers,
+    is_graphless,
+    known_tensor,
+)
 
 FROM_SIZES = ("zeros", "ones", "empty", "rand", "randn")
 LIKE = (*FROM_SIZES, "full", "randint")
 
 
-def make(call: Call, shape: Shape, dtype: str | None, device: object) -> Tensor:
+def make(call: Call, shape: Shape, dtype: str | None, device: object) -> TensorValue:
     vm, keywords = call.vm, call.keywords
     tensor = runtime(vm).tape.tensor()
     tensor.shape, tensor.layout = shape, Layout.CONTIGUOUS
@@ -36,7 +42,9 @@ def make(call: Call, shape: Shape, dtype: str | None, device: object) -> Tensor:
     return tensor
 
 
-def require_grad(vm: Machine, tensor: Tensor, wanted: Value, is_assignment: bool = False) -> None:
+def require_grad(
+    vm: Machine, tensor: TensorValue, wanted: Value, is_assignment: bool = False
+) -> None:
     """An unknown wish leaves us not knowing, which is safer than either answer."""
     tape = runtime(vm).tape
     if isinstance(wanted, Unknown) and wanted.answer is None and not isinstance(wanted.prior, bool):
@@ -50,7 +58,7 @@ def require_grad(vm: Machine, tensor: Tensor, wanted: Value, is_assignment: bool
         tape.set_requires_grad(tensor, wanted, is_assignment)
 
 
-def _new(call: Call, shape: Shape, dtype: str | None = "default") -> Tensor:
+def _new(call: Call, shape: Shape, dtype: str | None = "default") -> TensorValue:
     state = runtime(call.vm)
     return make(
         call, shape, state.default_dtype if dtype == "default" else dtype, state.default_device
@@ -77,12 +85,12 @@ def _data_shape(data: Value) -> Shape:
     return tuple(sizes) if isinstance(data, (int, float)) else None
 
 
-def _from_data(call: Call, dtype: str | None = None) -> Tensor:
+def _from_data(call: Call, dtype: str | None = None) -> TensorValue:
     data = call.get(0, "data")
     kinds = {type(part) for part in parts(data)} - {tuple, List}
     if dtype is None:
         dtype = "default" if float in kinds <= {int, float} else "int64" if kinds == {int} else None
-    tensor = _new(call, data.shape if isinstance(data, Tensor) else _data_shape(data), dtype)
+    tensor = _new(call, data.shape if isinstance(data, TensorValue) else _data_shape(data), dtype)
     tensor.cut = _copied_numbers(call.vm, data)
     return tensor
 
@@ -134,12 +142,12 @@ def _like(dtype_changes: bool) -> Model:
     return model
 
 
-def _new_like(call: Call, shape: Shape) -> Tensor:
-    return make(call, shape, call.args[0].dtype, call.args[0].device)
+def _new_like(source: TensorValue, call: Call, shape: Shape) -> TensorValue:
+    return make(call, shape, source.dtype, source.device)
 
 
-def _new_tensor(call: Call) -> Value:
-    tensor = _new_like(call, None)
+def _new_tensor(source: TensorValue, call: Call) -> Value:
+    tensor = _new_like(source, call, None)
     tensor.cut = _copied_numbers(call.vm, call.get(1, "data"))
     return tensor
 
@@ -159,11 +167,11 @@ def _random_integers(call: Call) -> Value:
 def _from_numpy(call: Call) -> Value:
     tensor = make(call, None, None, "cpu")
     tensor.layout = Layout.UNKNOWN
-    tensor.cut = call.args[0].usage.cut if call.args and is_graphless(call.args[0]) else None
+    tensor.cut = cut_of_numbers(call.get(0, default=None))
     return tensor
 
 
-def _leaf_on(call: Call, source: Value, wanted: Value) -> Value:
+def _leaf_on(call: Call, source: Value, wanted: Value) -> TensorValue:
     """`Parameter` and `Variable` start a new history on the same memory."""
     tape = runtime(call.vm).tape
     if (tensor := as_tensor(call.vm, source)) is None:
@@ -174,7 +182,7 @@ def _leaf_on(call: Call, source: Value, wanted: Value) -> Value:
     return leaf
 
 
-def parameter(call: Call) -> Value:
+def parameter(call: Call) -> TensorValue:
     leaf = _leaf_on(call, call.get(0, "data", None), call.get(1, "requires_grad", True))
     leaf.is_parameter = True
     if not call.values:
@@ -225,9 +233,14 @@ MODELS: dict[str, Model] = {
     "torch.set_default_tensor_type": _set_default_type,
     "torch.tensor": _from_data,
 }
-METHODS: dict[str, Model] = {
-    **{f"new_{name}": lambda call: _new_like(call, _sizes(call, 1)) for name in FROM_SIZES[:3]},
-    "new": lambda call: _new_like(call, None),
-    "new_full": lambda call: _new_like(call, shapes.sizes_from([call.get(1, "size")])),
+METHODS: dict[str, TensorMethod] = {
+    **{
+        f"new_{name}": lambda tensor, call: _new_like(tensor, call, _sizes(call, 1))
+        for name in FROM_SIZES[:3]
+    },
+    "new": lambda tensor, call: _new_like(tensor, call, None),
+    "new_full": lambda tensor, call: _new_like(
+        tensor, call, shapes.sizes_from([call.get(1, "size")])
+    ),
     "new_tensor": _new_tensor,
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.graph import Shape, Tensor, ViewKind
+from tapecheck.autograd.graph import Shape, ViewKind
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.containers import List
@@ -10,6 +10,7 @@ from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.nested_values import cut_in
 from tapecheck.libraries.torch.operators import memory_layouts
 from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless
 
 
@@ -18,7 +19,7 @@ def _parts(key: Value) -> list[Value]:
 
 
 def _is_basic(part: Value) -> bool:
-    if isinstance(part, Tensor):
+    if isinstance(part, TensorValue):
         return part.shape == () and part.dtype == "int64"
     return (
         part is None or part is ... or (isinstance(part, (slice, int)) and type(part) is not bool)
@@ -27,12 +28,14 @@ def _is_basic(part: Value) -> bool:
 
 def _is_advanced(part: Value) -> bool:
     """Certainly so. A tensor that holds one integer indexes as that integer does."""
-    if isinstance(part, Tensor):
+    if isinstance(part, TensorValue):
         return part.dtype == "bool" or bool(part.shape)
     return isinstance(part, (List, tuple, range))
 
 
-def get_item(vm: Machine, tensor: Tensor, key: Value, kind: ViewKind = ViewKind.PLAIN) -> Tensor:
+def get_item(
+    vm: Machine, tensor: TensorValue, key: Value, kind: ViewKind = ViewKind.PLAIN
+) -> TensorValue:
     tape, parts = runtime(vm).tape, _parts(key)
     is_view = all(map(_is_basic, parts))
     result = tape.view(tensor, kind) if is_view else tape.tensor()
@@ -50,12 +53,12 @@ def get_item(vm: Machine, tensor: Tensor, key: Value, kind: ViewKind = ViewKind.
         vm.growth += 1
         for part in filter(_is_advanced, parts):
             node.frees = True
-            if isinstance(part, Tensor):
+            if isinstance(part, TensorValue):
                 tape.save(node, part, "index")
     return result
 
 
-def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> None:
+def set_item(vm: Machine, tensor: TensorValue, key: Value, value: Value) -> None:
     tape, parts = runtime(vm).tape, _parts(key)
     vm.effects += 1
     source = as_tensor(vm, value)
@@ -75,7 +78,7 @@ def set_item(vm: Machine, tensor: Tensor, key: Value, value: Value) -> None:
         )
         node.frees = real and not whole and all(not isinstance(p, Unknown) for p in parts)
         for part in parts:
-            if real and isinstance(part, Tensor) and _is_advanced(part):
+            if real and isinstance(part, TensorValue) and _is_advanced(part):
                 tape.save(node, part, "index")
     elif source is not None or is_graphless(value):
         tensor.cut = tensor.cut or cut_in(vm, value, "no_grad")
@@ -89,7 +92,7 @@ def _is_whole(shape: tuple[Value, ...], parts: list[Value]) -> bool:
 
 def _selected(index: Value) -> Shape:
     """What takes the place of the axis that an index of integers selects from."""
-    if isinstance(index, Tensor):
+    if isinstance(index, TensorValue):
         return index.shape if index.dtype == "int64" else None
     if isinstance(index, List) and index.items and all(type(i) is int for i in index.items):
         return (len(index.items) if index.absent == 0 else None,)

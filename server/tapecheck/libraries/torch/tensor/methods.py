@@ -8,7 +8,7 @@ from functools import cache, partial
 
 from tapecheck.autograd import engine
 from tapecheck.autograd.facts import DiscardedResult, GraphInTheWay
-from tapecheck.autograd.graph import Counter, Gradient, Layout, Shape, Tensor, ViewKind
+from tapecheck.autograd.graph import Gradient, Layout, Shape, Tensor, ViewKind
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.iterators import Cursor
@@ -17,7 +17,7 @@ from tapecheck.interpreter.values.objects import (
     Builtin,
     Call,
     Formula,
-    Model,
+    Missing,
     Object,
     Unknown,
     Value,
@@ -36,6 +36,7 @@ from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import conversions, factories, indexing
 from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType
 from tapecheck.libraries.torch.tensor.devices import Device, kind_of
+from tapecheck.libraries.torch.tensor.value import TensorMethod, TensorValue, value_of
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, graphless, known_tensor
 
 PROPERTIES = frozenset({"T", "mT", "H", "mH", "real", "imag"})
@@ -53,22 +54,12 @@ QUESTIONS = (
 SEEMINGLY_IN_PLACE = frozenset({"clone", "to", "cuda", "float", "half", "view", "reshape"})
 
 
-class TensorValue(Tensor, Object):
-    extras: dict[str, Value] | None = None  # attributes that the program set, and our guesses
-    data_aliases: list[Counter] | None = None  # of what `.data` has given
-
-    def remembered(self, key: str, make: Callable[[], Value] = graphless) -> Value:
-        if self.extras is None:
-            self.extras = {}
-        if key not in self.extras:
-            self.extras[key] = make()
-        return self.extras[key]
-
-    def attribute(self, vm: Machine, name: str) -> Value:
+class ModelledTensor(TensorValue):
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if (reader := ATTRIBUTES.get(name)) is not None:
             return reader(vm, self)
         if name in PROPERTIES:
-            return method(name)(Call(vm, [self], {}))
+            return method(name)(self, Call(vm, [self], {}))
         if name in table.tensor_attribute_names():
             return Builtin(partial(call_method, self, name))
         return self.extras.get(name, MISSING) if self.extras else MISSING
@@ -86,14 +77,8 @@ class TensorValue(Tensor, Object):
         elif name in PROPERTIES:
             vm.unmodelled(self, value)
         else:
-            self.remembered(name)
+            _remembered(self, name)
             vm.store(self.extras or {}, name, value)
-
-    def data(self, vm: Machine) -> Tensor:
-        alias = runtime(vm).tape.detached(self, "data")
-        self.data_aliases = self.data_aliases or []
-        self.data_aliases.append(alias.counter)
-        return alias
 
     def _replace_data(self, source: Tensor) -> None:
         """It keeps its history and its version, but leaves its memory to the earlier aliases."""
@@ -121,14 +106,14 @@ class TensorValue(Tensor, Object):
         return vm.repeat(lambda: indexing.get_item(vm, self, 0, ViewKind.SIBLING), self.length(vm))
 
     def length(self, vm: Machine) -> Value:
-        return _size(Call(vm, [self, 0], {}))
+        return _size(self, Call(vm, [self, 0], {}))
 
     def truth(self, vm: Machine) -> bool | Unknown:
         version = len(self.counter.writes) + len(self.counter.untracked_writes)
-        answer: Unknown = self.remembered(f"truth at {version}")
-        return answer
+        answer = _remembered(self, f"truth at {version}")
+        return answer if isinstance(answer, Unknown) else vm.truth(answer)
 
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value:
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         if method in ("__float__", "__int__", "__round__", "__sqrt__", "__log__", "__str__"):
             return graphless(cut_in(vm, self, "item"))
         if (operator := table.operator(f"torch.Tensor.{method}")) is None:
@@ -145,21 +130,36 @@ class TensorValue(Tensor, Object):
         return None if class_name.endswith(("Tensor", "Iterable")) else False
 
 
+def _remembered(tensor: TensorValue, key: str, make: Callable[[], Value] = graphless) -> Value:
+    if tensor.extras is None:
+        tensor.extras = {}
+    if key not in tensor.extras:
+        tensor.extras[key] = make()
+    return tensor.extras[key]
+
+
+def _data(vm: Machine, tensor: TensorValue) -> Value:
+    alias = runtime(vm).tape.detached(tensor, "data")
+    tensor.data_aliases = tensor.data_aliases or []
+    tensor.data_aliases.append(alias.counter)
+    return alias
+
+
 @cache
-def method(name: str) -> Model:
+def method(name: str) -> TensorMethod:
     if name in METHODS:
         return METHODS[name]
     if (operator := table.operator(f"torch.Tensor.{name}")) is not None:
-        return partial(call_operator, operator)
-    return lambda call: unmeasured(call.vm, name, call.values)
+        return lambda tensor, call: call_operator(operator, call)
+    return lambda tensor, call: unmeasured(call.vm, name, call.values)
 
 
-def call_method(tensor: Tensor, name: str, call: Call) -> Value:
+def call_method(tensor: TensorValue, name: str, call: Call) -> Value:
     vm = call.vm
     if vm.node is vm.discarded and vm.frame.origin is USER and _is_pointless(vm, name):
         tape = runtime(vm).tape
         tape.report(DiscardedResult(tape.now(), name, tensor.is_leaf and tensor.requires_grad))
-    return method(name)(call.after(tensor))
+    return method(name)(tensor, call.after(tensor))
 
 
 def _is_pointless(vm: Machine, name: str) -> bool:
@@ -171,21 +171,22 @@ def _is_pointless(vm: Machine, name: str) -> bool:
     return False
 
 
-def _shape(vm: Machine, tensor: TensorValue) -> Value:
+def _shape(vm: Machine, tensor: TensorValue) -> tuple[Value, ...] | Unknown:
     if tensor.shape is None:
-        return tensor.remembered(f"shape at {len(tensor.counter.writes)}")
+        shape = _remembered(tensor, f"shape at {len(tensor.counter.writes)}")
+        return shape if isinstance(shape, Unknown) else graphless()
     if None in tensor.shape:
         tensor.shape = tuple(graphless() if size is None else size for size in tensor.shape)
     return tuple(map(resolve, tensor.shape))
 
 
-def _size(call: Call) -> Value:
-    shape, dim = _shape(call.vm, call.args[0]), call.get(1, "dim", None)
+def _size(tensor: TensorValue, call: Call) -> Value:
+    shape, dim = _shape(call.vm, tensor), call.get(1, "dim", None)
     if dim is None:
         return shape
     if isinstance(shape, Unknown):
         return shape.item(call.vm, dim)
-    return shape[dim] if shapes.axis_of(shape, dim) is not None else graphless()
+    return graphless() if (axis := shapes.axis_of(shape, dim)) is None else shape[axis]
 
 
 def _rank(vm: Machine, tensor: TensorValue) -> Value:
@@ -196,7 +197,7 @@ def _rank(vm: Machine, tensor: TensorValue) -> Value:
 def _grad(vm: Machine, tensor: TensorValue) -> Value:
     state = runtime(vm)
     if tensor.gradient is not None:
-        return engine.gradient_of(state.tape, tensor, tensor.gradient)
+        return value_of(engine.gradient_of(state.tape, tensor, tensor.gradient))
     is_certain = tensor.is_leaf and state.sees_whole_program and state.sees_all_gradients
     is_certain = is_certain and not state.tape.may_have_unseen_gradient(tensor)
     return None if is_certain else Unknown(gap=tensor.gap or vm.gap(UNSEEN_GRADIENT))
@@ -217,7 +218,7 @@ def _device(vm: Machine, tensor: TensorValue) -> Value:
 
 def _is_on(place: str) -> Callable[[Machine, TensorValue], Value]:
     return lambda vm, t: (
-        kind_of(t.device) == place if isinstance(t.device, str) else t.remembered(place)
+        kind_of(t.device) == place if isinstance(t.device, str) else _remembered(t, place)
     )
 
 
@@ -228,54 +229,54 @@ def _dtype(vm: Machine, tensor: TensorValue) -> Value:
             if tensor.dtype in conversions.DTYPES
             else DataType(tensor.dtype)
         )
-    return tensor.remembered(
-        "dtype", lambda: Unknown(formula=Formula("attribute", tensor, ("dtype",)))
+    return _remembered(
+        tensor, "dtype", lambda: Unknown(formula=Formula("attribute", tensor, ("dtype",)))
     )
 
 
-def _numpy(call: Call) -> Value:
-    tensor, tape = call.args[0], runtime(call.vm).tape
+def _numpy(tensor: TensorValue, call: Call) -> Value:
+    tape = runtime(call.vm).tape
     tape.note_hazard()
     if tensor.needs_grad and tape.recording and call.keywords.get("force", False) is False:
         fact = GraphInTheWay(tape.now(), "numpy", origin_of(tensor), tape.leaves_behind([tensor]))
         tape.report_on(tensor, fact)
-    return _numbers(call)
+    return _numbers(tensor, call)
 
 
-def _numbers(call: Call) -> Value:
-    return graphless(cut_in(call.vm, call.args[0], "item"))
+def _numbers(tensor: TensorValue, call: Call) -> Value:
+    return graphless(cut_in(call.vm, tensor, "item"))
 
 
-def _item(call: Call) -> Value:
-    number = Unknown(formula=Formula("truth", call.args[0].truth(call.vm)))
-    return graphless(cut_in(call.vm, call.args[0], "item"), number)
+def _item(tensor: TensorValue, call: Call) -> Value:
+    number = Unknown(formula=Formula("truth", tensor.truth(call.vm)))
+    return graphless(cut_in(call.vm, tensor, "item"), number)
 
 
-def _detach(call: Call) -> Value:
+def _detach(tensor: TensorValue, call: Call) -> Value:
     call.vm.effects += 1
-    return runtime(call.vm).tape.detached(call.args[0])
+    return runtime(call.vm).tape.detached(tensor)
 
 
-def _detach_in_place(call: Call) -> Value:
+def _detach_in_place(tensor: TensorValue, call: Call) -> Value:
     call.vm.effects += 1
-    runtime(call.vm).tape.detach_in_place(call.args[0])
-    return call.args[0]
+    runtime(call.vm).tape.detach_in_place(tensor)
+    return tensor
 
 
-def _requires_grad(call: Call) -> Value:
-    factories.require_grad(call.vm, call.args[0], call.get(1, "requires_grad", True))
-    return call.args[0]
+def _requires_grad(tensor: TensorValue, call: Call) -> Value:
+    factories.require_grad(call.vm, tensor, call.get(1, "requires_grad", True))
+    return tensor
 
 
-def _zero(call: Call) -> Value:
-    counter = call.args[0].counter
+def _zero(tensor: TensorValue, call: Call) -> Value:
+    counter = tensor.counter
     if (gradient := (counter.memory or counter).gradient) is not None:
         gradient.is_zero = True
     operator = table.operator("torch.Tensor.zero_")
-    return call_operator(operator, call) if operator else call.args[0]
+    return call_operator(operator, call) if operator else tensor
 
 
-def _resize(tensor: Tensor, shape: Shape, vm: Machine) -> Tensor:
+def _resize(tensor: TensorValue, shape: Shape, vm: Machine) -> Value:
     """It counts as a write only if the shape changes."""
     before, tensor.shape, tensor.layout = tensor.shape, shape, Layout.UNKNOWN
     if before is not None and shape is not None and before != shape:
@@ -284,28 +285,30 @@ def _resize(tensor: Tensor, shape: Shape, vm: Machine) -> Tensor:
     return tensor
 
 
-def _resize_as(call: Call) -> Value:
+def _resize_as(tensor: TensorValue, call: Call) -> Value:
     template = known_tensor(call.get(1, "the_template"))
-    return _resize(call.args[0], template.shape if template else None, call.vm)
+    return _resize(tensor, template.shape if template else None, call.vm)
 
 
-def _change_unseen(call: Call) -> Value:
+def _change_unseen(tensor: TensorValue, call: Call) -> Value:
     call.vm.unmodelled(*call.values)
-    return call.args[0]
+    return tensor
 
 
-def _is_floating(call: Call) -> Value:
-    return graphless() if call.args[0].dtype is None else call.args[0].dtype in FLOATING
+def _is_floating(tensor: TensorValue, call: Call) -> Value:
+    return graphless() if tensor.dtype is None else tensor.dtype in FLOATING
 
 
 ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
     "__class__": lambda vm, tensor: vm.library("torch.Tensor"),
     "_version": lambda vm, tensor: len(tensor.counter.writes),
-    "data": lambda vm, tensor: tensor.data(vm),
+    "data": _data,
     "device": _device,
     "dtype": _dtype,
     "grad": _grad,
-    "grad_fn": lambda vm, t: _certainly(vm, t, t.node and t.remembered("grad_fn", Object)),
+    "grad_fn": lambda vm, t: _certainly(
+        vm, t, _remembered(t, "grad_fn", Object) if t.node else None
+    ),
     "is_cpu": _is_on("cpu"),
     "is_cuda": _is_on("cuda"),
     "is_leaf": lambda vm, tensor: _certainly(vm, tensor, tensor.is_leaf),
@@ -321,32 +324,32 @@ ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
     },
     **dict.fromkeys(DESCRIPTIONS, lambda vm, tensor: graphless()),
 }
-METHODS: dict[str, Model] = {
+METHODS: dict[str, TensorMethod] = {
     **conversions.METHODS,
     **factories.METHODS,
     "item": _item,
     "register_hook": differentiation.register_hook,
     "tolist": _numbers,
-    **dict.fromkeys(("dim", "ndimension"), lambda call: _rank(call.vm, call.args[0])),
+    **dict.fromkeys(("dim", "ndimension"), lambda tensor, call: _rank(call.vm, tensor)),
     **dict.fromkeys(
         ("numel", "nelement"),
-        lambda call: shapes.element_count(call.args[0].shape) or call.args[0].remembered("numel"),
+        lambda tensor, call: shapes.element_count(tensor.shape) or _remembered(tensor, "numel"),
     ),
-    **dict.fromkeys(QUESTIONS, lambda call: graphless()),
+    **dict.fromkeys(QUESTIONS, lambda tensor, call: graphless()),
     **dict.fromkeys(("set_", "module_load"), _change_unseen),
-    "record_stream": lambda call: None,
+    "record_stream": lambda tensor, call: None,
     "register_post_accumulate_grad_hook": differentiation.register_post_accumulate_grad_hook,
-    "resize_": lambda call: _resize(
-        call.args[0], shapes.sizes_from(call.args[1:]) or None, call.vm
+    "resize_": lambda tensor, call: _resize(
+        tensor, shapes.sizes_from(call.args[1:]) or None, call.vm
     ),
     "resize_as_": _resize_as,
-    "share_memory_": lambda call: call.args[0],
+    "share_memory_": lambda tensor, call: tensor,
     "backward": differentiation.tensor_backward,
     "retain_grad": differentiation.retain_grad,
     "detach": _detach,
     "detach_": _detach_in_place,
     "is_floating_point": _is_floating,
-    "is_inference": lambda call: call.args[0].inference_at is not None,
+    "is_inference": lambda tensor, call: tensor.inference_at is not None,
     "numpy": _numpy,
     "requires_grad_": _requires_grad,
     "size": _size,

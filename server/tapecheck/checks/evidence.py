@@ -13,7 +13,7 @@ from tapecheck.checks.findings import Severity
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.replay import Event, Tracer
-from tapecheck.source.module import Site, last_name
+from tapecheck.source.module import Site, attribute_name, has_position, last_name, method_name
 from tapecheck.source.text import Edit
 
 LONGEST_QUOTE = 48
@@ -125,7 +125,7 @@ def receiver(call: Site) -> Site | None:
 
 
 def is_a_step(call: Site) -> bool:
-    return isinstance(call.node, ast.Call) and getattr(call.node.func, "attr", "") == "step"
+    return method_name(call.node) == "step"
 
 
 def step_around(write: Moment) -> Site | None:
@@ -142,7 +142,7 @@ def subject_of(call: Site, takes_it: bool = False) -> Site:
     node, owner = call.node, receiver(call)
     if not isinstance(node, ast.Call):
         return call
-    takes_it |= getattr(node.func, "attr", "") == "grad"
+    takes_it |= attribute_name(node.func) == "grad"
     takes_it |= owner is None or owner.text.endswith("autograd")
     return call.at(node.args[0]) if takes_it and node.args else owner or call
 
@@ -159,7 +159,7 @@ def scope_of(site: Site) -> Site:
 
 def in_scope(moment: Moment, scope: Site) -> Site | None:
     """Where that function was, while this moment happened."""
-    sites = (site for site in moment.sites if hasattr(site.node, "lineno"))
+    sites = (site for site in moment.sites if has_position(site.node))
     return next((site for site in sites if scope_of(site) == scope), None)
 
 

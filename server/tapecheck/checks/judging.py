@@ -20,7 +20,7 @@ from tapecheck.checks.whole_run_facts import facts_of
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, defined_name
 
 MOST_FINDINGS_A_RUN = 24
 
@@ -105,8 +105,8 @@ def _inside_custom_backward(fact: Fact, run: Run) -> list[Mark]:
     return [
         Mark(site.at(node), "the traceback ends here", raises=True)
         for site in run.vm.called
-        if getattr(site.node, "name", "") == "backward"
-        and getattr(site.parent.node, "name", "") == fact.node.operation
+        if defined_name(site.node) == "backward"
+        and defined_name(site.parent.node) == fact.node.operation
         for node in ast.walk(site.node)
         if isinstance(node, ast.Attribute) and node.attr.startswith("saved_")
     ][:1]

@@ -13,7 +13,7 @@ from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch import signs
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, defined_name
 
 
 def facts_of(run: Run) -> list[Fact]:
@@ -116,4 +116,4 @@ def _may_have_no_graph(node: Node) -> bool:
 
 def _in_forward(moment: Moment) -> bool:
     loop = moment.rounds[-1].loop
-    return any(getattr(outer.node, "name", "") == "forward" for outer in loop.ancestors())
+    return any(defined_name(outer.node) == "forward" for outer in loop.ancestors())

@@ -17,7 +17,7 @@ from tapecheck.libraries.torch import signs
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.runs.tape_effects import Footprint, footprint_of, lines_at_work
-from tapecheck.source.module import Module, Site
+from tapecheck.source.module import Module, Site, has_position
 
 FEWEST_IN_A_SWEEP = 2
 
@@ -109,7 +109,8 @@ def _taken(run: Run, branches: Iterable[Site]) -> Taken:
 
 
 def _holds_any(branch: Site, lines: set[tuple[Module, int]]) -> bool:
-    first, last = (getattr(branch.node, name, 0) for name in ("lineno", "end_lineno"))
+    node = branch.node
+    first, last = (node.lineno, node.end_lineno or 0) if has_position(node) else (0, 0)
     return any((branch.module, line) in lines for line in range(first, last + 1))
 
 

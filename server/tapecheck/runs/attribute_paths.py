@@ -42,7 +42,7 @@ def steps_from(owner: Value) -> Iterator[tuple[str, Value]]:
         for name, value in owner.attributes.items():
             if name != "_members":
                 yield f".{name}", value
-            elif owner.cls.derives_from("torch.nn.Sequential"):
+            elif isinstance(value, Dict) and owner.cls.derives_from("torch.nn.Sequential"):
                 yield from steps_from(List(value.entries.values(), value.absent))
             else:
                 yield from steps_from(value)

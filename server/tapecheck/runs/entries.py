@@ -9,7 +9,7 @@ from tapecheck.interpreter.importing.namespaces import Namespace
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import EMPTY_BASES, Class, Instance
 from tapecheck.interpreter.values.functions import Function
-from tapecheck.interpreter.values.objects import UNSEEN_ARGUMENTS, Call, Value, wrapped_by
+from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call, wrapped_by
 from tapecheck.libraries.torch import signs
 from tapecheck.runs import assumed_training
 from tapecheck.runs.scenarios import Entry
@@ -115,8 +115,10 @@ def _risky_functions(module: Module) -> set[Definition]:
 
 def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
     """Call a function with arguments that we cannot see."""
-    owner: Value = namespace.find(vm, name[0])
+    owner = namespace.find(vm, name[0])
     found = owner.find(name[1]) if isinstance(owner, Class) and len(name) == 2 else owner
+    if found is MISSING:
+        return
     function = next((f for f in (found, *wrapped_by(found)) if isinstance(f, Function)), None)
     if function is None:
         return

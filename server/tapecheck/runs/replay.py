@@ -94,7 +94,7 @@ def _container(value: Value) -> str | None:
         kind, members = "tuple", list(value)
     elif isinstance(value, List):
         kind, members = value.kind, value.items
-    elif isinstance(value, Instance) and getattr(value.contents, "kind", "") == "tuple":
+    elif isinstance(value, Instance) and value.contents and value.contents.kind == "tuple":
         kind, members = "named tuple", list(value.attributes.values())
     elif isinstance(value, Dict):
         kind, members = "dict", list(value.entries.values())

@@ -24,6 +24,7 @@ from tapecheck.interpreter.values.objects import Raised
 from tapecheck.libraries.host import TorchHost
 from tapecheck.libraries.stdlib import builtin_functions
 from tapecheck.libraries.torch.state import Runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.runs.entries import enter
 from tapecheck.runs.replay import Tracer
 from tapecheck.runs.scenarios import Entry, Scenario
@@ -78,7 +79,7 @@ def start(
     scenario: Scenario,
     reader: Reader,
     cancelled: Callable[[], bool],
-    tape_type: type[Tape] = Tape,
+    tape_type: type[Tape[TensorValue]] = Tape,
 ) -> Run:
     entry, chooser = (
         scenario.entry,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from tapecheck.autograd.graph import Node, ancestry
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Module, Site
+from tapecheck.source.module import Module, Site, has_position
 
 
 class Footprint(NamedTuple):
@@ -22,7 +22,7 @@ class Footprint(NamedTuple):
 
 def footprint_of(run: Run) -> Footprint:
     tape = run.state.tape
-    name = cache(lambda site: site.text if hasattr(site.node, "lineno") else "")
+    name = cache(lambda site: site.text if has_position(site.node) else "")
     events: set[tuple[object, ...]] = {(run.is_complete, *run.limits_met)}
     for backward in tape.passes:
         repeats = [each.number > 1 for each in backward.moment.rounds]
@@ -45,7 +45,7 @@ def lines_at_work(run: Run) -> set[tuple[Module, int]]:
     moments = [node.moment for node in _differentiated(run)] + tape.detachings + tape.hazards
     sites: set[Site] = {moment.site for moment in moments}
     sites.update(*{moment.stack for moment in moments})
-    return {(site.module, getattr(site.node, "lineno", 0)) for site in sites}
+    return {(site.module, site.node.lineno if has_position(site.node) else 0) for site in sites}
 
 
 def _differentiated(run: Run) -> list[Node]:

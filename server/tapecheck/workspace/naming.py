@@ -10,10 +10,11 @@ from tapecheck.interpreter.machine import Frame, Machine, Scope
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
-from tapecheck.interpreter.values.objects import Unknown, Value
+from tapecheck.interpreter.values.objects import Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
+from tapecheck.libraries.torch.tensor.value import value_of
 from tapecheck.runs.attribute_paths import steps_from
 
 MOST_PARTS = 4  # of one module that are named one by one
@@ -36,7 +37,7 @@ class Names:
                 self._weights[value] = frozenset(parameters_of(vm, value))
         # A module's weight is not known by its place in some list of weights.
         owned = {w for v, held in self._weights.items() if not isinstance(v, Tensor) for w in held}
-        for weight in owned.intersection(self._weights):
+        for weight in map(value_of, owned.intersection(self._weights)):
             if self._paths[weight][-1].startswith("["):
                 del self._weights[weight]
         vm.steps = steps  # a replay must keep the times of its run
@@ -51,8 +52,12 @@ class Names:
                     self._paths[value] = path
                     queue += [((*path, step), part) for step, part in steps_from(value)]
 
-    def of(self, value: Value) -> str | None:
-        return "".join(self._paths[value]) if value in self._paths else None
+    def of(self, value: object) -> str | None:
+        return (
+            "".join(self._paths[value])
+            if isinstance(value, Object) and value in self._paths
+            else None
+        )
 
     def covering(self, weights: set[Tensor]) -> list[str]:
         """The fewest names for these, leaving aside a module's frozen weights."""

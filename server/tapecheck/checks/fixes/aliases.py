@@ -10,6 +10,7 @@ from tapecheck.checks.evidence import Proposal
 from tapecheck.checks.fixes import editing, writes
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
+from tapecheck.source.module import last_name
 
 MOST_WRITES = 3  # of those that one place makes to one tensor, the first few tell all
 
@@ -45,7 +46,7 @@ def _name(event: Event) -> Hashable:
         node = node.value
     if isinstance(node, ast.Attribute):
         return node.attr
-    return getattr(node, "id", None), len(event.moment.stack)
+    return last_name(node) or None, len(event.moment.stack)
 
 
 def _readers_of(write: Moment, events: list[Event]) -> Readers:

@@ -8,7 +8,16 @@ from collections.abc import Iterator
 from tapecheck.autograd.graph import Node, ancestry
 from tapecheck.checks.evidence import Proposal, quote, scope_of
 from tapecheck.checks.fixes import editing, layout
-from tapecheck.source.module import Site, last_name
+from tapecheck.source.module import (
+    Site,
+    body_of,
+    callee_of,
+    decorators_of,
+    defined_name,
+    has_position,
+    is_store,
+    last_name,
+)
 from tapecheck.source.text import Edit
 
 OWN_GRAPH = "each iteration gets a graph of its own"
@@ -24,7 +33,7 @@ def without_cache(cached: list[Node]) -> Iterator[Proposal]:
 
 def _cache_removals(node: Node) -> Iterator[tuple[str, list[Edit]]]:
     for site in reversed(node.moment.sites):
-        if not hasattr(site.node, "lineno"):
+        if not has_position(site.node):
             continue
         function = scope_of(site)
         for outer in site.ancestors():
@@ -39,7 +48,7 @@ def _cache_removals(node: Node) -> Iterator[tuple[str, list[Edit]]]:
 
 
 def _test_of(guard: Site) -> str:
-    return quote(guard.at(getattr(guard.node, "test", guard.node)))
+    return quote(guard.at(guard.node.test) if isinstance(guard.node, ast.If) else guard)
 
 
 def _guards_a_cache(guard: Site, inner: Site) -> bool:
@@ -58,12 +67,12 @@ def _last_names(node: ast.AST) -> set[str]:
 
 
 def _stored_names(site: Site) -> set[str]:
-    stores = (n for n in ast.walk(site.node) if isinstance(getattr(n, "ctx", None), ast.Store))
+    stores = (n for n in ast.walk(site.node) if is_store(n))
     return {last_name(n.value if isinstance(n, ast.Subscript) else n) for n in stores}
 
 
 def _early_returns(function: Site, inner: Site) -> Iterator[tuple[str, list[Edit]]]:
-    for statement in map(function.at, getattr(function.node, "body", ())):
+    for statement in map(function.at, body_of(function.node)):
         match statement.node:
             case ast.If(test, [ast.Return()], []) if statement.span.end < inner.span.start:
                 if not _last_names(test).isdisjoint(_stored_names(function)):
@@ -72,8 +81,8 @@ def _early_returns(function: Site, inner: Site) -> Iterator[tuple[str, list[Edit
 
 
 def _caching_decorators(function: Site) -> Iterator[tuple[str, list[Edit]]]:
-    for decorator in map(function.at, getattr(function.node, "decorator_list", ())):
-        name = last_name(getattr(decorator.node, "func", decorator.node))
+    for decorator in map(function.at, decorators_of(function.node)):
+        name = last_name(callee_of(decorator.node) or decorator.node)
         if name == "cached_property" and not _is_set_or_deleted(function):
             yield "Use `@property`", [editing.replace(decorator, "property")]
         elif name in ("cache", "lru_cache"):
@@ -82,7 +91,7 @@ def _caching_decorators(function: Site) -> Iterator[tuple[str, list[Edit]]]:
 
 def _is_set_or_deleted(cached_property: Site) -> bool:
     """A plain property allows neither."""
-    name, module = getattr(cached_property.node, "name", ""), cached_property.module
+    name, module = defined_name(cached_property.node), cached_property.module
     return any(
         isinstance(node, ast.Attribute) and node.attr == name and type(node.ctx) is not ast.Load
         for node in cached_property.at(module.tree).nodes_mentioning(name)

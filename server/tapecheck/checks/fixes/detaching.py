@@ -10,7 +10,7 @@ from tapecheck.checks.fixes import editing, layout
 from tapecheck.checks.fixes.ordering import MOST_STATEMENTS
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, body_of, is_store
 from tapecheck.source.text import Edit
 
 STOP_THERE = "gradients stop at the iteration's start"
@@ -40,7 +40,7 @@ def detach_expression(site: Site, container: str | None) -> list[Edit]:
 def assigned_value(target: Site) -> Site | None:
     """The expression that an assignment gives to this very target."""
     parent = target.parent
-    if not isinstance(getattr(target.node, "ctx", None), ast.Store):
+    if not is_store(target.node):
         return None
     match parent.node:
         case ast.Assign([_], value) | ast.AnnAssign(value=ast.expr() as value):
@@ -142,7 +142,7 @@ def repeated_detach(loop: Site) -> tuple[Site, str] | None:
     """A statement in the loop that detaches what the one beside it has just detached."""
     for node in ast.walk(loop.node):
         seen: set[str] = set()
-        for child in getattr(node, "body", ()) if not isinstance(node, ast.expr) else ():
+        for child in body_of(node):
             match child:
                 case ast.Expr(ast.Call(ast.Attribute(value, "detach_"))) | ast.Assign(
                     [value], ast.Call(ast.Attribute(attr="detach"))

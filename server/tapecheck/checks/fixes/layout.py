@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from tapecheck.source.module import Site
+from tapecheck.source.module import WITH_BODIES, Site
 from tapecheck.source.text import LINE_END, Edit
 
 
@@ -31,7 +31,7 @@ def indentation(statement: Site) -> str:
 
 
 def is_simple(statement: Site) -> bool:
-    return not hasattr(statement.node, "body")
+    return not isinstance(statement.node, WITH_BODIES)
 
 
 def stands_alone(statement: Site) -> bool:
@@ -119,8 +119,8 @@ def _indentation_unit(statement: Site) -> str:
 
 
 def _leading_space(site: Site) -> str:
-    if not hasattr(site.node, "lineno"):  # a `case` has no position, but its pattern has
-        site = site.at(getattr(site.node, "pattern", site.node))
+    if isinstance(site.node, ast.match_case):  # it has no position, but its pattern has
+        site = site.at(site.node.pattern)
     text = indentation(site)
     return text[: len(text) - len(text.lstrip())]
 

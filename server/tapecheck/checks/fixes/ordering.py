@@ -9,7 +9,7 @@ from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.checks.evidence import Proposal, in_scope, quote, scope_of
 from tapecheck.checks.fixes import editing, layout
 from tapecheck.interpreter.machine import Moment
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, defined_name, has_position
 
 MOST_STATEMENTS = 8
 ASSIGNMENTS = (ast.Assign, ast.AugAssign, ast.AnnAssign)
@@ -123,7 +123,7 @@ def move_into_loop(current: Pass, stale: list[Node], loop: Site) -> Iterator[Pro
 def _in_the_method(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
     """What a constructor derives from a weight, derived again by the method that uses it."""
     for made in reversed(stale[-1].moment.sites):
-        constructor = scope_of(made) if hasattr(made.node, "lineno") else made
+        constructor = scope_of(made) if has_position(made.node) else made
         sites = [in_scope(node.moment, constructor) for node in stale]
         if None in sites or not isinstance(constructor.node, ast.FunctionDef):
             continue
@@ -137,7 +137,7 @@ def _in_the_method(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
             method = scope_of(use)
             if method != constructor and constructor.parent.holds(method):
                 first = next(s for s in (use, *use.ancestors()) if s.parent == method)
-                title = f"Compute it in `{getattr(method.node, 'name', '')}`; {OWN_GRADIENTS}"
+                title = f"Compute it in `{defined_name(method.node)}`; {OWN_GRADIENTS}"
                 yield Proposal(title, layout.insert_before(first, lines), False)
 
 

@@ -9,7 +9,7 @@ from tapecheck.autograd.graph import Cut
 from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import editing
 from tapecheck.libraries.torch.tensor.conversions import LEGACY_TYPES
-from tapecheck.source.module import Site, last_name
+from tapecheck.source.module import Site, called_name, callee_of, elements_of, last_name
 from tapecheck.source.text import Edit
 
 FLOWS = "gradients then flow through it"
@@ -49,8 +49,8 @@ def reconnected(call: Site, cut: Cut) -> Iterator[Proposal]:
 
 def _joined(data: Site, template: str, stack: str) -> str:
     """`template` joins a flat list. The rows of a nested one are then stacked."""
-    items = [data.node.elt] if isinstance(data.node, ast.ListComp) else []
-    rows = [data.at(i) for i in getattr(data.node, "elts", items) if isinstance(i, SEQUENCES)]
+    items = [data.node.elt] if isinstance(data.node, ast.ListComp) else elements_of(data.node)
+    rows = [data.at(i) for i in items if isinstance(i, SEQUENCES)]
     if not rows:
         return template.replace("{}", data.text)
     edits = [editing.replace(row, _joined(row, template, stack)) for row in rows]
@@ -62,7 +62,7 @@ def _conversion(call: Site) -> str:
     given = (editing.keyword(call, name) for name in ("device", "dtype"))
     if arguments := ", ".join(argument.text for argument in given if argument):
         return f".to({arguments})"
-    name = last_name(getattr(call.node, "func", None))
+    name = called_name(call.node)
     name = "FloatTensor" if name == "Tensor" else name
     return f".{name.removesuffix('Tensor').lower()}()" if name in LEGACY_TYPES else ""
 
@@ -92,8 +92,8 @@ def _in_torch(array: Site) -> list[Edit] | None:
     operands: list[ast.expr]
     match array.node:
         case ast.Call(ast.Attribute(tensor, "numpy"), [], []):
-            if last_name(getattr(tensor, "func", None)) == "cpu":
-                tensor = tensor.func.value  # type: ignore[attr-defined]
+            if isinstance(moving := callee_of(tensor), ast.Attribute) and moving.attr == "cpu":
+                tensor = moving.value
             return [editing.replace(array, editing.operand_text(array.at(tensor)))]
         case ast.Call(ast.Attribute(ast.Name(), name) as callee, args, []) if SHARED_FUNCTIONS.get(
             name

@@ -10,6 +10,7 @@ from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import editing, layout
 from tapecheck.interpreter.importing.namespaces import outline
 from tapecheck.interpreter.machine import Moment
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.operators import table
 from tapecheck.source.module import Site, last_name
 from tapecheck.source.text import Edit
@@ -49,16 +50,17 @@ def _is_in_place_method(name: str) -> bool:
 
 def inplace_switch(write: Moment) -> Site | None:
     """The argument that made a layer or a function work in place."""
-    call = write.actor.created if write.actor else write.site
+    layer = write.actor if isinstance(write.actor, ModuleValue) else None
+    call = layer.created if layer else write.site
     if not isinstance(call.node, ast.Call):
         return None
     if (given := editing.keyword(call, "inplace")) is not None:
         return given
     last = call.node.args[-1] if call.node.args else None
     is_switch = isinstance(last, ast.Constant) and last.value is True
-    if write.actor and last and "inplace" in write.actor.given:
+    if layer and last and "inplace" in layer.given:
         return call.at(last) if is_switch or not call.node.keywords else None
-    function = table.operator(f"torch.nn.functional.{last_name(getattr(call.node, 'func', None))}")
+    function = table.operator(f"torch.nn.functional.{last_name(call.node.func)}")
     names = function.parameters[: len(call.node.args)] if function and not write.actor else ()
     return call.at(last) if last and "inplace" in names[-1:] else None
 

@@ -17,7 +17,7 @@ from tapecheck.checks.fixes import caches, detaching, editing, layout, ordering,
 from tapecheck.checks.reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
-from tapecheck.source.module import Site, last_name
+from tapecheck.source.module import Site, attribute_name, last_name
 
 ADDITIONS = ("__add__", "__iadd__", "__radd__", "add", "add_", "__sub__", "__isub__")
 
@@ -207,7 +207,7 @@ class Carried(Story):
                     and isinstance(read.site.node, editing.STORABLE)
                     and (
                         filled == first_filled.time
-                        or getattr(read.site.parent.node, "attr", "") != "append"
+                        or attribute_name(read.site.parent.node) != "append"
                     )
                 }
                 if first_filled.time in reads:
@@ -266,4 +266,4 @@ def _holder(site: Site) -> str:
 
 
 def _is_detached_here(read: Site) -> bool:
-    return getattr(read.parent.node, "attr", "") in ("detach", "detach_", "data")
+    return attribute_name(read.parent.node) in ("detach", "detach_", "data")

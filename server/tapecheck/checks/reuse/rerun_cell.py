@@ -10,11 +10,12 @@ from tapecheck.checks.findings import Severity
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.notebook_cells import Story, is_broken
 from tapecheck.runs.running import Run
+from tapecheck.source.module import has_position
 
 
 def _cell(moment: Moment) -> int | None:
     outermost = moment.sites[0]
-    return outermost.span.position.cell if hasattr(outermost.node, "lineno") else None
+    return outermost.span.position.cell if has_position(outermost.node) else None
 
 
 def diagnose_cells(evidence: Evidence, run: Run) -> Iterator[Diagnosis]:

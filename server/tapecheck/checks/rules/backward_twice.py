@@ -22,7 +22,7 @@ from tapecheck.checks.evidence import (
 from tapecheck.checks.fixes import editing, layout, ordering
 from tapecheck.checks.reuse.finding import find_reuse, later_use
 from tapecheck.checks.rule import Rule
-from tapecheck.source.module import Site, last_name
+from tapecheck.source.module import Site, called_name, is_store
 
 
 def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
@@ -142,7 +142,7 @@ def _may_vary(whole: Pass, part: Pass) -> bool:
     places = [node.moment.site for node in joining if node.leaf is None]
     for call in calls:
         scope, names = scope_of(call), editing.names_read(call)
-        stores = (n for n in ast.walk(scope.node) if type(getattr(n, "ctx", None)) is ast.Store)
+        stores = (n for n in ast.walk(scope.node) if is_store(n))
         places += [scope.at(node) for node in stores if scope.at(node).text in names]
     return any(editing.is_conditional(place, calls[0]) for place in places)
 
@@ -150,7 +150,7 @@ def _may_vary(whole: Pass, part: Pass) -> bool:
 def _without_repetition(fact: FreedGraph) -> Iterator[Proposal]:
     for extra in _repetitions(fact):
         call = _own_call(extra, fact)
-        is_only_that = last_name(getattr(call.node, "func", None)).endswith("backward")
+        is_only_that = called_name(call.node).endswith("backward")
         kept = fact.freed_by if extra is fact.during else fact.during
         if is_only_that and isinstance(call.parent.node, ast.Expr) and not _may_vary(kept, extra):
             which = "earlier" if extra is fact.during else "later"

@@ -12,7 +12,7 @@ from tapecheck.checks.fixes import detaching, writes
 from tapecheck.checks.rule import Cause, Rule
 from tapecheck.runs.entries import HOOKS
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, defined_name
 from tapecheck.source.summaries import summary_of
 
 
@@ -49,7 +49,7 @@ def _is_term(fact: LeafWrite) -> bool:
         return True
     if target is None or not isinstance(target.node, ast.Name):
         return False
-    if any(getattr(scope_of(site).node, "name", "") == "forward" for site in write.sites):
+    if any(defined_name(scope_of(site).node) == "forward" for site in write.sites):
         return True
     # Before any backward there is nothing to update it with, so this prepares an input.
     return not fact.follows_backward and not fact.is_parameter and _is_passed_on(target)
@@ -82,7 +82,7 @@ def _is_credible(fact: LeafWrite, run: Run) -> bool:
     """Helpers that load or initialise weights are mostly called under `no_grad`."""
     if not run.entry.name or run.state.tape.passes:
         return True
-    names = {getattr(scope_of(site).node, "name", "") for site in fact.moment.sites}
+    names = {defined_name(scope_of(site).node) for site in fact.moment.sites}
     uses_a_gradient = "grad" in summary_of(fact.moment.site.statement).attributes
     return uses_a_gradient or not names.isdisjoint(("__init__", *HOOKS))
 

@@ -14,7 +14,7 @@ from tapecheck.checks.rule import Rule
 def diagnose(fact: NeedlessRetain, evidence: Evidence) -> Diagnosis | None:
     call = fact.moment.site
     switch = editing.keyword(call, "retain_graph")
-    if switch is None or not isinstance(getattr(switch.node, "value", None), ast.Constant):
+    if switch is None or not _is_literal(switch.node):
         return None
     if call.module.source.cells is not None and not fact.moment.rounds:
         return None  # it lets the cell run again
@@ -30,3 +30,7 @@ def diagnose(fact: NeedlessRetain, evidence: Evidence) -> Diagnosis | None:
 
 
 RULE = Rule("needless-retain-graph", NeedlessRetain, diagnose)
+
+
+def _is_literal(keyword: ast.AST) -> bool:
+    return isinstance(keyword, ast.keyword) and isinstance(keyword.value, ast.Constant)

@@ -13,6 +13,7 @@ from tapecheck.checks.fixes import detaching, editing, rebuilding, writes
 from tapecheck.checks.needed_assumptions import needed_assumptions
 from tapecheck.checks.rule import Rule
 from tapecheck.runs.running import Run
+from tapecheck.source.module import method_name
 
 
 def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
@@ -22,10 +23,8 @@ def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
         message = f"`out=` cannot be recorded, but an operand needs gradients, from {source}"
         advice = "assign the result instead; if no loss needs it, `torch.no_grad()` also serves"
         return Diagnosis(message, culprit, related, advice, lambda: _without_out(fact))
-    tensor = subject_of(
-        call, takes_it=getattr(getattr(call.node, "func", None), "attr", "") != "numpy"
-    )
-    while isinstance(tensor.node, ast.Call) and getattr(tensor.node.func, "attr", "") == "cpu":
+    tensor = subject_of(call, takes_it=method_name(call.node) != "numpy")
+    while method_name(tensor.node) == "cpu":
         tensor = subject_of(tensor)
     message = f"{quote(tensor)} needs gradients, from {source}, so it cannot become a NumPy array"
     title = f"Detach {quote(tensor)} first; gradients are unchanged"

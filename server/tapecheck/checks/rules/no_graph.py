@@ -22,7 +22,7 @@ from tapecheck.checks.fixes.rebuilding import FLOWS
 from tapecheck.checks.rule import Rule
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, attribute_name, has_position, is_store, method_name
 from tapecheck.source.text import Edit
 
 # For each kind of cut: what it does, and what to do about it.
@@ -66,7 +66,7 @@ NOT_DIFFERENTIABLE = ("is not differentiable", "compute the loss from the values
 def explain_cut(cut: Cut) -> tuple[str, str]:
     effect, advice = CUTS.get(cut.reason, NOT_DIFFERENTIABLE)
     if cut.reason == "no_grad":
-        called = getattr(getattr(cut.moment.site.node, "func", None), "attr", None)
+        called = method_name(cut.moment.site.node)
         effect, advice = (
             UNRECORDED.get(cut.moment.actor) or UNRECORDED.get(called) or (effect, advice)
         )
@@ -76,7 +76,7 @@ def explain_cut(cut: Cut) -> tuple[str, str]:
 def where_cut(cut: Cut) -> Site:
     """For `x.requires_grad = False`, the whole assignment."""
     site: Site = cut.moment.site
-    return site.statement if isinstance(getattr(site.node, "ctx", None), ast.Store) else site
+    return site.statement if is_store(site.node) else site
 
 
 def diagnose(fact: NoGraph, evidence: Evidence) -> Diagnosis:
@@ -168,7 +168,7 @@ def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
 def _without_round_trip(cut: Site, value: Site) -> Proposal | None:
     """Drop the whole detour in `float(x.detach().numpy() * y)`."""
     chain = cut
-    while getattr(chain.parent.node, "attr", "") in ("cpu", "numpy", "item"):
+    while attribute_name(chain.parent.node) in ("cpu", "numpy", "item"):
         chain = chain.parent.parent
     edits = [editing.replace(chain, editing.operand_text(value))]
     for outer in chain.ancestors():
@@ -182,7 +182,7 @@ def _without_round_trip(cut: Site, value: Site) -> Proposal | None:
 def _record_again(mode: Site, backward: Moment) -> Iterator[Proposal]:
     """The function that differentiates is the narrowest place, so it comes before the mode."""
     for site in reversed(backward.sites):
-        function = scope_of(site) if hasattr(site.node, "lineno") else site
+        function = scope_of(site) if has_position(site.node) else site
         if isinstance(function.node, ast.FunctionDef) and not function.holds(mode):
             name, imports = editing.torch_member(function.module, "enable_grad")
             edits = layout.insert_before(function, [f"@{name}()"])

@@ -24,8 +24,9 @@ from tapecheck.checks.reuse.finding import find_reuse, find_unfreed_carry
 from tapecheck.checks.reuse.story import Reuse
 from tapecheck.checks.rule import Rule, by_the_write
 from tapecheck.interpreter.machine import Moment
+from tapecheck.interpreter.values.classes import Instance
 from tapecheck.runs.replay import Event
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, is_store
 
 UPDATE_LATER = "update after that backward, or run the forward again after the update"
 UPDATES = ("step", "load_state_dict")
@@ -92,7 +93,7 @@ def _role(fact: ModifiedSave) -> str:
 
 
 def _target(write: Moment) -> str:
-    if write.actor is not None:
+    if isinstance(write.actor, Instance):
         return "its input" if "inplace" in write.actor.attributes else "its weights"
     target = writes.written_by(write)
     return quote(target) if target else "a tensor"
@@ -218,7 +219,7 @@ def _clone_for_saver(fact: ModifiedSave, events: list[Event]) -> Proposal | None
             if event.site != saver.site and saver.site.holds(event.site)
         }
         operands = [read for read in reads if not any(outer in reads for outer in read.ancestors())]
-    operands = [o for o in operands if type(getattr(o.node, "ctx", None)) is not ast.Store]
+    operands = [o for o in operands if not is_store(o.node)]
     if not operands:
         return None
     names = " and ".join(dict.fromkeys(map(quote, operands)))

@@ -12,7 +12,15 @@ from tapecheck.checks.fixes.verification.transcript import Holder
 from tapecheck.checks.fixes.verification.visits import Visits
 from tapecheck.runs.entries import HOOKS
 from tapecheck.source.definitions import FUNCTIONS
-from tapecheck.source.module import Module, Site, last_name
+from tapecheck.source.module import (
+    Module,
+    Site,
+    attribute_name,
+    callee_of,
+    decorators_of,
+    defined_name,
+    last_name,
+)
 
 PLAIN_DECORATORS = frozenset(
     {"staticmethod", "classmethod", "property", "dataclass", "contextmanager"}
@@ -32,7 +40,7 @@ def stays_in_its_function(comparisons: list[Comparison], edited: list[Site]) -> 
 def _is_own_variable(holder: Holder, edited: Site) -> bool:
     """Whether the function assigns it before the edit, and in the same way on every path."""
     function = scope_of(edited)
-    if (holder.path, holder.function) != (edited.module.path, getattr(function.node, "name", None)):
+    if (holder.path, holder.function) != (edited.module.path, defined_name(function.node) or None):
         return False
     stores = [
         site
@@ -60,19 +68,17 @@ def ways_to(edited: list[Site], seen: Visits, modules: list[Module]) -> list[Sit
 
 def is_followed(mention: Site, seen: Visits) -> bool:
     """A function that is handed on, and not called on the spot, may be called from anywhere."""
-    if getattr(mention.parent.node, "attr", "") in CALL_NO_LAYER:
+    if attribute_name(mention.parent.node) in CALL_NO_LAYER:
         return True
-    is_called = getattr(mention.parent.node, "func", None) is mention.node
+    is_called = callee_of(mention.parent.node) is mention.node
     is_known = mention.node in seen.evaluated and mention.node not in seen.unknowns
     return is_known and (is_called or mention.node not in seen.functions)
 
 
 def is_in_a_registered_definition(site: Site) -> bool:
     """A decorator is handed what it decorates, and may call it under any name."""
-    decorators = (
-        d for outer in site.ancestors() for d in getattr(outer.node, "decorator_list", ())
-    )
-    return any(last_name(getattr(d, "func", d)) not in PLAIN_DECORATORS for d in decorators)
+    decorators = (d for outer in site.ancestors() for d in decorators_of(outer.node))
+    return any(last_name(callee_of(d) or d) not in PLAIN_DECORATORS for d in decorators)
 
 
 def _leading_names(site: Site, seen: Visits) -> set[str]:
@@ -99,7 +105,7 @@ def _gives_something_callable(site: Site, seen: Visits) -> bool:
             isinstance(n, ast.Lambda) or n in seen.constructions for n in ast.walk(site.node)
         )
     user = site.parent.node
-    return getattr(user, "func", None) is not site.node or user in seen.constructions
+    return callee_of(user) is not site.node or user in seen.constructions
 
 
 def edited_layers(edited: list[Site], seen: Visits) -> list[Site]:
@@ -118,5 +124,6 @@ def _constructions(statement: Site, seen: Visits) -> list[Site]:
 
 def _works_in_place(layer: Site) -> bool:
     """Whether it is given a switch, which the edit may have set."""
-    given = (getattr(node, "value", None) for node in ast.iter_child_nodes(layer.node))
-    return any(getattr(value, "value", value) is False for value in given)
+    parts = ast.iter_child_nodes(layer.node)
+    given = (part.value if isinstance(part, ast.keyword) else part for part in parts)
+    return any(isinstance(value, ast.Constant) and value.value is False for value in given)

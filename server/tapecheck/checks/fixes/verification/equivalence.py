@@ -21,8 +21,10 @@ from tapecheck.checks.fixes.verification.numbering import (
 )
 from tapecheck.checks.fixes.verification.transcript import Holder, Transcript
 from tapecheck.interpreter.values.containers import Container
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.objects import function_of
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, has_position
 
 # These can tell a tensor from its copy.
 READ_THE_LAYOUT = frozenset({"as_strided", "stride", "storage_offset", "data_ptr", "_base", "id"})
@@ -100,8 +102,8 @@ def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
         return Doubt.GRADIENTS
     if any(event.operation[0] in READ_THE_LAYOUT for event in after.events):
         return Doubt.VALUES
-    hooks = (getattr(hook, "function", hook) for hook in after.hooks)
-    if any(getattr(hook, "node", None) not in after.visits.called for hook in hooks):
+    hooks = map(function_of, after.hooks)
+    if not all(isinstance(hook, Function) and hook.node in after.visits.called for hook in hooks):
         return Doubt.UNSEEN_CODE
     holders = _holders_by_memory(after)
     for memory, sides in copies.items():
@@ -179,7 +181,7 @@ def _formulas(nodes: set[Node]) -> dict[Node, int]:
     formulas: dict[Node, int] = {}
     for node in sorted(nodes, key=lambda node: node.serial):
         site = node.moment.site
-        text = site.text if hasattr(site.node, "lineno") else ""
+        text = site.text if has_position(site.node) else ""
         formulas[node] = hash((text, *[formulas.get(p, id(p)) for p in node.parents]))
     return formulas
 

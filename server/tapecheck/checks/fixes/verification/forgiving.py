@@ -7,26 +7,29 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tapecheck.autograd.assumptions import Assumption
-from tapecheck.autograd.facts import Fact, GraphInTheWay, NotALeaf
+from tapecheck.autograd.facts import Fact, Failure, GraphInTheWay, NotALeaf
 from tapecheck.autograd.graph import INTEGRAL, Layout, Node, Tensor, ViewKind, Write, ancestry
 from tapecheck.autograd.tape import Tape
 from tapecheck.checks.fixes.verification.numbering import (
     GRADIENT,
     Numbers,
     Reading,
+    Subject,
     escape,
     literals,
     taint_of,
 )
+from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.objects import Unknown, Value, is_number
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.operators import saved_copies
 from tapecheck.libraries.torch.operators.table import Alias
 from tapecheck.libraries.torch.operators.taping import Operation
-from tapecheck.source.module import Site
+from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.source.module import Site, defined_name
 
 # Applying one of these twice is the same as applying it once.
 PROJECTIONS = frozenset({"clamp", "clip", "clamp_min", "clamp_max", "masked_fill", "renorm"})
@@ -52,9 +55,15 @@ class Event(NamedTuple):
     keeps_strides: bool = True  # likewise
 
 
-class ForgivingTape(Tape):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+class ForgivingTape(Tape[TensorValue]):
+    def __init__(
+        self,
+        tensor_type: type[TensorValue],
+        now: Callable[[], Moment],
+        on_failure: Callable[[Failure], None],
+        spend: Callable[[int], None],
+    ) -> None:
+        super().__init__(tensor_type, now, on_failure, spend)
         self.events: list[Event] = []
         self.numbers = Numbers(self.events, lambda: self.now().time)
         self.refused_at: Site | None = None  # the finding's place: a graph in the way there is lost
@@ -74,21 +83,21 @@ class ForgivingTape(Tape):
             self.has_lost_a_graph = True
         super().report(fact)
 
-    def read(self, tensors: Sequence[Value]) -> tuple[Reading, ...]:
+    def read(self, tensors: Sequence[Subject]) -> tuple[Reading, ...]:
         return tuple(map(self.numbers.read, tensors))
 
-    def note_roots(self, roots: list[Tensor]) -> None:
+    def note_roots(self, roots: Sequence[Tensor]) -> None:
         self.events.append(Event(("differentiate",), self.read(roots), needs_flows=True))
 
-    def view(self, source: Tensor, kind: ViewKind = ViewKind.PLAIN) -> Tensor:
+    def view(self, source: Tensor, kind: ViewKind = ViewKind.PLAIN) -> TensorValue:
         self.numbers.alias(view := super().view(source, kind), source)
         return view
 
-    def detached(self, source: Tensor, reason: str = "detach") -> Tensor:
+    def detached(self, source: Tensor, reason: str = "detach") -> TensorValue:
         self.numbers.alias(result := super().detached(source, reason), source)
         return result
 
-    def follow(self, result: Tensor, operation: str, operands: list[Tensor]) -> Node | None:
+    def follow(self, result: Tensor, operation: str, operands: Sequence[Tensor]) -> Node | None:
         """The table does not speak for these, so each may give back what it was given."""
         numbers, readings = self.numbers, self.read(operands)
         if numbers.has(result):  # a view
@@ -96,7 +105,11 @@ class ForgivingTape(Tape):
             made = numbers.result(readings, self.recording)
             numbers.assign(result, made, view.memories, numbers.piece_of(result))
         else:
-            given = [r for r in readings if operation != "call" or not r.subject.is_parameter]
+            given = [
+                reading
+                for operand, reading in zip(operands, readings, strict=True)
+                if operation != "call" or not operand.is_parameter
+            ]
             memories = [numbers.new_memory(), *(m for r in given for m in r.memories)]
             numbers.assign(result, numbers.result(readings, self.recording), memories)
             if operation not in MODELLED:
@@ -167,7 +180,7 @@ class ForgivingTape(Tape):
         if self.has_reached(leaf):
             return bool(written.taint & GRADIENT) or name in PROJECTIONS
         callers = (outer for site in self.now().sites for outer in site.ancestors())
-        in_forward = any(getattr(caller.node, "name", "") == "forward" for caller in callers)
+        in_forward = any(defined_name(caller.node) == "forward" for caller in callers)
         return leaf.is_parameter and not self.passes and not in_forward
 
     def perform(self, operation: Operation) -> Value:
@@ -204,7 +217,11 @@ class ForgivingTape(Tape):
         return result
 
     def _number_results(
-        self, operation: Operation, name: str, readings: tuple[Reading, ...], results: list[Tensor]
+        self,
+        operation: Operation,
+        name: str,
+        readings: tuple[Reading, ...],
+        results: list[TensorValue],
     ) -> None:
         numbers, recipe = self.numbers, operation.recipe
         targets = _operands(operation, recipe.in_place)
@@ -250,7 +267,7 @@ def _may_give_its_operand(name: str, operation: Operation) -> bool:
     return "dropout" in name.lower() or is_rearranged or name in SOMETIMES_ALIASES
 
 
-def _operands(operation: Operation, names: Sequence[str]) -> list[Tensor]:
+def _operands(operation: Operation, names: Sequence[str]) -> list[TensorValue]:
     return [tensor for name in names for tensor in operation.operands.get(name, ())]
 
 

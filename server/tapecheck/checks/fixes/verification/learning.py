@@ -12,7 +12,7 @@ from tapecheck.checks.evidence import Proposal
 from tapecheck.checks.fixes.verification.numbering import taint_of
 from tapecheck.checks.fixes.verification.transcript import Transcript
 from tapecheck.runs.running import Run
-from tapecheck.source.module import last_name
+from tapecheck.source.module import called_name
 
 PENALTIES = frozenset({"pow", "square", "abs", "norm", "vector_norm", "sum", "mean"})
 Weight = tuple[str, int]  # such as the third leaf that a `Linear` made: the same after an edit
@@ -146,7 +146,7 @@ def _weights(run: Run, leaves: set[Tensor]) -> set[Weight]:
     for leaf in run.state.tape.leaves:
         moment = leaf.created
         if moment.time < began or all(each.number == 1 for each in moment.rounds):
-            made[maker := last_name(getattr(moment.site.node, "func", None))] += 1
+            made[maker := called_name(moment.site.node)] += 1
             if leaf in leaves:
                 found.add((maker, made[maker]))
     return found

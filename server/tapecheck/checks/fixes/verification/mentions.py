@@ -9,7 +9,7 @@ from tapecheck.checks.evidence import scope_of
 from tapecheck.checks.fixes.verification.transcript import Holder
 from tapecheck.interpreter.values.functions import own_nodes
 from tapecheck.source.definitions import FUNCTIONS
-from tapecheck.source.module import Module, Site, last_name, per_module
+from tapecheck.source.module import TARGETS, Module, Site, is_store, last_name, per_module
 
 PRECISION_NAMES = frozenset(
     {"half", "double", "float16", "bfloat16", "float64", "HalfTensor", "DoubleTensor", "autocast"}
@@ -29,15 +29,21 @@ def _mentions(module: Module) -> dict[str, list[ast.AST]]:
             found.setdefault(node.arg, [])
         elif isinstance(node, ast.alias) and node.asname:
             found.setdefault(node.name, []).append(node)
-        hints = getattr(node, "annotation", None), getattr(node, "returns", None)
-        pending += [child for child in ast.iter_child_nodes(node) if child not in hints]
+        hint = _annotation_of(node)
+        pending += [child for child in ast.iter_child_nodes(node) if child is not hint]
     return found
+
+
+def _annotation_of(node: ast.AST) -> ast.expr | None:
+    if isinstance(node, (ast.arg, ast.AnnAssign)):
+        return node.annotation
+    return node.returns if isinstance(node, FUNCTIONS) else None
 
 
 def mentions_of(modules: Iterable[Module], name: str, context: type[ast.AST]) -> Iterator[Site]:
     for module in modules:
         for node in _mentions(module).get(name, ()) if name in module.source.text else ():
-            if isinstance(getattr(node, "ctx", ast.Load()), context):
+            if isinstance(node.ctx if isinstance(node, TARGETS) else ast.Load(), context):
                 yield Site(module, node)
 
 
@@ -64,7 +70,7 @@ def _locals(function: ast.AST) -> set[str]:
 
 
 def names_assigned(statement: Site) -> set[str]:
-    stores = (n for n in ast.walk(statement.node) if type(getattr(n, "ctx", None)) is ast.Store)
+    stores = (n for n in ast.walk(statement.node) if is_store(n))
     return {last_name(n.value if isinstance(n, ast.Subscript) else n) for n in stores} - {""}
 
 
@@ -76,7 +82,11 @@ def chooses_precision(module: Module) -> bool:
 def is_as_given(name: str, place: Site) -> bool:
     """Whether it is an argument that its function has not assigned by then."""
     function = scope_of(place)
-    if not any(getattr(node, "arg", None) == name for node in ast.walk(function.node)):
+    if not any(
+        node.arg == name
+        for node in ast.walk(function.node)
+        if isinstance(node, (ast.arg, ast.keyword))
+    ):
         return False
     return isinstance(function.node, FUNCTIONS) and not any(
         function.holds(store)

@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.nested_values import parts
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
+Subject: TypeAlias = "Tensor | Value"  # the tape hands its tensors back as its own type
 Piece = tuple[int, int]  # which call of `chunk` or its kin, and which of its results
 GRADIENT = 1  # the bit of a taint that says "computed from a gradient"
 INHERITANCE_DEPTH = 8  # operations on an unknown through which its number is passed on
@@ -50,7 +51,7 @@ class Memory:
 class Reading(NamedTuple):
     """What a tensor, or something made from one, held at some point."""
 
-    subject: Value
+    subject: Subject
     content: int
     flow: int | None  # likewise numbers the way that a gradient takes from here; None for none
     # Beside `GRADIENT`, it has the bits of the leaves whose graph was lost on the way to it.
@@ -77,8 +78,8 @@ class Numbers:
         """`clock` grows with each event, and so tells apart values that nothing else does."""
         self._clock = clock
         self._time = time
-        self._numbers: dict[Value, _Number] = {}
-        self._marked: set[Value] = set()
+        self._numbers: dict[Subject, _Number] = {}
+        self._marked: set[Subject] = set()
         self._tick = self._count = 0
 
     def _fresh(self) -> int:
@@ -90,7 +91,7 @@ class Numbers:
     def new_memory(self) -> Memory:
         return Memory(self._time(), len(self._clock))
 
-    def has(self, value: Value) -> bool:
+    def has(self, value: Subject) -> bool:
         return value in self._numbers
 
     def subjects(self, value: Value, instances: bool = False) -> list[Value]:
@@ -98,7 +99,7 @@ class Numbers:
         found: list[Value] = []
         for part in parts(value, instances):
             if (tensor := known_tensor(part)) is not None:
-                if part is not tensor and (number := self._inherited(part)) is not None:
+                if type(part) is Unknown and (number := self._inherited(part)) is not None:
                     self._merge(number, tensor)
                 found.append(tensor)
             elif type(part) is Unknown and self._inherited(part) is not None:
@@ -124,14 +125,14 @@ class Numbers:
                 self.derive(unknown, [self.read(source) for source in sources], is_part)
         return self._numbers.get(unknown)
 
-    def _number(self, subject: Value) -> _Number:
+    def _number(self, subject: Subject) -> _Number:
         if (number := self._numbers.get(subject)) is None:
             fresh = self._fresh()
             number = _Number(fresh, fresh, 0, {self.new_memory(): 0}, None, fresh)
             self._numbers[subject] = number
         return number
 
-    def read(self, subject: Value) -> Reading:
+    def read(self, subject: Subject) -> Reading:
         number = self._number(subject)
         for memory, seen in number.seen_writes.items():
             for write in memory.writes[seen:]:
@@ -148,7 +149,11 @@ class Numbers:
         return Reading(subject, content, flow, number.taint, tuple(number.seen_writes))
 
     def assign(
-        self, subject: Value, like: Reading, memories: Iterable[Memory], piece: Piece | None = None
+        self,
+        subject: Subject,
+        like: Reading,
+        memories: Iterable[Memory],
+        piece: Piece | None = None,
     ) -> None:
         seen = {memory: len(memory.writes) for memory in memories}
         own, *sources = seen
@@ -166,7 +171,7 @@ class Numbers:
         flow = hash((content, *flows)) if is_recorded and any(flows) else None
         return Reading(None, content, flow, taint_of(operands), ())
 
-    def derive(self, subject: Value, operands: Sequence[Reading], may_alias: bool) -> None:
+    def derive(self, subject: Subject, operands: Sequence[Reading], may_alias: bool) -> None:
         shared = [m for operand in operands for m in operand.memories] if may_alias else []
         self.assign(subject, self.result(operands, True), [self.new_memory(), *shared])
 
@@ -174,19 +179,19 @@ class Numbers:
         reading = self.read(source)
         self.assign(subject, reading, reading.memories, self.piece_of(source))
 
-    def piece_of(self, subject: Value) -> Piece | None:
+    def piece_of(self, subject: Subject) -> Piece | None:
         return self._number(subject).piece
 
-    def write(self, target: Value, written: Reading) -> None:
+    def write(self, target: Subject, written: Reading) -> None:
         number = self._number(target)
         for memory in number.seen_writes:
             memory.writes.append(MemoryWrite(*written[1:4], number.piece, len(self._clock)))
 
-    def mark(self, subject: Value) -> None:
+    def mark(self, subject: Subject) -> None:
         """Something now hangs on this very tensor, as a hook does, and no copy has it."""
         self._marked.add(subject)
 
-    def taint(self, subject: Value, taint: int) -> None:
+    def taint(self, subject: Subject, taint: int) -> None:
         self._number(subject).taint |= taint
 
     def divert_gradients(self, leaf: Tensor, flow: int | None) -> None:

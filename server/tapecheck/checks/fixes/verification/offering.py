@@ -23,7 +23,7 @@ from tapecheck.interpreter.values.functions import own_nodes
 from tapecheck.runs import entries
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Entry, Scenario
-from tapecheck.source.module import Module, Site, per_module
+from tapecheck.source.module import Module, Site, has_position, per_module
 from tapecheck.source.text import Edit
 
 MOST_FIXES = 3
@@ -114,7 +114,7 @@ def _flips_nearby(
 ) -> Iterator[Scenario]:
     """Those that change a branch in a function that is edited, or that leads to the finding."""
     sites = original.target.moment.sites
-    scopes = {scope_of(site) for site in sites if hasattr(site.node, "lineno")}
+    scopes = {scope_of(site) for site in sites if has_position(site.node)}
 
     def is_nearby(branch: Site) -> bool:
         scope = scope_of(branch)

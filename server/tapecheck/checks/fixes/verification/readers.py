@@ -11,7 +11,7 @@ from tapecheck.checks.fixes.verification.transcript import Holder
 from tapecheck.checks.fixes.verification.visits import Visits
 from tapecheck.runs.entries import HOOKS
 from tapecheck.source.definitions import definitions
-from tapecheck.source.module import Module, Site, last_name
+from tapecheck.source.module import Module, Site, arguments_of, called_name, defined_name
 
 READ_ALL_NAMES = ("locals", "vars", "eval", "exec")
 
@@ -52,7 +52,7 @@ def has_live_aliases(comparisons: list[Comparison], acting: list[Site]) -> bool:
 def has_unseen_overrides(holders: set[Holder], seen: Visits, modules: list[Module]) -> bool:
     """Of a method that is given the tensor: another class's version could keep it."""
     reads = (read for holder in holders for read in reads_of(holder, modules))
-    callees = {last_name(getattr(read.parent.node, "func", None)) for read in reads}
+    callees = {called_name(read.parent.node) for read in reads}
     return any(
         function.name[-1] in callees and node not in seen.called
         for module in modules
@@ -80,14 +80,14 @@ def _is_read_by_reflection(holder: Holder, modules: list[Module]) -> bool:
     sites = (site for name in READ_ALL_NAMES for site in mentions_of(modules, name, ast.Load))
     return any(
         isinstance(site.node, ast.Name)
-        and (site.node.id != "vars" or not getattr(site.parent.node, "args", ()))
+        and (site.node.id != "vars" or not arguments_of(site.parent.node))
         and (holder.path, holder.function) == (site.module.path, _function_of(site))
         for site in sites
     )
 
 
 def _function_of(site: Site) -> str:
-    return getattr(scope_of(site).node, "name", "")
+    return defined_name(scope_of(site).node)
 
 
 def _only_reports(read: Site) -> bool:

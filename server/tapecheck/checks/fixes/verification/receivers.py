@@ -12,7 +12,7 @@ from tapecheck.checks.fixes.verification.mentions import is_as_given, mentions_o
 from tapecheck.checks.fixes.verification.transcript import SAME_VALUES
 from tapecheck.checks.fixes.verification.visits import Visits
 from tapecheck.interpreter.values.functions import own_nodes
-from tapecheck.source.module import Site, last_name
+from tapecheck.source.module import Site, elements_of, last_name
 
 
 def may_copy_a_number(edited: Site, seen: Visits) -> bool:
@@ -44,12 +44,11 @@ def _is_a_tensor(site: Site, seen: Visits, asked: set[Site]) -> bool:
         case ast.Call() if site.node in seen.tensors:
             functions = [function for call, function in seen.returns if call is site.node]
             returns = [
-                f.at(n) for f in functions for n in own_nodes(f.node) if type(n) is ast.Return
+                (f, n) for f in functions for n in own_nodes(f.node) if type(n) is ast.Return
             ]
             return all(
-                (value := getattr(each.node, "value", None))
-                and _is_a_tensor(each.at(value), seen, asked)
-                for each in returns
+                each.value and _is_a_tensor(function.at(each.value), seen, asked)
+                for function, each in returns
             )
     return False
 
@@ -77,6 +76,6 @@ def _values_assigned(holder: Site) -> list[Site] | None:
 
 def _matching_part(target: Site, value: Site) -> Site:
     """Of `a, b = x, y`. Any other value stands for its parts."""
-    targets, parts = getattr(target.parent.node, "elts", []), getattr(value.node, "elts", [])
-    is_paired = parts and len(parts) == len(targets)
-    return value.at(parts[targets.index(target.node)]) if is_paired else value
+    targets, parts = elements_of(target.parent.node), elements_of(value.node)
+    pairs = zip(targets, parts, strict=True) if len(parts) == len(targets) else ()
+    return next((value.at(part) for each, part in pairs if each is target.node), value)

@@ -16,7 +16,13 @@ from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import scope_of
 from tapecheck.checks.fixes.editing import STORABLE
 from tapecheck.checks.fixes.verification.forgiving import Event, ForgivingTape
-from tapecheck.checks.fixes.verification.numbering import GRADIENT, Reading, escape, literals
+from tapecheck.checks.fixes.verification.numbering import (
+    GRADIENT,
+    Reading,
+    Subject,
+    escape,
+    literals,
+)
 from tapecheck.checks.fixes.verification.unseen_effects import (
     UnseenEffects,
     can_hold_numbers,
@@ -30,16 +36,23 @@ from tapecheck.interpreter.paths.loops import Pace
 from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.functions import Function
-from tapecheck.interpreter.values.objects import Bound, Builtin, Unknown, Value, is_constant
+from tapecheck.interpreter.values.objects import (
+    Bound,
+    Builtin,
+    Unknown,
+    Value,
+    function_of,
+    is_constant,
+)
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
 from tapecheck.libraries.torch.nested_values import HOLDERS, parts, tensors_in
 from tapecheck.libraries.torch.operators import table
-from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor
+from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor, usage
 from tapecheck.runs import running
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.source.module import Module, Site, last_name
+from tapecheck.source.module import Module, Site, arguments_of, defined_name, is_store, last_name
 
 ALL_OBSERVED = {kind: observed(handler) for kind, handler in EXPRESSIONS.items()}
 # These only hand a value on.
@@ -86,8 +99,8 @@ class Transcript:
         self.copied: dict[ast.AST, bool] = {}  # calls of `clone` or `detach`: always on a tensor?
         self.hooks: list[Value] = []
         self.unseen = UnseenEffects(tape)
-        self.holders: dict[Value, set[Holder]] = {}
-        self.returned: set[Value] = set()
+        self.holders: dict[Subject, set[Holder]] = {}
+        self.returned: set[Subject] = set()
         self._values: dict[tuple[Frame, ast.AST], Value] = {}  # the latest of each expression
         self._begun: dict[tuple[Frame, ast.AST], _Begun] = {}
         self._objects: dict[Instance, None] = {}  # whose attributes the program has used
@@ -176,7 +189,7 @@ class Transcript:
                 is_bound_here = isinstance(site.node, ast.Name) and type(node.ctx) is ast.Store
                 is_own = node.id in frame.scope.names or is_bound_here
                 is_own &= node.id not in (frame.scope.declared or ())
-                function = getattr(scope_of(site).node, "name", "") if is_own else ""
+                function = defined_name(scope_of(site).node) if is_own else ""
                 holder = Holder(node.id, site.module.path, function)
             for subject in subjects:
                 self.holders.setdefault(subject, set()).add(holder)
@@ -225,7 +238,7 @@ class Transcript:
         if isinstance(node, ast.Call):
             self._note_call(node, values, readings)
         elif type(first) is Unknown and not _is_seen_as_tensor(first):
-            if isinstance(node, ast.AugAssign) or type(getattr(node, "ctx", None)) is ast.Store:
+            if isinstance(node, ast.AugAssign) or is_store(node):
                 self.unseen.write(first, self.tape.stored)
 
     def _note_call(self, call: ast.Call, values: list[Value], given: tuple[Reading, ...]) -> None:
@@ -253,7 +266,7 @@ class Transcript:
         """Whether a call that ran no measured operation may keep a tensor out of our sight."""
         callee = self._value_of(call.func)
         owner = self._value_of(call.func.value) if isinstance(call.func, ast.Attribute) else None
-        function = getattr(callee, "function", callee)
+        function = function_of(callee)
         if isinstance(function, Function):
             return function.namespace.origin is not USER
         if isinstance(callee, Class):
@@ -274,7 +287,7 @@ class Transcript:
 
     def _calls_the_program(self, node: ast.AST) -> bool:
         callee = self._value_of(node.func) if isinstance(node, ast.Call) else None
-        return isinstance(getattr(callee, "function", callee), (Function, Instance, Class))
+        return isinstance(function_of(callee), (Function, Instance, Class))
 
     def _finish(self, node: ast.AST, result: Value) -> None:
         readings, operations = self._begun.pop((self.run.vm.frame, node), _Begun((), 0))
@@ -291,7 +304,9 @@ class Transcript:
             taint |= GRADIENT if name == "grad" else 0
             may_alias = name not in COPYING and isinstance(node, (ast.Call, ast.Subscript))
             self._spread(result, taint, readings, may_alias)
-            if any(keyword.arg == "out" for keyword in getattr(node, "keywords", ())):
+            if isinstance(node, ast.Call) and any(
+                keyword.arg == "out" for keyword in node.keywords
+            ):
                 for target in self.numbers.subjects(result):
                     self.numbers.write(target, Reading(None, 0, None, taint, ()))
 
@@ -340,12 +355,12 @@ def _may_be_an_empty_sequence(callee: Value) -> bool:
     """With a computed number of layers, a `Sequential` may give back what it is given."""
     if not (isinstance(callee, Instance) and callee.cls.derives_from("torch.nn.Sequential")):
         return False
-    return all(isinstance(a, ast.Starred) for a in getattr(callee.created.node, "args", ()))
+    return all(isinstance(a, ast.Starred) for a in arguments_of(callee.created.node))
 
 
 def _is_seen_as_tensor(unknown: Unknown) -> bool:
     tensor = known_tensor(unknown)
-    return tensor is not None and (unknown.usage.is_tensor or tensor.needs_grad)
+    return tensor is not None and (usage(unknown).is_tensor or tensor.needs_grad)
 
 
 def _user_of(module: Module, node: ast.AST) -> ast.AST | None:
@@ -370,7 +385,9 @@ def _operands(node: ast.AST) -> list[ast.expr]:
 def _name(node: ast.AST) -> str:
     if isinstance(node, ast.Call):
         return last_name(node.func).removesuffix("_")
-    return type(getattr(node, "op", node)).__name__
+    if isinstance(node, (ast.AugAssign, ast.BinOp, ast.BoolOp, ast.UnaryOp)):
+        return type(node.op).__name__
+    return type(node).__name__
 
 
 def _call_began(vm: Machine) -> int:

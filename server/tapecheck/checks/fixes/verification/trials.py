@@ -14,7 +14,7 @@ from tapecheck.runs import running
 from tapecheck.runs.limits import MOST_IMPORTERS
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.source.module import Module, Site
+from tapecheck.source.module import Module, Site, decorators_of
 from tapecheck.source.text import Edit
 
 
@@ -113,5 +113,5 @@ def _statements_in(module: Module, outer: ast.AST, start: int, end: int) -> Iter
 
 
 def _lies_outside(statement: Site, start: int, end: int) -> bool:
-    first = statement.at([*getattr(statement.node, "decorator_list", ()), statement.node][0])
+    first = statement.at([*decorators_of(statement.node), statement.node][0])
     return statement.span.end < start or end < first.span.start

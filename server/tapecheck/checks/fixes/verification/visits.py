@@ -21,5 +21,5 @@ class Visits:
     called: set[ast.AST] = field(default_factory=set)  # definitions
 
     def add(self, other: Visits) -> None:
-        for name, nodes in vars(self).items():
-            nodes |= getattr(other, name)
+        for nodes, more in zip(vars(self).values(), vars(other).values(), strict=True):
+            nodes |= more

@@ -210,7 +210,7 @@ class Instance(Object):
                 vm.unmodelled(self)
         elif name == "__dict__":
             if isinstance(contents := contents_of(value), Dict):
-                self.attributes = contents.entries
+                self.attributes = contents.as_attributes()
             if not isinstance(contents, Dict) or contents.absent != 0:
                 self.override_any(vm)
         elif self.special(vm, "__setattr__", name, value) is MISSING:

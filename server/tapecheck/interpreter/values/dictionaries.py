@@ -45,7 +45,7 @@ class Dict(Container):
 
     def __init__(self, entries: dict[Any, Value] | None = None, absent: int | None = 0) -> None:
         """`entries` is shared, and may be an instance's attributes, whose keys are names."""
-        self.entries = {} if entries is None else entries
+        self.entries: dict[Value, Value] = {} if entries is None else entries
         self.absent = absent
         self.factory: Value = None
         self._guessed = Unknown(
@@ -58,6 +58,10 @@ class Dict(Container):
             name: value for name, value in keywords.items() if name != UNSEEN_ARGUMENTS
         }
         return cls(entries, None if UNSEEN_ARGUMENTS in keywords else 0)
+
+    def as_attributes(self) -> dict[Any, Value]:
+        """Its entries, for an instance to share. A key that is no name is never looked up."""
+        return self.entries
 
     def known_count(self) -> int:
         return len(self.entries)

@@ -123,8 +123,12 @@ def _make_class(call: Call) -> Value:
         return vm.unmodelled(bases, body)
     known: list[Value] = []
     for base in bases:
-        known += vm.host.library_bases(base, body.entries) if isinstance(base, Unknown) else [base]
-    cls = Class(name if isinstance(name, str) else "type", known, dict(body.entries))
+        known += (
+            vm.host.library_bases(base, body.as_attributes())
+            if isinstance(base, Unknown)
+            else [base]
+        )
+    cls = Class(name if isinstance(name, str) else "type", known, dict(body.as_attributes()))
     cls.complete(vm, None)
     return vm.host.finish_class(cls)
 

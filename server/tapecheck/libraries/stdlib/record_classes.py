@@ -131,7 +131,7 @@ def finish_class(vm: Machine, cls: Class) -> Class:
 def namespace(vm: Machine, keywords: dict[str, Value]) -> Instance:
     instance = Instance(vm, Class("Namespace", [], {}))
     given = Dict.of_keywords(keywords)
-    instance.attributes, instance.is_open = given.entries, given.absent != 0
+    instance.attributes, instance.is_open = given.as_attributes(), given.absent != 0
     return instance
 
 

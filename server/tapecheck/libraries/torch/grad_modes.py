@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.machine import Machine, Moment
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
     MISSING,
@@ -34,7 +34,7 @@ class Mode(Object):
         self.runtime = runtime(vm)
         self.created = vm.now()
         self.grad, self.inference, self.autocast = grad, inference, autocast
-        self._outer: list[tuple[bool, Value, Value, bool]] = []
+        self._outer: list[tuple[bool, Moment | None, Moment | None, bool]] = []
         self.is_entered_early = False  # `set_grad_enabled` acts as soon as it is called
 
     def enter(self) -> None:

@@ -310,3 +310,14 @@ def test_a_compiled_forward():
       + loss.backward(retain_graph=True)
         loss.backward()
     """)
+
+
+def test_a_method_of_sequential_on_an_unseen_receiver():
+    check(
+        """
+        nn.Sequential.forward(network, torch.ones(2))
+        weight = torch.ones(2, requires_grad=True)
+        weight += 1  # error: leaf-modified
+        """,
+        unseen="import torch\nnetwork = torch.nn.Sequential(torch.nn.Tanh())",
+    )

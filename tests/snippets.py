@@ -83,6 +83,15 @@ def check(snippet, *, opened=None, unseen=""):
     return _check_both(_files(before), _files(after), opened, unseen)
 
 
+def check_no_error(snippet):
+    """The program must run. It may get a warning, which says what it takes for granted."""
+    files = _files(next(_versions(snippet)))
+    with _project(files) as root:
+        findings = _findings(Workspace([root]), root, files)
+        assert oracle.run(root / "main.py").message == ""
+    assert [finding.message for finding in findings if finding.severity == "error"] == []
+
+
 def check_fragment(snippet, *, unseen):
     """The analysis gets the snippet indented and without imports. `unseen` defines the rest."""
     before, after = ({"main.py": textwrap.indent(text, "    ")} for text in _versions(snippet))

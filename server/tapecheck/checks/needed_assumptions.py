@@ -25,6 +25,10 @@ def needed_assumptions(fact: Fact, run: Run) -> list[Assumption] | None:
     search = _Search(run)
     found = [*fact.assumptions]
     found += (Assumption(Claim.CHANGES_NOTHING, gap) for gap in stale_reads_for(fact, run))
+    changes = run.state.changes_to_torch.items()
+    found += (
+        Assumption(Claim.CHANGES_NOTHING, g) for g, time in changes if time < fact.moment.time
+    )
     if isinstance(fact, facts.GraphFailure):
         if search.may_well_be_frozen(fact):
             return None

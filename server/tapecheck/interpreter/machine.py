@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tapecheck.interpreter import limits
@@ -72,6 +73,9 @@ class Host(Protocol):
 
     def hand_over(self, gap: Gap, values: Iterable[Value]) -> None:
         """Code that we do not follow may have changed these in any way."""
+
+    def note_import(self, path: Path) -> None:
+        """The script imports one of the user's files, which runs only in part."""
 
     def is_harmless(self, unknown: Unknown) -> bool:
         """Whether it is known to change nothing that it is given, or that it wraps."""

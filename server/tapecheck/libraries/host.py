@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable
 from itertools import takewhile
+from pathlib import Path
 
 from tapecheck.autograd.graph import ancestry
 from tapecheck.autograd.tape import Tape
@@ -32,6 +33,7 @@ from tapecheck.libraries.stdlib import members as standard_members
 from tapecheck.libraries.stdlib.record_classes import finish_class
 from tapecheck.libraries.stubs import intrinsics, loading
 from tapecheck.libraries.torch import (
+    global_changes,
     members,
     signs,
 )
@@ -99,6 +101,9 @@ class TorchHost:
     def hand_over(self, gap: Gap, values: Iterable[Value]) -> None:
         handing_over.hand_over(self.vm, gap, values)
 
+    def note_import(self, path: Path) -> None:
+        global_changes.note_import(self.vm, path)
+
     def is_harmless(self, unknown: Unknown) -> bool:
         return not (unknown.name or unknown.gap) or handing_over.only_reads(unknown)
 
@@ -145,6 +150,8 @@ class TorchHost:
     def call_unknown(self, callee: Unknown, call: Call) -> Value:
         if not (name := callee.name):
             return unseen_code.call(callee, call)
+        if global_changes.is_a_switch(name):
+            global_changes.note_change(self.vm, name)
         if builds_network(name):
             module_tree.weights_of(self.vm, network := self.vm.unknown(gaps.UNSEEN_LIBRARY, name))
             return network

@@ -126,6 +126,7 @@ def _gaps_of(call: BackwardCall, run: Run) -> Iterator[Gap]:
             yield node.assumption.gap
         elif node in state.unseen_members:
             yield state.unseen_values[node]
+    yield from (gap for gap, time in state.changes_to_torch.items() if time < call.moment.time)
     handed = (leaf.gap for leaf in walk.reached if leaf.gap) if walk else ()
     yield from (gap for gap in handed if gap.kind is gaps.UNSEEN_HOOK)
     if walk is None or not walk.reached:

@@ -18,8 +18,11 @@ def enter_contexts(vm: Machine, items: list[ast.withitem]) -> list[Value | Gap]:
         manager = vm.evaluate(item.context_expr)
         vm.at(item.context_expr)
         if not isinstance(manager, Unknown):
-            entered = vm.call_method(manager, "__enter__")
+            entered = vm.call(method := vm.attribute(manager, "__enter__"))
             managers.append(manager)
+            if isinstance(method, Unknown) and method.gap is not None:  # of an unseen base
+                managers.append(gap := vm.gap(gaps.UNSEEN_CONTEXT))
+                vm.under += (gap,)
         elif not vm.host.is_harmless(entered := manager):
             managers.append(gap := vm.gap(gaps.UNSEEN_CONTEXT, cause=manager.gap))
             vm.under += (gap,)

@@ -94,12 +94,17 @@ def _while_it_yields(vm: Machine, cursor: Cursor) -> Iterator[Value]:
 def _for(vm: Machine, node: ast.For | ast.AsyncFor) -> Plan:
     iterable = vm.evaluate(node.iter)
     vm.at(node.iter)
-    with _rounds(vm, node, vm.iterate(iterable)) as items:
+    cursor, signal = vm.iterate(iterable), None
+    with _rounds(vm, node, cursor) as items:
         for item in items:
             assign(vm, node.target, item)
             signal = yield node.body
             if signal is Signal.BREAK or signal is Signal.RETURN:
-                return None if signal is Signal.BREAK else signal
+                break
+    if cursor.made_by is node.iter:
+        cursor.close(vm)
+    if signal is Signal.BREAK or signal is Signal.RETURN:
+        return None if signal is Signal.BREAK else signal
     return (yield node.orelse)
 
 

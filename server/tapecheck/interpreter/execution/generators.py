@@ -16,7 +16,9 @@ Steps = Generator[Value, None, Signal | None]
 
 
 def start_generator(vm: Machine, frame: Frame, body: list[ast.stmt]) -> Cursor:
-    return Generating(within(vm, frame, _block(vm, body)))
+    generator = Generating(within(vm, frame, _block(vm, body)))
+    generator.made_by = vm.node
+    return generator
 
 
 def within(vm: Machine, frame: Frame, items: Iterator[Value]) -> Iterator[Value]:

@@ -307,13 +307,23 @@ def imported_modules(node: ast.stmt) -> list[tuple[str, int]]:
     return [(alias.name, 0) for alias in node.names] if isinstance(node, ast.Import) else []
 
 
+def _note_imports(vm: Machine, node: ast.Import | ast.ImportFrom) -> None:
+    namespace = vm.frame.namespace
+    for name, level in () if namespace.is_lazy else imported_modules(node):
+        if (path := vm.importer.locate(name, level, namespace)) is not None:
+            vm.at(node)
+            vm.host.note_import(path)
+
+
 def execute_import(vm: Machine, node: ast.Import) -> None:
+    _note_imports(vm, node)
     for alias in node.names:
         module = alias.name if alias.asname else alias.name.partition(".")[0]
         Import(vm.frame.namespace, module, 0).bind_as(vm, alias.asname or module)
 
 
 def execute_import_from(vm: Machine, node: ast.ImportFrom) -> None:
+    _note_imports(vm, node)
     namespace = vm.frame.namespace
     for alias in node.names:
         if alias.name != "*":

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from tapecheck.interpreter.values.objects import (
@@ -23,6 +25,7 @@ class Cursor(Object):
     """`exact` is false when the real iterator has items that this one leaves out."""
 
     exact = True
+    made_by: ast.AST | None = None  # the call of a generator function
 
     def next(self, vm: Machine) -> Value:
         """The next item, or MISSING at the end."""
@@ -30,6 +33,9 @@ class Cursor(Object):
 
     def remaining(self) -> int | None:
         return None
+
+    def close(self, vm: Machine) -> None:
+        """Nothing holds it any more."""
 
     def can_skip(self) -> bool:
         return False
@@ -168,6 +174,10 @@ class Generating(Cursor):
 
     def attribute(self, vm: Machine, name: str) -> Value:
         return Builtin(self._throw) if name == "throw" else super().attribute(vm, name)
+
+    def close(self, vm: Machine) -> None:
+        with suppress(Raised):
+            self._throw(Call(vm, [Unknown("builtins.GeneratorExit")], {}))
 
     def _throw(self, call: Call) -> Value:
         if self.running or not isinstance(self.items, Generator):

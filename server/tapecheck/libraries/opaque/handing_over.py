@@ -18,6 +18,7 @@ from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import Bound, Builtin, Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
+from tapecheck.libraries.torch import global_changes
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.state import runtime
@@ -66,6 +67,8 @@ class _Handing:
         """Gives what can be reached from it."""
         if isinstance(value, tuple):
             return value
+        if global_changes.can_be_patched(value):
+            global_changes.note_change(self.vm)
         if isinstance(value, Tensor):
             self._touch_tensor(value)
         elif isinstance(value, Unknown):
@@ -76,7 +79,7 @@ class _Handing:
         elif isinstance(value, (List, Dict)):
             return self._touch_container(value)
         elif isinstance(value, Instance):
-            return self._touch_instance(value)
+            return [*self._touch_instance(value), *_overrides(value)]
         elif isinstance(value, Cursor):
             return value.sources()
         elif isinstance(value, Bound):
@@ -102,6 +105,8 @@ class _Handing:
             container.forget()
         elif self.for_effect:
             container.leave_out(None)
+            if isinstance(container, List) and not container.items:
+                container.is_ordered = False  # it may be added to at any time
             if isinstance(container, Dict):
                 switches = (k for k, v in container.entries.items() if v is None or type(v) is bool)
                 container.entries.update({key: Unknown(gap=self.gap) for key in switches})
@@ -139,6 +144,13 @@ class _Handing:
                 yield scope.names[name]
                 if name in assigned:
                     scope.names[name] = Unknown(gap=self.gap)
+
+
+def _overrides(instance: Instance) -> list[Value]:
+    """The methods of a subclass of an unseen class, which that class may call."""
+    if not instance.cls.is_open or isinstance(instance, ModuleValue):
+        return []
+    return [m for name, m in instance.cls.attributes.items() if name != "__init__"]
 
 
 def forget_graphs(instance: Instance, gap: Gap) -> None:

@@ -28,7 +28,7 @@ from tapecheck.libraries.opaque.handing_over import (
     only_reads,
 )
 from tapecheck.libraries.registry import Effect, effect_of
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import global_changes, signs
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_OPTIMIZER
 from tapecheck.libraries.torch.nested_values import cut_in, parts, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import (
@@ -86,6 +86,8 @@ def attribute(vm: Machine, owner: Unknown, name: str) -> Value:
 
 
 def set_attribute(vm: Machine, owner: Unknown, name: str, value: Value) -> bool:
+    if global_changes.can_be_patched(owner):
+        global_changes.note_change(vm)
     if not is_graphless(owner) and (name == "requires_grad" or _is_a_choice(owner)):
         hand_over_wholes(vm, owner)
     if name != "requires_grad" or (tensor := as_tensor(vm, owner)) is None:
@@ -230,12 +232,23 @@ def _call(callee: Unknown, call: Call) -> Value:
         hand_over(vm, gap, given, for_effect)
         if method:
             _lose_sight_of_owner(vm, callee, gap, for_effect)
+    else:  # it leaves data alone, but may call back
+        hand_over(vm, gap, filter(_is_a_callback, call.values))
     return result
+
+
+def _is_a_callback(value: Value) -> bool:
+    """A function, or an object whose methods the library's own base class may call."""
+    is_extension = isinstance(value, Instance) and value.cls.is_open
+    return isinstance(value, Function) or (is_extension and not isinstance(value, ModuleValue))
 
 
 def _lose_sight_of_owner(vm: Machine, method: Unknown, gap: Gap, for_effect: bool) -> None:
     """A base class knows nothing of its subclass's attributes, so most calls leave them alone."""
     owner = method.formula.subject
+    if method.formula.operands == ("__enter__",) and isinstance(owner, Instance):
+        if any(base.startswith("torch.") for base in owner.cls.foreign_bases):
+            global_changes.note_change(vm)  # such as a `TorchFunctionMode`
     is_inherited = method.gap is not None and method.gap.kind is gaps.UNSEEN_ATTRIBUTE
     if isinstance(owner, Instance) and is_inherited and not for_effect:
         forget_graphs(owner, gap)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
 from collections.abc import Callable
 
@@ -247,7 +248,10 @@ def _next(call: Call) -> Value:
         return vm.call_method(iterator, "__next__")
     if isinstance(iterator, Unknown):
         return vm.host.part_of(iterator)
-    if (item := vm.iterate(iterator).next(vm)) is not MISSING:
+    item = (cursor := vm.iterate(iterator)).next(vm)
+    if isinstance(vm.node, ast.Call) and cursor.made_by in vm.node.args:
+        cursor.close(vm)
+    if item is not MISSING:
         return item
     return call.args[1] if len(call.args) > 1 else vm.fail("StopIteration")
 
@@ -329,6 +333,9 @@ def leave(call: Call) -> Value:
 
 
 _MODELS: dict[str, Model] = {
+    "divmod": lambda call: tuple(
+        arithmetic.binary(call.vm, name, call.get(0), call.get(1)) for name in ("floordiv", "mod")
+    ),
     "abs": folding(abs),
     "all": _quantifier(all),
     "any": _quantifier(any),

@@ -35,6 +35,5 @@ MODELS: dict[str, Model] = {
     "collections.deque": _deque,
     "weakref.WeakKeyDictionary": builtin_functions.MODELS["builtins.dict"],
     "weakref.WeakSet": builtin_functions.MODELS["builtins.set"],
-    "weakref.WeakValueDictionary": builtin_functions.MODELS["builtins.dict"],
     "collections.OrderedDict.fromkeys": builtin_functions.MODELS["builtins.dict.fromkeys"],
 }

@@ -16,6 +16,11 @@ from tapecheck.libraries.torch.nn.module_tree import weights_of
 from tapecheck.libraries.torch.state import runtime
 
 
+def _has_own_way(value: Value, method: str) -> bool:
+    hooks = (method, "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
+    return isinstance(value, Instance) and any(value.cls.find(h) is not MISSING for h in hooks)
+
+
 def _shallow(value: Value) -> Value:
     if not isinstance(value, (Instance, List, Dict)):
         return value
@@ -42,7 +47,7 @@ def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
             weights_of(vm, result).requires_grad = value.usage.weights.requires_grad
     elif isinstance(value, Bound):
         result = Bound(value.function, _deep(vm, value.receiver, copies))
-    elif isinstance(value, Instance) and value.cls.find("__deepcopy__") is not MISSING:
+    elif _has_own_way(value, "__deepcopy__"):
         result = vm.unknown(gaps.UNMODELLED)
     else:
         result = _shallow(value)
@@ -76,7 +81,7 @@ def _tensor(vm: Machine, tensor: Tensor) -> Tensor:
 
 def _copy(call: Call) -> Value:
     value = call.get(0)
-    has_hook = isinstance(value, Instance) and value.cls.find("__copy__") is not MISSING
+    has_hook = _has_own_way(value, "__copy__")
     return call.vm.unmodelled(value) if has_hook or isinstance(value, Tensor) else _shallow(value)
 
 

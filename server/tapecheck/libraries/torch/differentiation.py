@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import ast
+
 from tapecheck.autograd import engine
 from tapecheck.autograd.graph import INTEGRAL, Node, Pass, Tensor, ViewKind, ancestry
 from tapecheck.interpreter.machine import Machine
@@ -194,13 +196,25 @@ def _apply_function(call: Call) -> Value:
 
 
 def _reads_saved_tensors(vm: Machine, cls: Class) -> bool:
-    """PyTorch checks saved tensors only when the custom backward asks for them."""
+    """PyTorch checks saved tensors only when the custom backward asks for them, so we
+    need it to ask on every path."""
     found = cls.find("backward")
     function = found.functions[0] if isinstance(found, ClassLevel) else found
     if not isinstance(function, Function):
         return False
     vm.called.add(site := Site(function.namespace.module, function.node))
-    return ".saved_" in site.text
+    reads = (
+        site.at(node)
+        for node in ast.walk(site.node)
+        if isinstance(node, ast.Attribute) and node.attr.startswith("saved_")
+    )
+    branches = (ast.If, ast.IfExp, ast.Try)
+    return any(
+        not any(
+            isinstance(outer.node, branches) and site.holds(outer) for outer in read.ancestors()
+        )
+        for read in reads
+    )
 
 
 def _checkpoint(call: Call) -> Value:

@@ -32,3 +32,8 @@ SKIPPED_STEPS = GapKind(
     "gradients may accumulate, so which calls of `{subject}` update the weights is not known",
     "nothing, unless a graph is used after a step; then check with no accumulation as the default",
 )
+CHANGED_TORCH = GapKind(
+    "changed-torch",
+    "`{subject}` may change how torch behaves from here on",
+    "use a context manager that tapecheck knows, such as `torch.no_grad` or `torch.autocast`",
+)

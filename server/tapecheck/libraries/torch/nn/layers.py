@@ -35,6 +35,7 @@ HAS_STATE = RECURRENT | {f"{name}Cell" for name in RECURRENT}
 PAIRED_STATE = frozenset({"LSTM", "LSTMCell"})
 # Settings that programs change, or read, on the layer. The others are fixed when it is built.
 LIVE_SETTINGS = ("training", "inplace", "p", "reduction")
+OUTPUT_SIZES = frozenset({"out_features", "out_channels", "embedding_dim"})
 REMEMBERED_CALLS = 2048
 
 Described = tuple[tuple[str, object], ...]
@@ -113,6 +114,7 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
     for name in buffers:
         module.attributes[name] = given.get(name) or state.tape.tensor()
         module.buffers.add(name)
+    module.first_weight = module.attributes["weight"]
     is_norm = "elementwise_affine" in layer.defaults or "affine" in layer.defaults
     if module.attributes["weight"] is None and not is_norm:
         del module.attributes["weight"], module.attributes["bias"]
@@ -147,6 +149,9 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
             weights = [value for value in attributes.values() if is_parameter(value)]
             return unmeasured(vm, layer.name, [*arguments.values(), *weights])
         named = module.given.copy()
+        weight = attributes.get("weight")
+        if weight is not module.first_weight or (isinstance(weight, Tensor) and weight.shape):
+            named |= dict.fromkeys(OUTPUT_SIZES & named.keys(), Unknown())  # the weight decides
         if "reduction" in named:
             named["reduction"] = attributes.get("reduction")
         for name in measured.behaviour.operands:

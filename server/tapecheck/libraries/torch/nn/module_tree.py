@@ -42,6 +42,7 @@ class ComputedWeight(NamedTuple):
 
 class ModuleValue(Instance):
     managed = frozenset({"training"})
+    first_weight: Value = None  # of a measured layer: the one that its sizes describe
     called_at = 0  # the time of its latest call
 
     def __init__(self, vm: Machine, cls: Class) -> None:

@@ -27,11 +27,13 @@ from tapecheck.libraries.torch.operators.prepared_operators import recipe
 from tapecheck.libraries.torch.operators.table import Given
 from tapecheck.libraries.torch.operators.taping import record
 from tapecheck.libraries.torch.state import runtime
-from tapecheck.libraries.torch.tensor.conversions import DataType
+from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType
 from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor, usage
 
 CONSTANTS = frozenset({int, float, bool, str, type(None)})
 TENSOR = Given.TENSOR  # looking up a member of an enumeration is slow
+# For real numbers, which the table has measured, these give back their operand.
+OF_COMPLEX_NUMBERS = frozenset({"conj", "conj_physical", "resolve_conj", "resolve_neg", "real"})
 SWITCHES = frozenset({"inplace", "training", "train"})
 
 
@@ -84,6 +86,10 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
         return _write_out(vm, name, arguments, out)
     if name == "view" and isinstance(call.get(1, "dtype"), DataType):
         return _reinterpreted(vm, call.args[0], call.get(1, "dtype").name)
+    if name in OF_COMPLEX_NUMBERS and not _is_real(call.get(0, "input")):
+        return unmeasured(vm, name, call.values)
+    if any(arguments.get(old) is not None for old in ("reduce", "size_average")):
+        arguments["reduction"] = Unknown()  # the old way to choose it wins
     described: dict[str, object] = {}
     for key, value in arguments.items():
         description = described[key] = describe(vm, key, value)
@@ -97,6 +103,10 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
     if (behaviour := operator.behaviour(described)) is None:
         return unmeasured(vm, name, call.values)
     return record(vm, recipe(name, behaviour), arguments, call.args[1:])
+
+
+def _is_real(value: Value) -> bool:
+    return (tensor := known_tensor(value)) is not None and tensor.dtype in FLOATING
 
 
 def _holds_other_than_tensors(value: Value) -> bool:
@@ -118,6 +128,8 @@ def unmeasured(vm: Machine, name: str, values: list[Value]) -> Value:
         for target in tensors_in(values[0]):
             if not (tape.recording and any(tensor.may_need_grad for tensor in operands)):
                 tape.write(target, name, None)
+            else:
+                tape.expose(target, gap)
     elif name.endswith("_") and not name.endswith("__") and values and known_tensor(values[0]):
         result = values[0]
         tape.expose(operands[0], gap)

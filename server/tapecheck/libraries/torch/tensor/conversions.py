@@ -50,6 +50,8 @@ class DataType(Object):
 
 
 def dtype_of(value: Value) -> str | None:
+    if isinstance(value, str):
+        return LEGACY_TYPES.get(value.rpartition(".")[2])
     if isinstance(value, Builtin):
         return PYTHON_TYPES.get(value.name) or LEGACY_TYPES.get(value.name.rpartition(".")[2])
     return value.name if isinstance(value, DataType) else None
@@ -115,7 +117,7 @@ def _type(call: Call) -> Value:
         return graphless()
     kind = call.get(1, "dtype")
     return convert(
-        call.vm, call.args[0], dtype_of(kind), None if isinstance(kind, Builtin) else MISSING
+        call.vm, call.args[0], dtype_of(kind), None if isinstance(kind, (Builtin, str)) else MISSING
     )
 
 

@@ -1,7 +1,52 @@
 -- With this repository on the runtime path: vim.lsp.enable("tapecheck")
+
+-- Neovim 0.12 keeps lenses up to date once they are enabled. 0.11 has to be told when to ask.
+local follows_lenses = vim.lsp.codelens.enable ~= nil
+local group = vim.api.nvim_create_augroup("tapecheck", { clear = false })
+
+local function ask_for_lenses(buffer)
+  vim.lsp.codelens.refresh({ bufnr = buffer })
+end
+
+local function show_lenses(buffer)
+  if follows_lenses then
+    vim.lsp.codelens.enable(true, { bufnr = buffer })
+    return
+  end
+  ask_for_lenses(buffer)
+  vim.api.nvim_clear_autocmds({ group = group, buffer = buffer })
+  vim.api.nvim_create_autocmd({ "TextChanged", "InsertLeave" }, {
+    group = group,
+    buffer = buffer,
+    callback = function() ask_for_lenses(buffer) end,
+  })
+end
+
+local function on_lens_refresh(_, _, context)
+  for _, buffer in ipairs(vim.lsp.get_buffers_by_client_id(context.client_id)) do
+    ask_for_lenses(buffer)
+  end
+  return vim.NIL
+end
+
+-- Not `on_attach`, which would replace the one that a user sets for all servers.
+vim.api.nvim_clear_autocmds({ group = group, event = "LspAttach" })
+vim.api.nvim_create_autocmd("LspAttach", {
+  group = group,
+  callback = function(event)
+    local client = vim.lsp.get_client_by_id(event.data.client_id)
+    local is_wanted = vim.tbl_get(client.settings, "tapecheck", "codeLens") ~= false
+    if client.name == "tapecheck" and is_wanted then
+      show_lenses(event.buf)
+    end
+  end,
+})
+
 ---@type vim.lsp.Config
 return {
   cmd = { "tapecheck", "server" },
   filetypes = { "python" },
   root_markers = { "tapecheck.toml", "pyproject.toml", ".git" },
+  capabilities = { workspace = { codeLens = { refreshSupport = true } } },
+  handlers = not follows_lenses and { ["workspace/codeLens/refresh"] = on_lens_refresh } or nil,
 }

@@ -10,7 +10,7 @@ import { showGraph } from "./graph";
 import { findInterpreter, type Interpreter, ISOLATED } from "./interpreter";
 import { PythonExtension } from "./python";
 import { serverSettings } from "./settings";
-import { Status } from "./status";
+import { type FileStatus, Status } from "./status";
 
 let server: Server | undefined;
 
@@ -159,6 +159,7 @@ class Server {
         this.status.show(newState === State.Starting ? "starting" : "stopped");
       }
     });
+    client.onNotification("tapecheck/status", (file: FileStatus) => this.status.learn(file));
     this.client = client;
     this.interpreter = interpreter;
     await client.start();
@@ -175,11 +176,10 @@ class Server {
       initializationOptions: () => serverSettings(this.python.environments),
       diagnosticPullOptions: { onChange: true, onSave: true },
       middleware: {
-        // The server's only command answers with a picture.
         executeCommand: async (command, args, next) => {
-          const graph = await next(command, args);
-          if (this.client) {
-            showGraph(this.client, graph);
+          const answer = await next(command, args);
+          if (this.client && command === "tapecheck.graph") {
+            showGraph(this.client, answer);
           }
         },
       },

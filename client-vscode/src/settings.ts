@@ -14,7 +14,9 @@ export function serverSettings(python: PythonEnvironments | undefined) {
     environment: environmentOf(folders[0]?.uri, python) ?? null,
     folderEnvironments: Object.fromEntries(folderEnvironments),
     inlayHints: vscode.workspace.getConfiguration("tapecheck").get<string>("inlayHints"),
+    codeLens: vscode.workspace.getConfiguration("tapecheck").get<boolean>("codeLens"),
     showsGraphs: true,
+    showsStatus: true,
   };
 }
 

@@ -69,4 +69,48 @@ wait_for("the finding that follows a pause", function() return #findings() == 1 
 vim.fn.writefile({ 'ignore = ["backward-twice"]' }, folder .. "/tapecheck.toml")
 wait_for("the change on disk", function() return #findings() == 0 end)
 
+-- Lenses, as they are drawn: over the line in 0.12, and after it in 0.11.
+local function lenses()
+  vim.cmd.redraw()
+  local drawn = {}
+  for _, mark in ipairs(vim.api.nvim_buf_get_extmarks(0, -1, 0, -1, { details = true })) do
+    for _, chunk in ipairs(mark[4].virt_text or (mark[4].virt_lines or {})[1] or {}) do
+      if chunk[2] == "LspCodeLens" then
+        table.insert(drawn, ("%d: %s"):format(mark[2] + 1, chunk[1]))
+      end
+    end
+  end
+  return drawn
+end
+
+local function wait_for_lenses(...)
+  local expected = { ... }
+  wait_for(vim.inspect(expected), function() return vim.deep_equal(lenses(), expected) end)
+end
+
+local function hover_on(line, word)
+  vim.api.nvim_win_set_cursor(0, { line, vim.fn.getline(line):find(word, 1, true) - 1 })
+  local params = vim.lsp.util.make_position_params(0, client.offset_encoding)
+  return client:request_sync("textDocument/hover", params, 240000, 0).result.contents.value
+end
+
+path = folder .. "/autoencoder.py"
+vim.fn.writefile(vim.fn.readfile(repository .. "/tests/editors/autoencoder.py"), path)
+assert(runs(path))
+vim.cmd.edit(vim.fn.fnameescape(path))
+wait_for_lenses("15: trains encoder, decoder", "18: lost track at autoencoder.py:7")
+assert(hover_on(15, "backward"):find("`sparsity` trains `encoder`.", 1, true))
+assert(hover_on(16, "step"):find("Updates `encoder` and `decoder`", 1, true))
+assert(hover_on(16, "optimizer"):find("Holds `encoder` and `decoder`", 1, true))
+assert(hover_on(12, "encoder"):find("`optimizer.step()` on line 16 updates it", 1, true))
+
+vim.api.nvim_win_set_cursor(0, { 18, 4 })
+vim.lsp.codelens.run()
+wait_for("the jump to the gap", function() return vim.fn.line(".") == 7 end)
+
+vim.api.nvim_buf_set_lines(0, 8, 8, true, { "decoder.requires_grad_(False)" })
+wait_for_lenses("16: trains encoder", "19: lost track at autoencoder.py:7")
+vim.fn.writefile({ 'exclude = ["autoencoder.py"]' }, folder .. "/tapecheck.toml")
+wait_for_lenses()
+
 io.write(("Neovim %s: passed\n"):format(tostring(vim.version())))

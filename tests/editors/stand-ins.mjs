@@ -68,11 +68,15 @@ export async function activate({ environments, settings = {} }) {
     },
     languages: { createLanguageStatusItem: () => ({}) },
     window: {
+      onDidChangeActiveTextEditor: event(),
       createOutputChannel: () => ({ info: ignore, warn: ignore, error: ignore }),
       showErrorMessage: (message) => void window.errors.push(message),
     },
     workspace: {
       isTrusted: true,
+      notebookDocuments: [],
+      onDidCloseNotebookDocument: event(),
+      onDidCloseTextDocument: event(),
       getConfiguration: () => ({ get: (key, fallback) => settings[key] ?? fallback }),
       onDidChangeConfiguration: event(),
       onDidChangeWorkspaceFolders: event(),
@@ -81,6 +85,7 @@ export async function activate({ environments, settings = {} }) {
   };
   class LanguageClient {
     onDidChangeState = event();
+    onNotification = ignore;
 
     constructor(_id, _name, { command }, { initializationOptions }) {
       Object.assign(this, { command, initializationOptions });

@@ -8,10 +8,31 @@ import { openWorkbench, repository, until, write } from "./workbench.mjs";
 const BROKEN = readFileSync(new URL("train.py", import.meta.url), "utf8");
 const MENDED = BROKEN.replace("state = following", "state = following.detach()");
 
+const AUTOENCODER = readFileSync(new URL("autoencoder.py", import.meta.url), "utf8");
+
 const withScript = (project) => write(join(project, "train.py"), BROKEN);
 const underTorch = (code) => spawnSync(process.env.PYTHON, ["-c", code], { encoding: "utf8" });
 
 const detached = (page) => page.locator(".view-line", { hasText: "following.detach()" });
+
+const lens = (page, title) => page.locator(".codelens-decoration:visible", { hasText: title });
+
+function notebookOf(...sources) {
+  const cell = (cell_type, source) => ({ cell_type, source, metadata: {}, outputs: [] });
+  return JSON.stringify({
+    cells: [cell("markdown", "# Trial"), ...sources.map((source) => cell("code", source))],
+    metadata: { language_info: { name: "python" } },
+    nbformat: 4,
+    nbformat_minor: 2,
+  });
+}
+
+function expectStatus(code, text) {
+  return code.persist(async () => {
+    await code.page.locator('[id="status.languageStatus"]').click();
+    await code.page.locator(".hover-language-status", { hasText: `tapecheck: ${text}` }).waitFor();
+  });
+}
 
 async function expectOneProblem({ page }) {
   const label = ':is([aria-label="Errors: 1"], [aria-label^="Errors: 1,"])';
@@ -57,6 +78,68 @@ test("a script: squiggle, hover, picture and fix", async (t) => {
   assert.equal(saved(), MENDED);
 });
 
+test("lenses, the status item and the hovers on training", async (t) => {
+  assert.equal(underTorch(AUTOENCODER).status, 0);
+  const code = await openWorkbench(t, {
+    file: "train.py",
+    prepare(project) {
+      write(join(project, "train.py"), AUTOENCODER);
+      write(join(project, "sizes.py"), "WIDTH = 8\n");
+    },
+  });
+  const { page } = code;
+  await lens(page, "trains encoder, decoder").waitFor();
+  await expectStatus(code, "followed 1 of 2");
+  await code.screenshot("status");
+  await page.keyboard.press("Escape");
+
+  const word = (line, text) =>
+    page.locator(".view-line", { hasText: line }).locator("span > span", { hasText: text }).first();
+  const hoverOn = async (line, text, expected) => {
+    const token = word(line, text);
+    const [content, { width }] = await Promise.all([token.textContent(), token.boundingBox()]);
+    await code.hover(token, (width * (content.indexOf(text) + 1)) / content.length, expected);
+  };
+  await hoverOn(/sparsity\)/, "backward", "sparsity trains encoder.");
+  await code.screenshot("lens");
+  await hoverOn(/optimizer.step/, "step", "Updates encoder and decoder");
+  await hoverOn(/optimizer.zero_grad/, "optimizer", "Holds encoder and decoder");
+  await hoverOn(/code.=/, "encoder", "on line 16 updates it");
+  await code.screenshot("module");
+
+  await code.persist(async () => {
+    await page.mouse.move(900, 15);
+    await lens(page, "lost track at train.py:7").locator("a").click();
+    await page.locator('[id="status.editor.selection"]', { hasText: "Ln 7," }).waitFor();
+  });
+  assert.equal(await page.locator(".notification-toast", { hasText: "tapecheck" }).count(), 0);
+
+  await code.persist(async () => {
+    const settings = JSON.stringify({ "tapecheck.codeLens": false });
+    write(join(code.project, ".vscode", "settings.json"), settings);
+    await lens(page, "trains").waitFor({ state: "hidden" });
+  });
+  await code.open("sizes.py");
+  await expectStatus(code, "no backward in this file");
+});
+
+test("a notebook: lenses and the status item", async (t) => {
+  const cells = AUTOENCODER.trimEnd().split(/\n\n(?=for)/);
+  const code = await openWorkbench(t, {
+    file: "train.ipynb",
+    prepare: (project) => write(join(project, "train.ipynb"), notebookOf(...cells)),
+  });
+  const { page } = code;
+  await page.setViewportSize({ width: 1000, height: 800 });
+  await lens(page, "trains encoder, decoder").waitFor();
+  await code.persist(async () => {
+    await lens(page, "lost track at cell 2, line 7").locator("a").click();
+    await page.locator('[id="status.editor.selection"]', { hasText: "Ln 7," }).waitFor();
+  });
+  await expectStatus(code, "followed 1 of 2");
+  await code.screenshot("notebook");
+});
+
 test("fix-all on save edits the saved file and no other", async (t) => {
   const mended = (text) => text.replace("y += 1", "y = y + 1");
   const layers = "def shift(x):\n    y = x.exp()\n    y += 1\n    return y\n";
@@ -90,15 +173,8 @@ test("fix-all on save edits the saved file and no other", async (t) => {
 });
 
 test("a notebook: squiggle and fix", async (t) => {
-  const cell = (cell_type, source) => ({ cell_type, source, metadata: {}, outputs: [] });
   const [before, loop] = BROKEN.trimEnd().split(/\n\n(?=state)/);
-  const cells = [cell("markdown", "# Trial"), cell("code", `%pip list\n${before}`)];
-  const notebook = JSON.stringify({
-    cells: [...cells, cell("code", loop)],
-    metadata: { language_info: { name: "python" } },
-    nbformat: 4,
-    nbformat_minor: 2,
-  });
+  const notebook = notebookOf(`%pip list\n${before}`, loop);
   const code = await openWorkbench(t, {
     file: "train.ipynb",
     prepare: (project) => write(join(project, "train.ipynb"), notebook),

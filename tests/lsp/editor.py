@@ -29,13 +29,15 @@ async def until(condition):
     return result
 
 
-def capabilities(pulls, refreshes, encoding, versioned_edits):
+def capabilities(pulls, refreshes, encoding, versioned_edits, shows_documents=True):
     abilities = client_capabilities("neovim@v0.11.0")
     abilities.general.position_encodings = [encoding]
     abilities.text_document.diagnostic = types.DiagnosticClientCapabilities() if pulls else None
     abilities.workspace.diagnostics = (
         None if refreshes is None else types.DiagnosticWorkspaceClientCapabilities(refreshes)
     )
+    abilities.workspace.code_lens = types.CodeLensWorkspaceClientCapabilities(bool(refreshes))
+    abilities.window.show_document.support = shows_documents
     abilities.workspace.workspace_edit.document_changes = versioned_edits
     abilities.notebook_document = types.NotebookDocumentClientCapabilities(
         types.NotebookDocumentSyncClientCapabilities()
@@ -51,6 +53,7 @@ class Editor:
         refreshes=True,
         encoding="utf-16",
         versioned_edits=True,
+        shows_documents=True,
         command=SERVER,
         root=None,
         **process,
@@ -64,6 +67,11 @@ class Editor:
             self.published.append
         )
         self.client.feature(types.WORKSPACE_INLAY_HINT_REFRESH)(lambda _: None)
+        self.lens_refreshes, self.statuses = [], []
+        self.client.feature(types.WORKSPACE_CODE_LENS_REFRESH)(
+            lambda _: self.lens_refreshes.append(None)
+        )
+        self.client.feature("tapecheck/status")(lambda status: self.statuses.append(status))
         # lsprotocol takes a code action that has a command for a bare command.
         converter = self.client.protocol._converter
         converter.register_structure_hook(
@@ -74,7 +82,7 @@ class Editor:
         self.offer = (
             await self.client.initialize_session(
                 types.InitializeParams(
-                    capabilities(pulls, refreshes, encoding, versioned_edits),
+                    capabilities(pulls, refreshes, encoding, versioned_edits, shows_documents),
                     root_uri=root and root.as_uri(),
                     initialization_options={"showsGraphs": True},
                 )
@@ -96,9 +104,12 @@ class Editor:
         for uri in list(self.texts):
             self.close(uri)
         self._change_folders([], [self.folder])
-        self.configure(inlayHints="quiet")
+        self.configure(inlayHints="quiet", codeLens=True, showsStatus=False)
         await self.pull("file:///nothing.py")  # all that the server had to say has now arrived
         self.published.clear()
+        self.lens_refreshes.clear()
+        self.statuses.clear()
+        self.client.shown_documents.clear()
         self.client.progress_reports.clear()
         self.client.diagnostic_refresh_count = 0
         faults = [each.message for each in self.client.log_messages]
@@ -288,6 +299,10 @@ class Editor:
         where = where or self.range_of(uri, self.texts[uri])
         params = types.InlayHintParams(types.TextDocumentIdentifier(uri), where)
         return list(await self._ask(self.client.text_document_inlay_hint_async, params))
+
+    async def lenses(self, uri):
+        params = types.CodeLensParams(types.TextDocumentIdentifier(uri))
+        return list(await self._ask(self.client.text_document_code_lens_async, params))
 
     async def execute(self, command):
         params = types.ExecuteCommandParams(command.command, command.arguments)

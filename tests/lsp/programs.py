@@ -67,3 +67,24 @@ y += 1
 y.sum().backward()
 """
 OWN_WRITE_MENDED = OWN_WRITE.replace("y += 1", "y = y + 1")
+
+AUTOENCODER = """\
+import torch
+from torch import nn
+
+encoder, decoder = nn.Linear(2, 1), nn.Linear(1, 2)
+optimizer = torch.optim.SGD([*encoder.parameters(), *decoder.parameters()], lr=0.1)
+for batch in torch.rand(3, 4, 2):
+    optimizer.zero_grad()
+    loss = (decoder(encoder(batch)) - batch).pow(2).mean()
+    loss.backward()
+    optimizer.step()
+"""
+
+# To follow AUTOENCODER: a model that only running the program would reveal.
+PICKLED = """\
+import pickle
+
+critic = pickle.loads(pickle.dumps(nn.Linear(2, 1)))
+critic(batch).sum().backward()
+"""

@@ -6,7 +6,7 @@ from tapecheck.lsp.server import serve
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.workspace import Cancelled, Workspace
 
-real_check = Workspace.check
+real_check, real_flow = Workspace.check, Workspace.flow
 
 
 def check(self, path, depth, cancelled):
@@ -23,5 +23,15 @@ def check(self, path, depth, cancelled):
     return real_check(self, path, depth, cancelled)
 
 
-Workspace.check = check
+def flow(self, backwards, cancelled):
+    for source in (backward.span.source for backward in backwards):
+        while "# stall flow" in source.text:
+            source.path.with_suffix(".stalled").touch()
+            if cancelled():
+                raise Cancelled
+            time.sleep(0.005)
+    return real_flow(self, backwards, cancelled)
+
+
+Workspace.check, Workspace.flow = check, flow
 serve()

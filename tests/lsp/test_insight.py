@@ -6,7 +6,7 @@ from markdown_it import MarkdownIt
 
 from tapecheck.lsp.markdown import as_markdown
 from tests.lsp.editor import loud
-from tests.lsp.programs import CARRIED, ONCE, SQUASH_MENDED, USES_SQUASH
+from tests.lsp.programs import AUTOENCODER, CARRIED, ONCE, SQUASH_MENDED, USES_SQUASH
 
 in_the_shared_loop = pytest.mark.asyncio(loop_scope="module")
 
@@ -14,7 +14,7 @@ ALIASED = ONCE + "名 = '🔥'; flat = weights.view(-1)\nprint(名, energy, flat
 
 
 @in_the_shared_loop
-async def test_hover_describes_a_tensor_and_nothing_else(editor):
+async def test_hover_describes_a_tensor_and_not_a_builtin(editor):
     uri = editor.open(ALIASED)
     where = editor.range_of(uri, "energy")
     hover = await editor.hover(uri, where.start)
@@ -34,6 +34,19 @@ async def test_hover_needs_no_backslash_even_for_a_file_name_that_looks_like_mar
     assert "\\" not in text
     html = MarkdownIt().render(text)
     assert all(f"<code>{name}</code>" in html for name in ("_out_", "_flat_", "__init__.py"))
+
+
+@in_the_shared_loop
+@pytest.mark.parametrize("word", ["backward", "step", "optimizer", "_out_"])
+async def test_the_users_names_stay_text_in_each_hover(editor, word):
+    name = "parts['<b>*[x](y)*']"
+    text = AUTOENCODER.replace("encoder", name).replace("decoder", "_out_")
+    uri = editor.open("parts = {}\n" + text)
+    hover = await editor.hover(uri, editor.range_of(uri, word).start)
+    html = MarkdownIt().render(hover.contents.value)
+    assert "<code>_out_</code>" in html
+    assert word == "_out_" or "<code>parts['&lt;b&gt;*[x](y)*']</code>" in html
+    assert not any(tag in html for tag in ("<b>", "<em>", "<a", "\\"))
 
 
 @in_the_shared_loop

@@ -81,6 +81,28 @@ async def test_background_work_gives_way_to_a_request_and_then_goes_on(start, tm
     await stalled(tmp_path)
 
 
+async def test_lenses_give_way_to_diagnostics_and_are_answered_for_the_latest_text(start, tmp_path):
+    editor = await start(command=STALLING)
+    uri = editor.open(ONCE + "# stall flow")
+    lenses = asyncio.create_task(editor.lenses(uri))
+    await stalled(tmp_path)
+    assert await editor.pull(uri) == []
+    editor.rewrite(uri, TWICE + "# stall flow")
+    assert rules(await editor.pull(uri)) == ["backward-twice"]
+    assert not lenses.done()
+    editor.rewrite(uri, "\n" + ONCE)
+    assert [lens.range.start.line for lens in await lenses] == [5]
+
+
+async def test_lenses_that_wait_are_answered_when_their_document_closes(start, tmp_path):
+    editor = await start(command=STALLING)
+    uri = editor.open(ONCE + "# stall FULL")
+    lenses = asyncio.create_task(editor.lenses(uri))
+    await stalled(tmp_path)
+    editor.close(uri)
+    assert await lenses == []
+
+
 async def test_long_work_reports_progress(start):
     editor = await start(command=STALLING, pulls=False)
     uri = editor.open(ONCE + "# stall FULL", "slow.py")

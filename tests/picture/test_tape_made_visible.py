@@ -49,6 +49,49 @@ print(weights, squashed, square, cut, copy)
 squashed = None
 print(square)
 """
+PROBE = """\
+import torch
+from torch import nn
+
+
+class Backbone(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convnet = nn.Linear(2, 2)
+
+
+class Learner:
+    def __init__(self):
+        self.encoder = Backbone().convnet
+        self.net = nn.ModuleDict({"fixed": nn.Linear(2, 2), "head": nn.Linear(2, 1)})
+        self.net["fixed"].requires_grad_(False)
+        self.teacher = nn.Linear(2, 1).requires_grad_(False).eval()
+        self.spare = nn.Linear(1, 1)
+        self.optimizer = torch.optim.Adam([*self.encoder.parameters(), *self.net.parameters()])
+
+    def learn(self, batch):
+        self.optimizer.zero_grad()
+        guess = self.net["head"](self.net["fixed"](self.encoder(batch)))
+        imitation = (guess - self.teacher(batch)).pow(2).mean()
+        penalty = self.spare(guess).mean()
+        (imitation + penalty).backward()
+        self.optimizer.step()
+
+
+learner = Learner()
+parts = {name: part for name, part in vars(learner).items() if isinstance(part, nn.Module)}
+before = {name: [p.clone() for p in part.parameters()] for name, part in parts.items()}
+learner.learn(torch.rand(4, 2))
+print(learner.encoder, learner.net, learner.teacher, learner.spare)
+"""
+LINEAR = """\
+import torch
+
+model = torch.nn.Linear(2, 1)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+model(torch.ones(2)).sum().backward()
+optimizer.step()
+"""
 
 
 @pytest.fixture
@@ -123,6 +166,110 @@ def test_hints(program):
         ("loss.backward()", "frees graph", False),
         ("for_G.step()", "writes weights of G and scale", True),
     ]
+
+
+def test_the_hover_on_a_backward(program):
+    hover = program(PROBE).hover("penalty).backward()", "backward")
+    assert hover.name == "(imitation + penalty).backward()"
+    assert hover.lines == (
+        "Followed from the loss to the weights.",
+        "`imitation` trains `self.encoder` and `self.net`.",
+        "`penalty` trains `self.encoder` and `self.net`; passes through `self.spare`.",
+        "Frozen: `self.teacher` and `self.net['fixed']`.",
+        "`self.optimizer` updates `self.encoder` and `self.net` on line 26.",
+    )
+
+
+def test_the_hover_on_a_backward_says_where_track_was_lost(program):
+    text = LINEAR.replace("torch.nn.Linear(2, 1)", "eval('torch.nn.Linear(2, 1)')")
+    status, *_, lost, help = program(text).hover(".backward()", "backward").lines
+    assert status == "Followed only in part."
+    assert lost.startswith("Lost track on line 3: ") and help.startswith("Help: ")
+
+
+def test_the_hovers_on_a_step_and_on_its_optimizer(program):
+    run = program(PROBE)
+    assert run.hover("self.optimizer.step()", "step").lines == (
+        "Updates `self.encoder` and `self.net`, in place.",
+        "Applies the gradients of `(imitation + penalty).backward()` on line 25.",
+    )
+    assert run.hover("self.optimizer = ", "optimizer").lines == (
+        "An optimizer of class `Adam`.",
+        "Holds `self.encoder` and `self.net`.",
+        "Holds `self.net['fixed']`, frozen here.",
+        "Steps in `self.optimizer.step()` on line 26.",
+    )
+
+
+@pytest.mark.parametrize("name", ["encoder", "net", "teacher", "spare"])
+def test_the_hover_on_a_module_agrees_with_pytorch(program, name):
+    run = program(PROBE)
+    said = " ".join(run.hover(PROBE.splitlines()[-1], name).lines)
+    module, before = run.names["parts"][name], run.names["before"][name]
+    weights = list(module.parameters())
+    has_changed = any(not now.equal(old) for now, old in zip(weights, before, strict=True))
+    assert f"`{type(module).__name__}`, in {'train' if module.training else 'eval'} mode" in said
+    assert ("weights need gradients" in said) == all(w.requires_grad for w in weights)
+    assert ("weights are frozen" in said) != any(w.requires_grad for w in weights)
+    assert ("Gets gradients" in said) == any(w.grad is not None for w in weights)
+    assert ("on line 26 updates" in said) == has_changed
+    assert ("Frozen: `learner.net['fixed']`" in said) == (name == "net")
+
+
+def test_a_step_is_told_in_the_names_of_its_own_place(program):
+    assert program(PROBE).hints()[-1][1] == "writes weights of self.encoder and self.net"
+
+
+def test_the_self_of_a_caller_is_not_called_self(program):
+    stepper = "class Stepper:\n    def go(self, optimizer):\n        optimizer.step()\n"
+    text = PROBE.replace("self.optimizer.step()", "Stepper().go(self.optimizer)")
+    text = text[: text.index("learner =")] + stepper + "Learner().learn(torch.rand(4, 2))\n"
+    assert program(text).hints()[-1][1] == "writes weights of Learner.encoder and Learner.net"
+
+
+def test_a_name_that_means_something_else_at_the_step_is_not_used(program):
+    helper = "net = model\ndef update(model):\n    optimizer.step()\nupdate(torch.nn.ReLU())\n"
+    run = program(LINEAR.replace("optimizer.step()\n", helper))
+    assert run.hints()[-1][1] == "writes weights of net"
+
+
+def test_the_step_of_the_users_own_optimizer(program):
+    descent = """\
+class Descent(torch.optim.Optimizer):
+    def step(self):
+        for weight in self.param_groups[0]["params"]:
+            weight.data.sub_(weight.grad)
+optimizer = Descent(model.parameters(), {})
+"""
+    run = program(LINEAR.replace(LINEAR.splitlines(True)[3], descent))
+    assert run.hover("optimizer.step()", "step").lines == ("Updates `model`, in place.",)
+
+
+def test_a_step_that_only_an_option_reaches(program):
+    option = "import sys\nif len(sys.argv) > 99:\n    "
+    start, _, rest = LINEAR.partition("model(torch")
+    run = program(start + option + "model(torch" + rest.replace("\n", "\n    ", 1))
+    assert run.hover("optimizer.step()", "step").lines[0] == "Updates `model`, in place."
+
+
+def test_the_terms_are_found_again_only_after_a_change(program, monkeypatch):
+    run, explained = program(LINEAR), []
+    real = run.workspace.flow
+    monkeypatch.setattr(run.workspace, "flow", lambda *args: explained.append(args) or real(*args))
+    assert run.workspace.flow_in(run.path) == run.workspace.flow_in(run.path)
+    assert len(explained) == 1
+    run.path.write_text(LINEAR.replace("optimizer.step", "\n\noptimizer.step"))
+    [backward] = run.workspace.flow_in(run.path).values()
+    assert backward.updates[0].span.position.line == 8
+
+
+def test_a_step_that_moves_in_another_file_is_told_at_its_new_line(program, tmp_path):
+    helper = "def update(optimizer):\n    optimizer.step()\n"
+    (tmp_path / "updating.py").write_text(helper)
+    run = program(LINEAR.replace("optimizer.step()", "import updating\nupdating.update(optimizer)"))
+    assert run.hover(".backward", "backward").lines[-1].endswith("line 2 of `updating.py`.")
+    (tmp_path / "updating.py").write_text(f"# Moved.\n{helper}")
+    assert run.hover(".backward", "backward").lines[-1].endswith("line 3 of `updating.py`.")
 
 
 def test_a_write_from_outside_the_graph(program):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tapecheck.autograd.assumptions import Assumption, Gap, unchanged_at
 from tapecheck.autograd.facts import StaleGradients, StepWithoutGradients
@@ -29,10 +30,17 @@ class Learning:
     steps: int = 0
 
 
+class StepCall(NamedTuple):
+    optimizer: object
+    moment: Moment
+    updated: list[Tensor]  # those of its parameters that had a gradient
+
+
 class Training:
     def __init__(self, tape: Tape, place_of: Callable[[Moment], Hashable]) -> None:
         self.tape = tape
         self.learning = Learning()
+        self.step_calls: list[StepCall] = []
         self.owned = 0  # the leaves that an optimizer holds
         self._place_of = place_of
         self._calls: dict[Hashable, tuple[int, dict[Hashable, int]]] = {}  # numbered, as terms are
@@ -119,6 +127,7 @@ class Training:
         tape = self.tape
         write = Write("step", tape.now(), assumption)
         ready = [(p, p.gradient) for p in parameters if p.gradient is not None]
+        self.step_calls.append(StepCall(optimizer, write.moment, [p for p, _ in ready]))
         if assumption is None:
             self._check(optimizer, parameters, write.moment)
         for parameter, gradient in ready:

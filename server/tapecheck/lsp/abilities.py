@@ -12,6 +12,8 @@ from tapecheck.lsp.positions import Encoding
 
 FIX_ALL = "source.fixAll.tapecheck"
 GRAPH_COMMAND = "tapecheck.graph"
+GAP_COMMAND = "tapecheck.goToGap"
+STATUS_NOTIFICATION = "tapecheck/status"
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Abilities:
     encoding: Encoding = Encoding.UTF16
     pulls: bool = False  # and can be told to pull again
     refreshes_hints: bool = False
+    refreshes_lenses: bool = False
+    shows_documents: bool = False
     shows_progress: bool = False
     takes_versioned_edits: bool = False
     renders_markdown: bool = False
@@ -36,6 +40,8 @@ class Abilities:
             encoding=Encoding.choose(read("general.position_encodings") or ()),
             pulls=can_pull and bool(read("workspace.diagnostics.refresh_support")),
             refreshes_hints=bool(read("workspace.inlay_hint.refresh_support")),
+            refreshes_lenses=bool(read("workspace.code_lens.refresh_support")),
+            shows_documents=bool(read("window.show_document.support")),
             shows_progress=bool(read("window.work_done_progress")),
             takes_versioned_edits=bool(read("workspace.workspace_edit.document_changes")),
             renders_markdown=types.MarkupKind.Markdown in hover_formats,
@@ -50,7 +56,7 @@ class Abilities:
             types.NotebookDocumentFilterWithNotebook(notebook=kind)
             for kind in ("jupyter-notebook", "interactive")
         ]
-        graphs = types.ExecuteCommandOptions([GRAPH_COMMAND])
+        commands = [GRAPH_COMMAND] * shows_graphs + [GAP_COMMAND] * self.shows_documents
         folders = types.WorkspaceFoldersServerCapabilities(True, change_notifications=True)
         return types.ServerCapabilities(
             position_encoding=self.encoding.value,
@@ -62,6 +68,7 @@ class Abilities:
             code_action_provider=types.CodeActionOptions([types.CodeActionKind.QuickFix, FIX_ALL]),
             hover_provider=True,
             inlay_hint_provider=True,
-            execute_command_provider=graphs if shows_graphs else None,
+            code_lens_provider=types.CodeLensOptions(resolve_provider=False),
+            execute_command_provider=types.ExecuteCommandOptions(commands) if commands else None,
             workspace=types.WorkspaceOptions(workspace_folders=folders),
         )

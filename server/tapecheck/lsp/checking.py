@@ -17,13 +17,17 @@ from lsprotocol import types
 
 from tapecheck.checks.findings import Finding
 from tapecheck.lsp import diagnostics
+from tapecheck.lsp.abilities import STATUS_NOTIFICATION
+from tapecheck.lsp.code_lenses import CodeLenses
 from tapecheck.lsp.documents import Document
 from tapecheck.lsp.moving import moved
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Priority, Stale
 from tapecheck.source.text import SourceText
-from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.file_flow import backwards_in
+from tapecheck.workspace.flow import Status
+from tapecheck.workspace.report import NoteKind, Report
 from tapecheck.workspace.workspace import Depth
 
 # The pause in typing after which the full analysis starts.
@@ -44,11 +48,13 @@ class _State:
     is_owed_full: bool = True  # opened or saved since its last full check
     is_settled: bool = False  # checked in full since anything changed
     is_owed_push: bool = True  # the client waits to hear about this version
+    parses: bool = True
     kept: tuple[Finding, ...] | None = None  # from when it last parsed
     # What the client has, or has been told to come for.
     told: Diagnostics = field(default_factory=dict)
     pulling: asyncio.Task[Diagnostics] | None = None
     logged: frozenset[str] = frozenset()
+    status: dict[str, object] | None = None  # that the client was last sent
 
     @property
     def depth(self) -> Depth:
@@ -60,12 +66,15 @@ class Checker:
         self._session = session
         self._states: dict[Path, _State] = {}  # the last to be touched comes last
         self._follow_up: asyncio.Task[None] | None = None
+        self._at_rest = asyncio.Event()  # set when no change waits for its full analysis
+        self._lenses = CodeLenses(session, lambda path: self._states[path].parses)
 
     def depth(self, path: Path) -> Depth:
         return self._states[path].depth
 
     def opened(self, path: Path) -> None:
         self._states.pop(path, None)
+        self._lenses.closed(path)
         self._states[path] = _State()
         self.restart()
 
@@ -79,6 +88,7 @@ class Checker:
 
     def closed(self, path: Path) -> None:
         told = self._states.pop(path).told
+        self._lenses.closed(path)
         if not self._session.abilities.pulls:
             for uri in told:
                 self._publish(uri, None, [])
@@ -88,6 +98,7 @@ class Checker:
         state = self._states[new.path]
         if state.kept:
             state.kept = moved(state.kept, old, new, edited_from)
+        self._lenses.move(old, new, edited_from)
 
     def restart(self) -> None:
         """The snapshot was replaced: any document's findings may have changed."""
@@ -95,11 +106,21 @@ class Checker:
             state.is_settled, state.pulling = False, None
         self.stop()
         if self._states:
+            self._at_rest = asyncio.Event()
             self._follow_up = self._session.connection.spawn(self._follow_changes())
 
     def stop(self) -> None:
         if self._follow_up:
             self._follow_up.cancel()
+        self._at_rest.set()
+
+    async def lenses(self, uri: str) -> list[types.CodeLens]:
+        return await self._lenses.answer(uri, self._comes_to_rest)
+
+    async def _comes_to_rest(self) -> bool:
+        """False if another change comes first."""
+        await self._at_rest.wait()
+        return self._at_rest.is_set()
 
     async def pull(self, uri: str) -> list[types.Diagnostic]:
         while document := self._session.snapshot.document(uri):
@@ -140,6 +161,11 @@ class Checker:
     async def _update_all(self) -> None:
         for path in reversed(self._states):
             await self._update(path, Depth.FULL, in_background=True)
+        self._at_rest.set()
+        try:
+            await self._lenses.refresh_if_changed()
+        except Exception:
+            logger.exception("Could not update the code lenses")
 
     async def _update(self, path: Path, depth: Depth, in_background: bool) -> None:
         snapshot = self._session.snapshot
@@ -165,13 +191,29 @@ class Checker:
         )
         if depth is Depth.FULL:
             state.is_owed_full, state.is_settled = False, True
+        state.parses = checked.parses
         if checked.parses:
             state.kept = checked.report.findings
+            if depth is Depth.FULL and snapshot.options.shows_status:
+                self._tell_status(document, checked.report)
         faults = frozenset(n.message for n in checked.report.notes if n.kind is NoteKind.INTERNAL)
         for fault in faults - state.logged:
             self._session.connection.log(f"{path}: {fault}")
         state.logged = faults
         return diagnostics.by_uri(document, checked.marks)
+
+    def _tell_status(self, document: Document, report: Report) -> None:
+        path = document.source.path
+        own = backwards_in(path, report.backwards).values()
+        status: dict[str, object] = {
+            "uri": document.uri,
+            "checked": report.was_checked,
+            "backwards": len(own),
+            "followed": sum(backward.status is Status.FOLLOWED for backward in own),
+        }
+        if status != self._states[path].status:
+            self._states[path].status = status
+            self._session.connection.protocol.notify(STATUS_NOTIFICATION, status)
 
     def _tell(self, document: Document, found: Diagnostics) -> None:
         state = self._states[document.source.path]

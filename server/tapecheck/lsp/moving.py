@@ -1,26 +1,23 @@
-"""Carries findings through edits, for as long as the text cannot be analysed again."""
+"""Carries places through edits, for as long as the text cannot be analysed again."""
 
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from tapecheck.checks.findings import Finding, Place
 from tapecheck.source.text import SourceText, Span
 
 
-def moved(
-    findings: Iterable[Finding], old: SourceText, new: SourceText, edited_from: int
-) -> tuple[Finding, ...]:
-    """Those of `findings` whose culprit was not deleted. The texts agree before `edited_from`."""
+def mover(old: SourceText, new: SourceText, edited_from: int) -> Callable[[Span], Span | None]:
+    """Says where a span is now, unless it was deleted. The texts agree before `edited_from`."""
     start, old_end, new_end = _difference(old.text, new.text, edited_from)
     growth = new_end - old_end
 
-    def move(place: Place) -> Place | None:
-        span = place.span
+    def move(span: Span) -> Span | None:
         if span.path != new.path:
-            return place
+            return span
         if span.end <= start:
             first, last = span.start, span.end
         elif span.start >= old_end:
@@ -28,7 +25,20 @@ def moved(
         else:
             first = span.start if span.start < start else new_end
             last = span.end + growth if span.end > old_end else start
-        return replace(place, span=Span(new, first, last)) if first < last else None
+        return Span(new, first, last) if first < last else None
+
+    return move
+
+
+def moved(
+    findings: Iterable[Finding], old: SourceText, new: SourceText, edited_from: int
+) -> tuple[Finding, ...]:
+    """Those of `findings` whose culprit was not deleted."""
+    move_span = mover(old, new, edited_from)
+
+    def move(place: Place) -> Place | None:
+        span = move_span(place.span)
+        return replace(place, span=span) if span else None
 
     return tuple(
         replace(

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from tapecheck.lsp.uris import path_of
 
+KEYS = ("environment", "folderEnvironments", "inlayHints", "codeLens", "showsGraphs", "showsStatus")
+
 
 class InlayHints(StrEnum):
     OFF = "off"
@@ -21,7 +23,9 @@ class Options:
     environment: Path | None = None
     folder_environments: Mapping[Path, Path] = field(default_factory=dict)
     inlay_hints: InlayHints = InlayHints.QUIET
+    code_lens: bool = True
     shows_graphs: bool = False
+    shows_status: bool = False
 
     def updated(self, settings: object) -> Options:
         """With the keys that `settings` has. ValueError names a key that is wrong."""
@@ -41,7 +45,11 @@ class Options:
                     options = replace(options, inlay_hints=InlayHints(value))
                 case "showsGraphs", bool():
                     options = replace(options, shows_graphs=value)
-                case "environment" | "folderEnvironments" | "inlayHints" | "showsGraphs", _:
+                case "showsStatus", bool():
+                    options = replace(options, shows_status=value)
+                case "codeLens", bool():
+                    options = replace(options, code_lens=value)
+                case _ if key in KEYS:
                     raise ValueError(f"{value!r} is not a value for the setting {key}")
         return options
 

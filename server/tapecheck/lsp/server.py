@@ -14,9 +14,12 @@ from typing import Any, BinaryIO, NoReturn
 from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
-from tapecheck.lsp import actions, insight
-from tapecheck.lsp.abilities import GRAPH_COMMAND, Abilities
+from tapecheck.lsp import actions
+from tapecheck.lsp.abilities import GAP_COMMAND, GRAPH_COMMAND, Abilities
 from tapecheck.lsp.checking import Checker
+from tapecheck.lsp.graph import graph
+from tapecheck.lsp.hover import hover
+from tapecheck.lsp.inlay_hints import inlay_hints
 from tapecheck.lsp.options import InlayHints
 from tapecheck.lsp.protocol import Connection, log_to_stderr
 from tapecheck.lsp.session import Session
@@ -71,6 +74,7 @@ class Server:
             types.TEXT_DOCUMENT_CODE_ACTION: self._code_actions,
             types.TEXT_DOCUMENT_HOVER: self._hover,
             types.TEXT_DOCUMENT_INLAY_HINT: self._inlay_hints,
+            types.TEXT_DOCUMENT_CODE_LENS: self._code_lenses,
             types.WORKSPACE_EXECUTE_COMMAND: self._execute_command,
         }
         for method, handler in handlers.items():
@@ -128,7 +132,7 @@ class Server:
             return None
         path, markdown = document.source.path, self._session.abilities.renders_markdown
         return await self._session.answer(
-            document, lambda context: insight.hover(context, path, params, markdown)
+            document, lambda context: hover(context, path, params, markdown)
         )
 
     async def _inlay_hints(self, params: types.InlayHintParams) -> list[types.InlayHint]:
@@ -138,21 +142,38 @@ class Server:
             return []
         path = document.source.path
         return await self._session.answer(
-            document, lambda context: insight.inlay_hints(context, path, params)
+            document, lambda context: inlay_hints(context, path, params)
         )
+
+    async def _code_lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
+        return await self._checker.lenses(params.text_document.uri)
 
     async def _execute_command(self, params: types.ExecuteCommandParams) -> object:
         match params.arguments:
             case [str(uri), int(line), int(column), str(rule)] if params.command == GRAPH_COMMAND:
-                start = types.Position(line, column)
-            case _:
-                raise JsonRpcInvalidParams(f"Expected {GRAPH_COMMAND}(uri, line, character, rule)")
+                return await self._graph(uri, types.Position(line, column), rule)
+            case [str(uri), int(line), int(column)] if params.command == GAP_COMMAND:
+                await self._go_to(uri, types.Position(line, column))
+                return None
+        raise JsonRpcInvalidParams(
+            f"Expected {GRAPH_COMMAND}(uri, line, character, rule)"
+            f" or {GAP_COMMAND}(uri, line, character)"
+        )
+
+    async def _go_to(self, uri: str, start: types.Position) -> None:
+        if self._session.abilities.shows_documents:
+            where = types.ShowDocumentParams(
+                uri, take_focus=True, selection=types.Range(start, start)
+            )
+            await self._connection.window_show_document_async(where)
+
+    async def _graph(self, uri: str, start: types.Position, rule: str) -> object:
         if not (document := self._session.snapshot.document(uri)):
             return None
         path = document.source.path
         depth = self._checker.depth(path)
         return await self._session.answer(
-            document, lambda context: insight.graph(context, path, depth, uri, start, rule)
+            document, lambda context: graph(context, path, depth, uri, start, rule)
         )
 
 

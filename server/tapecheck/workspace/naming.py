@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 
 from tapecheck.autograd.graph import Tensor
@@ -23,10 +23,11 @@ Steps = tuple[str, ...]  # such as ("self", ".blocks", "[0]")
 class Names:
     """The shortest way to each object from a frame, or else from the frames that called it."""
 
-    def __init__(self, vm: Machine, frame: Frame) -> None:
+    def __init__(self, vm: Machine, frame: Frame, first: Mapping[str, Value] | None = None) -> None:
+        """What can be reached from the expressions in `first` is named through them."""
         self._paths: dict[Value, Steps] = {}
-        for scope in _scopes(frame):
-            self._search([((name,), value) for name, value in scope.names.items()])
+        for variables in (first or {}, *_variables(frame)):
+            self._search([((name,), value) for name, value in variables.items()])
         receiver = frame.receiver if frame.function and frame.function.owner else None
         steps, self._weights = vm.steps, dict[Value, frozenset[Tensor]]()
         for value in self._paths:
@@ -73,12 +74,37 @@ class Names:
         return list(_merged([path for value, path in self._paths.items() if value in chosen]))
 
 
+def _variables(frame: Frame) -> Iterator[Mapping[str, Value]]:
+    """Nearest first. A caller's name that means something else here is the last resort."""
+    meanings: dict[str, Value] = {}
+    hidden: list[Mapping[str, Value]] = []
+    own_self = next((s.names["self"] for s in _enclosing(frame.scope) if "self" in s.names), None)
+    for scope in _scopes(frame):
+        visible = {}
+        for name, value in scope.names.items():
+            if name == "self" and value is not own_self and isinstance(value, Instance):
+                hidden.append({class_name(value): value})
+            elif meanings.setdefault(name, value) is value:
+                visible[name] = value
+            else:
+                hidden.append({name: value})
+        yield visible
+    yield from hidden
+
+
+def class_name(instance: Instance) -> str:
+    return instance.cls.name.rpartition(".")[2]
+
+
+def _enclosing(scope: Scope | None) -> Iterator[Scope]:
+    while scope is not None:
+        yield scope
+        scope = scope.parent
+
+
 def _scopes(frame: Frame | None) -> Iterator[Scope]:
     while frame is not None:
-        scope: Scope | None = frame.scope if frame.origin is USER else None
-        while scope is not None:
-            yield scope
-            scope = scope.parent
+        yield from _enclosing(frame.scope if frame.origin is USER else None)
         frame = frame.caller
 
 

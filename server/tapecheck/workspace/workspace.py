@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,16 +20,20 @@ from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.runs.sight import Status, never_entered, written_backwards
 from tapecheck.source.reading import Unreadable
-from tapecheck.source.text import SourceText
+from tapecheck.source.text import SourceText, Span
 from tapecheck.workspace import flow, outcomes
 from tapecheck.workspace.exploration import Depth, Explorer
+from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.settings import BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import is_suppressed
 
 if TYPE_CHECKING:
-    from tapecheck.workspace import insight  # `check` has no use for it, so it is loaded late
+    # `check` has no use for these, so they are loaded late.
+    from tapecheck.workspace.hover.description import Description
+    from tapecheck.workspace.inlay_hints import Hint
+    from tapecheck.workspace.pictures import Picture
 
 __all__ = ["Cancelled", "Depth", "Workspace", "never"]
 
@@ -52,6 +57,7 @@ class Workspace:
         self._programs = Programs(roots, environment, watch)
         self._explorer = Explorer(self._programs)
         self._settings = SettingsFinder()
+        self._flows = FlowMemory(self._explorer)
 
     @property
     def runs_made(self) -> int:
@@ -65,6 +71,7 @@ class Workspace:
 
     def close(self, path: Path) -> None:
         self._programs.buffers.pop(path, None)
+        self._flows.forget(path)
         self._programs.resolver.forget()
 
     def source(self, path: Path) -> SourceText:
@@ -216,30 +223,47 @@ class Workspace:
                     reader = Reader(self._programs, scenario.entry.path, search_paths)
                     yield running.start(scenario, reader, cancelled)
 
-    def describe(
-        self, path: Path, offset: int, cancelled: Poll = never
-    ) -> insight.Description | None:
-        from tapecheck.workspace import insight
-
-        found = (insight.describe(run, path, offset) for run in self._first_runs(path, cancelled))
-        return next(filter(None, found), None)
-
-    def hints(self, path: Path, cancelled: Poll = never) -> list[insight.Hint]:
-        from tapecheck.workspace import insight
-
-        hints = (
-            hint for run in self._first_runs(path, cancelled) for hint in insight.hints(run, path)
+    def flow_in(self, path: Path, cancelled: Poll = never) -> dict[Span, Backward]:
+        """The file's own backward calls by their places, with what they train."""
+        own = backwards_in(path, self.check(path, Depth.FULL, cancelled).backwards)
+        explained = self._flows.explained(
+            path, list(own.values()), lambda plain: self.flow(plain, cancelled)
         )
-        return sorted(
-            {hint.offset: hint for hint in reversed(list(hints))}.values(),
-            key=lambda hint: hint.offset,
-        )
+        return dict(zip(own, explained, strict=True))
 
-    def picture(self, finding: Finding, cancelled: Poll = never) -> insight.Picture:
-        from tapecheck.workspace import insight
+    def describe(self, path: Path, offset: int, cancelled: Poll = never) -> Description | None:
+        from tapecheck.workspace.hover import backwards, pointing, watching
+
+        self._programs.refresh()
+        module = self._programs.usable_module(path)
+        if module is None or (name := pointing.name_at(module, offset)) is None:
+            return None
+        place = pointing.backward_place(name)
+        if place and (backward := self.flow_in(path, cancelled).get(place)):
+            return backwards.describe_backward(backward, place)
+        runs = chain(self._first_runs(path, cancelled), self._further_runs(path, cancelled))
+        return next(filter(None, (watching.describe(run, name) for run in runs)), None)
+
+    def _further_runs(self, path: Path, cancelled: Poll) -> Iterator[Run]:
+        """Those that came to a backward by another way than the defaults take."""
+        backwards = self.check(path, Depth.FULL, cancelled).backwards
+        for scenario in dict.fromkeys(backward.scenario for backward in backwards):
+            if scenario is not None and scenario.flips:
+                yield running.start(scenario, self._reader(self._programs, scenario), cancelled)
+
+    def hints(self, path: Path, cancelled: Poll = never) -> list[Hint]:
+        from tapecheck.workspace import inlay_hints
+
+        runs = self._first_runs(path, cancelled)
+        hints = [hint for run in runs for hint in inlay_hints.hints(run, path)]
+        first = {hint.offset: hint for hint in reversed(hints)}
+        return sorted(first.values(), key=lambda hint: hint.offset)
+
+    def picture(self, finding: Finding, cancelled: Poll = never) -> Picture:
+        from tapecheck.workspace.pictures import picture
 
         _, fact, _ = self._reproduce(self._programs, finding, cancelled) or (None, None, None)
-        return insight.picture(finding, fact)
+        return picture(finding, fact)
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:

@@ -1,0 +1,55 @@
+"""The hover on a backward: what `tapecheck flow` says of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from tapecheck.checks.evidence import quote
+from tapecheck.source.text import Span
+from tapecheck.workspace.flow import Backward, Status, Term
+from tapecheck.workspace.hover.description import Description, line_of, named
+
+MOST_SHOWN_GAPS = 3
+STATUSES = {
+    Status.FOLLOWED: "Followed from the loss to the weights.",
+    Status.PARTIAL: "Followed only in part.",
+    Status.UNREACHED: "No run reached it.",
+}
+
+
+def describe_backward(backward: Backward, place: Span) -> Description:
+    return Description(place, quote(place.text)[1:-1], tuple(_facts(backward, place.path)))
+
+
+def _facts(backward: Backward, home: Path) -> Iterator[str]:
+    yield STATUSES[backward.status]
+    for term in backward.terms:
+        yield f"`{term.text}` {_effect(term, backward)}."
+    if backward.frozen:
+        yield f"Frozen: {named(backward.frozen)}."
+    for update in backward.updates:
+        who = named([update.optimizer]) if update.optimizer else "The code"
+        who = "An optimizer" if update.optimizer == "an optimizer" else who
+        yield f"{who} updates {named(update.modules)} on {line_of(update.span, home)}."
+    if backward.status is Status.FOLLOWED and not backward.updates:
+        yield "No step applies these gradients."
+    shown = backward.gaps[:MOST_SHOWN_GAPS]
+    for hint in dict.fromkeys(gap.hint for gap in shown):
+        for gap in shown:
+            if gap.hint == hint:
+                yield f"Lost track on {line_of(gap.span, home)}: {gap.message}."
+        yield f"Help: {hint}."
+    if rest := len(backward.gaps) - len(shown):
+        yield f"`tapecheck flow` lists {rest} more."
+
+
+def _effect(term: Term, backward: Backward) -> str:
+    if not term.trains and not term.passes_through:
+        is_sure = backward.status is Status.FOLLOWED
+        return "trains nothing" if is_sure else "reaches no weights that were seen"
+    verb = "trains" if backward.updates else "reaches"
+    effects = [f"{verb} {named(term.trains)}"] if term.trains else []
+    if term.passes_through:
+        effects.append(f"passes through {named(term.passes_through)}")
+    return "; ".join(effects)

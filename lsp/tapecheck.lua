@@ -1,11 +1,16 @@
 -- With this repository on the runtime path: vim.lsp.enable("tapecheck")
 
--- Neovim 0.12 keeps lenses up to date once they are enabled. 0.11 has to be told when to ask.
+-- Neovim 0.12 asks for lenses after each edit, once they are enabled. 0.11 has to be told when to ask.
 local follows_lenses = vim.lsp.codelens.enable ~= nil
 local group = vim.api.nvim_create_augroup("tapecheck", { clear = false })
 
 local function ask_for_lenses(buffer)
-  vim.lsp.codelens.refresh({ bufnr = buffer })
+  if not follows_lenses then
+    vim.lsp.codelens.refresh({ bufnr = buffer })
+  elseif vim.lsp.codelens.is_enabled({ bufnr = buffer }) then
+    vim.lsp.codelens.enable(false, { bufnr = buffer })
+    vim.lsp.codelens.enable(true, { bufnr = buffer })
+  end
 end
 
 local function show_lenses(buffer)
@@ -22,8 +27,9 @@ local function show_lenses(buffer)
   })
 end
 
+-- 0.11 has no handler for this, and that of 0.12 passes over a buffer that was ever edited.
 local function on_lens_refresh(_, _, context)
-  for _, buffer in ipairs(vim.lsp.get_buffers_by_client_id(context.client_id)) do
+  for buffer in pairs(vim.lsp.get_client_by_id(context.client_id).attached_buffers) do
     ask_for_lenses(buffer)
   end
   return vim.NIL
@@ -48,5 +54,5 @@ return {
   filetypes = { "python" },
   root_markers = { "tapecheck.toml", "pyproject.toml", ".git" },
   capabilities = { workspace = { codeLens = { refreshSupport = true } } },
-  handlers = not follows_lenses and { ["workspace/codeLens/refresh"] = on_lens_refresh } or nil,
+  handlers = { ["workspace/codeLens/refresh"] = on_lens_refresh },
 }

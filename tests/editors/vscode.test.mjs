@@ -134,7 +134,7 @@ test("a notebook: lenses and the status item", async (t) => {
   await lens(page, "trains encoder, decoder").waitFor();
   await code.persist(async () => {
     await lens(page, "lost track at cell 2, line 7").locator("a").click();
-    await page.locator('[id="status.editor.selection"]', { hasText: "Ln 7," }).waitFor();
+    await page.locator('[id="notebook.activeCellStatus"]', { hasText: "Cell 2 of" }).waitFor();
   });
   await expectStatus(code, "followed 1 of 2");
   await code.screenshot("notebook");

@@ -19,7 +19,7 @@ from tapecheck.cli.results import Outcome, Remark
 from tapecheck.cli.running import Job, check_files, roots_of
 from tapecheck.cli.terminal import Line, width, write_lines
 from tapecheck.workspace.discovery import discover
-from tapecheck.workspace.flow import Status, Term
+from tapecheck.workspace.flow import Status
 
 MOST_SHOWN_GAPS = 5  # for one backward
 STATUS_STYLES = {
@@ -82,7 +82,8 @@ def _lines(backward: ShownBackward) -> Iterator[Line]:
     column = max((width(term.text) for term in backward.terms), default=0)
     for term in backward.terms:
         padding = " " * (column - width(term.text))
-        yield _row("term", f"{term.text}{padding}  {_effect(term, backward)}")
+        effect = term.effect(backward.status, bool(backward.updates), _listed)
+        yield _row("term", f"{term.text}{padding}  {effect}")
     if backward.frozen:
         yield _row("frozen", ", ".join(backward.frozen))
     for update in backward.updates:
@@ -92,17 +93,6 @@ def _lines(backward: ShownBackward) -> Iterator[Line]:
         yield _row("step", "none applies these gradients")
     yield from _gap_lines(backward.gaps, place)
     yield []
-
-
-def _effect(term: Term, backward: ShownBackward) -> str:
-    if not term.trains and not term.passes_through:
-        is_sure = backward.status is Status.FOLLOWED
-        return "trains nothing" if is_sure else "reaches no weights that were seen"
-    verb = "trains" if backward.updates else "reaches"
-    effects = [f"{verb} {_listed(term.trains)}"] if term.trains else []
-    if term.passes_through:
-        effects.append(f"passes through {_listed(term.passes_through)}")
-    return "; ".join(effects)
 
 
 def _gap_lines(gaps: Sequence[ShownGap], home: Location) -> Iterator[Line]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from tapecheck.incremental.fingerprints import move
@@ -32,6 +32,18 @@ class Term:
     text: str
     trains: tuple[str, ...]
     passes_through: tuple[str, ...]  # these get gradients that no step applies
+
+    def effect(
+        self, status: Status, is_stepped: bool, named: Callable[[Iterable[str]], str]
+    ) -> str:
+        if not self.trains and not self.passes_through:
+            is_sure = status is Status.FOLLOWED
+            return "trains nothing" if is_sure else "reaches no weights that were seen"
+        verb = "trains" if is_stepped else "reaches"
+        effects = [f"{verb} {named(self.trains)}"] if self.trains else []
+        if self.passes_through:
+            effects.append(f"passes through {named(self.passes_through)}")
+        return "; ".join(effects)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tapecheck.checks.evidence import quote
 from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward, Status, Term
+from tapecheck.workspace.flow import Backward, Status
 from tapecheck.workspace.hover.description import Description, line_of, named
 
 MOST_SHOWN_GAPS = 3
@@ -25,7 +25,7 @@ def describe_backward(backward: Backward, place: Span) -> Description:
 def _facts(backward: Backward, home: Path) -> Iterator[str]:
     yield STATUSES[backward.status]
     for term in backward.terms:
-        yield f"`{term.text}` {_effect(term, backward)}."
+        yield f"`{term.text}` {term.effect(backward.status, bool(backward.updates), named)}."
     if backward.frozen:
         yield f"Frozen: {named(backward.frozen)}."
     for update in backward.updates:
@@ -42,14 +42,3 @@ def _facts(backward: Backward, home: Path) -> Iterator[str]:
         yield f"Help: {hint}."
     if rest := len(backward.gaps) - len(shown):
         yield f"`tapecheck flow` lists {rest} more."
-
-
-def _effect(term: Term, backward: Backward) -> str:
-    if not term.trains and not term.passes_through:
-        is_sure = backward.status is Status.FOLLOWED
-        return "trains nothing" if is_sure else "reaches no weights that were seen"
-    verb = "trains" if backward.updates else "reaches"
-    effects = [f"{verb} {named(term.trains)}"] if term.trains else []
-    if term.passes_through:
-        effects.append(f"passes through {named(term.passes_through)}")
-    return "; ".join(effects)

@@ -20,6 +20,11 @@ from tapecheck.libraries.torch.usage_of_unknowns import known_weights
 Holder = TypeVar("Holder", bound=Instance | Container)
 
 
+def _has_own_way(value: Value, method: str) -> bool:
+    hooks = (method, "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
+    return isinstance(value, Instance) and any(value.cls.find(h) is not MISSING for h in hooks)
+
+
 def _shallow(value: Value) -> Value:
     return _copied(value) if isinstance(value, (Instance, List, Dict)) else value
 
@@ -48,7 +53,7 @@ def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
             weights_of(vm, result).requires_grad = weights.requires_grad
     elif isinstance(value, Bound):
         result = Bound(value.function, _deep(vm, value.receiver, copies))
-    elif isinstance(value, Instance) and value.cls.find("__deepcopy__") is not MISSING:
+    elif _has_own_way(value, "__deepcopy__"):
         result = vm.unknown(gaps.UNMODELLED)
     else:
         result = _shallow(value)
@@ -84,7 +89,7 @@ def _tensor(vm: Machine, tensor: TensorValue) -> TensorValue:
 
 def _copy(call: Call) -> Value:
     value = call.get(0)
-    has_hook = isinstance(value, Instance) and value.cls.find("__copy__") is not MISSING
+    has_hook = _has_own_way(value, "__copy__")
     return (
         call.vm.unmodelled(value) if has_hook or isinstance(value, TensorValue) else _shallow(value)
     )

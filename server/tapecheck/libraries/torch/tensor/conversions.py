@@ -53,6 +53,8 @@ class DataType(Object):
 
 
 def dtype_of(value: Value) -> str | None:
+    if isinstance(value, str):
+        return LEGACY_TYPES.get(value.rpartition(".")[2])
     if isinstance(value, Builtin):
         return PYTHON_TYPES.get(value.name) or LEGACY_TYPES.get(value.name.rpartition(".")[2])
     return value.name if isinstance(value, DataType) else None
@@ -122,7 +124,9 @@ def _type(tensor: TensorValue, call: Call) -> Value:
     if len(call.values) < 2:
         return graphless()
     kind = call.get(1, "dtype")
-    return convert(call.vm, tensor, dtype_of(kind), None if isinstance(kind, Builtin) else MISSING)
+    return convert(
+        call.vm, tensor, dtype_of(kind), None if isinstance(kind, (Builtin, str)) else MISSING
+    )
 
 
 def _type_as(tensor: TensorValue, call: Call) -> Value:

@@ -96,6 +96,9 @@ class LBFGS(Optimizer):
 class _Scheduler:
     def __init__(self, optimizer, *args, **settings):
         self.optimizer = optimizer
+        for given in (*args, *settings.values()):
+            if is_seen(given) and callable(given):
+                hand_over(given)
 
     def __getattr__(self, name):
         return unknown()

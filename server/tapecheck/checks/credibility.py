@@ -5,8 +5,7 @@ from __future__ import annotations
 from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact
 from tapecheck.autograd.graph import Cut
-from tapecheck.checks.guesses import guesses_around
-from tapecheck.interpreter import limits
+from tapecheck.checks.guesses import guesses_around, skipped_cures
 from tapecheck.interpreter.values import gaps
 from tapecheck.runs.running import Run
 
@@ -29,19 +28,8 @@ def is_in_training(fact: Fact, run: Run) -> bool:
     return not run.entry.name or (bool(run.state.tape.passes) and run.entry.name[-1] != "forward")
 
 
-def _skipped_a_turn(fact: Fact, run: Run) -> bool:
-    """Whether a loop jumped over rounds, with a guard that we never saw come out the other way."""
-    vm = run.vm
-    return any(
-        (key, True) not in vm.guard_outcomes or (key, False) not in vm.guard_outcomes
-        for each in fact.moment.rounds
-        if each.number > limits.ROUNDS
-        for key in vm.moving_guards.get(each.loop, ())
-    )
-
-
 def needs_no_guess(fact: Fact, run: Run, cut: Cut | None = None) -> bool:
-    if _skipped_a_turn(fact, run):
+    if skipped_cures(fact, run):
         return False
     guesses = set(guesses_around(fact.moments, run, loops=False))
     if cut is not None and cut.reason not in ("no_grad", "frozen"):

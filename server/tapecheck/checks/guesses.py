@@ -61,13 +61,35 @@ def _scopes(moments: list[Moment]) -> set[Site]:
 
 
 def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
-    """The guessed conditions, near a reused graph, whose other arm might have cut it."""
-    scopes = _scopes(fact.moments) if isinstance(fact, facts.GraphFailure) else set()
-    return [
+    """Code near a failure that might have prevented it, and that we only took to be skipped."""
+    if not isinstance(fact, facts.Failure):
+        return []
+    scopes = _scopes(fact.moments)
+    found = [
         condition(test.text, test.node, run)
         for test, arm in run.vm.chooser.skipping.items()
-        if scope_of(test) in scopes and any(signs.detaches(test.at(node)) for node in arm)
+        if scope_of(test) in scopes and any(signs.may_cure(test.at(node)) for node in arm)
     ]
+    found += (Premise(f"{quote(test)} never changes") for test in _unturned_cures(run))
+    found += (
+        Premise(f"{quote(attempt.at(attempt.node.body[0]))} raises nothing")
+        for attempt in run.vm.unfailed_tries
+        if isinstance(attempt.node, ast.Try) and scope_of(attempt) in scopes
+        if any(signs.may_cure(attempt.at(s)) for each in attempt.node.handlers for s in each.body)
+    )
+    return found
+
+
+def _unturned_cures(run: Run) -> Iterator[Site]:
+    """Conditions on a counter, in loops of which we ran only some rounds."""
+    vm = run.vm
+    for loop in vm.shortened_loops:
+        for key in vm.moving_guards.get(loop, ()):
+            is_turned = {(key, True), (key, False)} <= vm.guard_outcomes
+            for branch in () if is_turned else vm.branches:
+                if isinstance(branch.node, ast.If) and key in list(ast.walk(branch.node.test)):
+                    if signs.may_cure(branch):
+                        yield branch.at(branch.node.test)
 
 
 def has_skipped(run: Run, method: str) -> bool:

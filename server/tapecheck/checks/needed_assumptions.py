@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import heapq
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count
@@ -13,6 +14,8 @@ from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.checks.guesses import stale_reads_for
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.libraries.torch import signs
 from tapecheck.runs.running import Run
 
 # These only say that a part of the graph exists.
@@ -25,10 +28,11 @@ def needed_assumptions(fact: Fact, run: Run) -> list[Assumption] | None:
     search = _Search(run)
     found = [*fact.assumptions]
     found += (Assumption(Claim.CHANGES_NOTHING, gap) for gap in stale_reads_for(fact, run))
-    changes = run.state.changes_to_torch.items()
+    changes = run.state.lasting_gaps.items()
     found += (
         Assumption(Claim.CHANGES_NOTHING, g) for g, time in changes if time < fact.moment.time
     )
+    found += (Assumption(Claim.CHANGES_NOTHING, gap) for gap in _uncalled_cures(run))
     if isinstance(fact, facts.GraphFailure):
         if search.may_well_be_frozen(fact):
             return None
@@ -40,6 +44,16 @@ def needed_assumptions(fact: Fact, run: Run) -> list[Assumption] | None:
     elif fact.needs is not None:  # any layer may have changed the shape
         found += _under_changed_objects(n.moment for n in ancestry([fact.needs]) if not n.leaf)
     return list(dict.fromkeys(found))
+
+
+def _uncalled_cures(run: Run) -> Iterator[Gap]:
+    """An unseen decorator may have registered a function, to be called where we do not see it."""
+    for gap in run.vm.gaps.of_kind(gaps.UNSEEN_CONTEXT):
+        if isinstance(gap.site.node, ast.expr) and isinstance(
+            gap.site.parent.node, ast.FunctionDef
+        ):
+            if (function := gap.site.parent) not in run.vm.called and signs.may_cure(function):
+                yield gap
 
 
 def _under_changed_objects(moments: Iterable[Moment]) -> list[Assumption]:

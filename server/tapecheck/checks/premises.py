@@ -53,6 +53,8 @@ def _worded(fact: Fact, assumptions: list[Assumption]) -> Iterator[Premise]:
     for assumption in assumptions:
         if assumption.claim is Claim.SEVERAL_SAMPLES:
             yield Premise("the batch holds more than one sample")
+        elif assumption.gap.kind is gaps.SHORTENED_LOOP:
+            yield Premise(f"{_subject(assumption)} ends as it does in the rounds that were run")
         else:
             subjects.setdefault(assumption.claim, {})[_subject(assumption)] = None
     for claim, names in subjects.items():

@@ -163,7 +163,7 @@ class Machine:
         actor discarded rounds loop active called catching branches gaps under
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked
         import_depth steps _next_poll _library fetches instances effects growth milestones
-        updates pace""".split()  # noqa: SIM905
+        shortened_loops unfailed_tries updates pace""".split()  # noqa: SIM905
 
     frame: Frame
     host: Host
@@ -194,6 +194,8 @@ class Machine:
         self.catching: list[frozenset[str]] = []  # exception names, for each open `try`
         self.branches: dict[Site, Branch] = {}  # those that the run has come to
         self.gaps = chooser.gaps
+        self.shortened_loops: dict[Site, None] = {}  # some of whose rounds were not run
+        self.unfailed_tries: dict[Site, None] = {}  # no handler of these ran
         self.under: tuple[Gap, ...] = ()
         self.moving_guards: dict[Site | None, set[object]] = {}  # those that each loop changes
         self.guard_outcomes: set[tuple[object, bool]] = set()

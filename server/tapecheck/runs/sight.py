@@ -11,7 +11,7 @@ from tapecheck.autograd.graph import Pass, Tensor, Write
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.torch import signs
-from tapecheck.libraries.torch.gap_kinds import SKIPPED_STEPS, UNSEEN_LOSS
+from tapecheck.libraries.torch.gap_kinds import CHANGED_TORCH, SKIPPED_STEPS, UNSEEN_LOSS
 from tapecheck.libraries.torch.state import BackwardCall
 from tapecheck.runs.notebook_cells import Story
 from tapecheck.runs.running import Run
@@ -126,7 +126,12 @@ def _gaps_of(call: BackwardCall, run: Run) -> Iterator[Gap]:
             yield node.assumption.gap
         elif node in state.unseen_members:
             yield state.unseen_values[node]
-    yield from (gap for gap, time in state.changes_to_torch.items() if time < call.moment.time)
+    yield from (
+        gap
+        for gap, time in state.lasting_gaps.items()
+        if time < call.moment.time
+        if gap.kind is CHANGED_TORCH
+    )
     handed = (leaf.gap for leaf in walk.reached if leaf.gap) if walk else ()
     yield from (gap for gap in handed if gap.kind is gaps.UNSEEN_HOOK)
     if walk is None or not walk.reached:

@@ -22,7 +22,8 @@ from tapecheck.interpreter.paths.loops import start_loop
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.iterators import Counting, Cursor, drain
 from tapecheck.interpreter.values.objects import Formula, Object, Raised, Unknown, Value
-from tapecheck.source.module import Module, last_name
+from tapecheck.interpreter.values.origins import USER
+from tapecheck.source.module import Module, Site, last_name
 
 CATCH_ALL = frozenset({"Exception", "BaseException"})
 # Context managers whose argument is an exception that the block is meant to raise.
@@ -182,6 +183,8 @@ def _try_except(vm: Machine, node: ast.Try | ast.TryStar) -> Plan:
         if handler is None:
             raise
     else:
+        if vm.frame.origin is USER:
+            vm.unfailed_tries[Site(vm.frame.module, node)] = None
         return signal or (yield node.orelse)
     if handler.name:
         bind_name(vm, handler.name, Unknown())

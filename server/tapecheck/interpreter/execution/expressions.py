@@ -18,7 +18,7 @@ from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.paths.conditions import decide, evaluate_comparison, take_branch, test
 from tapecheck.interpreter.paths.loops import start_loop
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import contents_of
+from tapecheck.interpreter.values.classes import Instance, contents_of
 from tapecheck.interpreter.values.constants import bounded
 from tapecheck.interpreter.values.containers import (
     MOST_ITEMS,
@@ -96,6 +96,9 @@ def _call(vm: Machine, node: ast.Call) -> Value:
             args += spread.items
             if spread.absent != 0:
                 keywords[UNSEEN_ARGUMENTS] = None
+            if spread.absent is None and spread.items and isinstance(spread.items[-1], Instance):
+                vm.at(part.value)  # it is taken for the last, and may not be
+                vm.host.hand_over(vm.gap(gaps.SHORTENED_LOOP), spread.items[-1:])
         else:
             vm.steps += 1
             args.append(handlers[type(part)](vm, part))

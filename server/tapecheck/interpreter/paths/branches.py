@@ -155,7 +155,7 @@ def _matters(vm: Machine, node: ast.AST, arms: Survey) -> bool:
         or any(_is_significant_import(vm, path[0]) for path in arms.mentioned)
         or any(_is_program(vm, _peek(vm, path)) for path in arms.called)
         or any(
-            isinstance(_peek(vm, callee), Container) and vm.host.has_history(_peek(vm, path))
+            isinstance(_peek(vm, callee), Container) and _is_worth_keeping(vm, path)
             for callee, path in arms.handed
         )
     )
@@ -174,6 +174,14 @@ def _ends_the_round(vm: Machine, node: ast.AST) -> bool:
 
 def _is_constructing(vm: Machine) -> bool:
     return not vm.active or any(f.attributes["__name__"] == "__init__" for f in vm.active)
+
+
+def _is_worth_keeping(vm: Machine, path: Path) -> bool:
+    return (
+        vm.host.has_history(_peek(vm, path))
+        or any(map(vm.host.is_significant, path[1:]))
+        or _is_significant_import(vm, path[0])
+    )
 
 
 def _is_significant_import(vm: Machine, name: str) -> bool:

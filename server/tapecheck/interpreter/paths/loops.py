@@ -190,6 +190,8 @@ class Loop:
                 looked_back = eventful and vm.host.looked_back(steps)
                 needed = self._needed(eventful, looked_back, grew, built > 0)
                 skipped = self._plan(remaining, vm.pace.agree(needed) if vm.pace else needed)
+                if skipped != 0 and self.marker is not None:
+                    vm.shortened_loops[self.marker.loop] = None
                 if skipped is None and not self.endless:
                     self._leave_out(remaining)
                     return

@@ -184,6 +184,10 @@ class Instance(Object):
         found = self.special(vm, "__get__", None if instance is MISSING else instance, owner)
         return self if found is MISSING else found
 
+    @property
+    def has_own_equality(self) -> bool:
+        return self.cls.is_frozen or self.cls.find("__eq__") is not MISSING
+
     def inherited_unknown(self, vm: Machine, name: str) -> Value:
         if name not in self.guessed.derived:
             self.guessed.derived[name] = vm.unmodelled_attribute(

@@ -327,12 +327,19 @@ class List(Container):
                 deciding = keys if is_tied else firsts
                 order = sorted(range(len(keys)), key=deciding.__getitem__, reverse=reverse)
             except TypeError:
-                return self.forget_order()
+                self._lose_order(call.vm)
+                return
             self.items[:] = [self.items[index] for index in order]
             self.is_ordered, self.is_shuffled = True, False
         else:
-            self.forget_order()
-        return None
+            self._lose_order(call.vm)
+
+    def _lose_order(self, vm: Machine) -> None:
+        """The items have an order that we cannot tell, and a loop will meet them in ours."""
+        self.forget_order()
+        if len(self.items) > 1 and not all(map(is_constant, self.items)):
+            vm.unmodelled(*self.items)
+        return
 
     def forget_order(self, is_shuffled: bool = False) -> None:
         self.is_ordered, self.is_shuffled = len(self.items) < 2, is_shuffled

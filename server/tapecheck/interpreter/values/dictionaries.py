@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from tapecheck.interpreter import limits
@@ -38,6 +38,9 @@ def _replaced(vm: Machine, old: Value, *new: Value) -> Unknown:
     return Unknown(gap=old.gap) if isinstance(old, Unknown) else one_of(vm, [old, *new])
 
 
+KEPT_VIEWS = 3  # one of each kind
+
+
 class Dict(Container):
     kind = "dict"
     on_missing: Callable[[str], None] | None = None  # of a registry: may yet fill in this key
@@ -46,6 +49,7 @@ class Dict(Container):
         self.entries = {} if entries is None else entries
         self.absent = absent
         self.factory: Value = None
+        self._views: list[List] = []  # the latest of its keys, values or items
         self._guessed = Unknown(
             formula=Formula("choice", self)
         )  # answers for the keys that we do not know
@@ -75,7 +79,7 @@ class Dict(Container):
             self.on_missing(key)
         if is_hashable(key) and key in self.entries:
             return self.entries[key]
-        if self.absent != 0 or (isinstance(key, Unknown) and self.entries):
+        if self.absent != 0 or (_may_equal_another(key) and self.entries):
             return self._guessed.derive("item", key)
         return MISSING
 
@@ -102,7 +106,9 @@ class Dict(Container):
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         self.changing(vm)
         key = resolve(key)
-        if isinstance(key, Unknown) and key not in self.entries:
+        if self._views and is_hashable(key) and key not in self.entries:
+            self._outdate_views()
+        if _may_equal_another(key) and key not in self.entries:
             vm.steps += len(self.entries) // 8
             # It may replace any entry, so only the constants are left as they were.
             for old in [k for k, v in self.entries.items() if not is_constant(v)]:
@@ -179,11 +185,26 @@ class Dict(Container):
     def listed(self) -> dict[Value, Value]:
         return self.entries
 
+    def _view(self, items: Iterable[Value]) -> List:
+        self._views.append(view := List(items, self.absent))
+        del self._views[:-KEPT_VIEWS]
+        return view
+
+    def _outdate_views(self) -> None:
+        """A real view would show the new entry. Ours gets an unknown one."""
+        for view in self._views:
+            view.items = [*view.items, Unknown(formula=Formula("choice", self))]
+        self._views = []
+
     def do_keys(self, call: Call) -> List:
-        return List(self.listed(), self.absent)
+        return self._view(self.listed())
 
     def do_values(self, call: Call) -> Value:
-        return List(self.listed().values(), self.absent)
+        return self._view(self.listed().values())
 
     def do_items(self, call: Call) -> Value:
-        return List(self.listed().items(), self.absent)
+        return self._view(self.listed().items())
+
+
+def _may_equal_another(key: Value) -> bool:
+    return isinstance(key, Object) and key.has_own_equality

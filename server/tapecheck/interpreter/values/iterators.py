@@ -173,6 +173,8 @@ class Generating(Cursor):
         return [self.source]
 
     def attribute(self, vm: Machine, name: str) -> Value:
+        if name == "close":
+            return Builtin(lambda call: self.close(call.vm))
         return Builtin(self._throw) if name == "throw" else super().attribute(vm, name)
 
     def close(self, vm: Machine) -> None:

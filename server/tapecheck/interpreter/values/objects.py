@@ -41,6 +41,11 @@ class Object:
     def full_name(self) -> str:
         return ""
 
+    @property
+    def has_own_equality(self) -> bool:
+        """Whether another object may be equal to it."""
+        return False
+
     def class_names(self) -> list[str]:
         """Of a class or an instance: the full names of the class and its bases."""
         return [self.full_name]
@@ -148,6 +153,10 @@ class Unknown(Object):
     @property
     def full_name(self) -> str:
         return self.name
+
+    @property
+    def has_own_equality(self) -> bool:
+        return True
 
     def derive(self, operation: str, *operands: Value) -> Unknown:
         key: tuple[object, ...] = (operation,)

@@ -9,7 +9,7 @@ from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.execution.assignment import Deferred
 from tapecheck.interpreter.machine import Machine, Scope
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
@@ -18,7 +18,7 @@ from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import Bound, Builtin, Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
-from tapecheck.libraries.torch import global_changes
+from tapecheck.libraries.torch import global_changes, signs
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.state import runtime
@@ -82,6 +82,10 @@ class _Handing:
             return [*self._touch_instance(value), *_overrides(value)]
         elif isinstance(value, Cursor):
             return value.sources()
+        elif isinstance(value, Class) and self.gap.kind in (gaps.UNMODELLED, gaps.COMPUTED_NAME):
+            for method in value.attributes.values():  # any may have been wrapped
+                if isinstance(method, Function) and method.namespace.origin is USER:
+                    method.decorated_by = (self.gap._replace(kind=gaps.UNSEEN_CONTEXT),)
         elif isinstance(value, Bound):
             return value.function, value.receiver
         elif isinstance(value, Builtin):
@@ -127,7 +131,9 @@ class _Handing:
 
     def _touch_function(self, function: Function) -> Iterator[Value]:
         """It may be called: it reaches the variables that it names, and may assign some."""
-        summary = summary_of(function.signature.site)
+        summary = summary_of(site := function.signature.site)
+        if signs.may_cure(site):  # and at any later time
+            self.state.lasting_gaps.setdefault(self.gap, self.vm.steps)
         assigned = {
             name
             for node in (

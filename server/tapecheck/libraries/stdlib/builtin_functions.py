@@ -56,7 +56,7 @@ from tapecheck.interpreter.values.objects import (
 from tapecheck.interpreter.values.origins import USER
 
 NAMES = frozenset(dir(builtins))
-ONLY_READING = "ascii bin chr dir format hash hex id input oct open ord print repr".split()  # noqa: SIM905
+ONLY_READING = "ascii bin chr dir format hash hex input oct open ord print repr".split()  # noqa: SIM905
 ABSTRACT_CLASSES = {
     "Sequence": (tuple, str, range),
     "Iterable": (tuple, str, range),
@@ -101,8 +101,12 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
     value, name = resolve(value), name_of(kind)
     if isinstance(value, Unknown):
         return value.derive("isinstance", kind)
+    if isinstance(kind, Class) and isinstance(value, Instance) and kind in value.cls.order:
+        return True
+    if isinstance(kind, Class) and any(base.endswith(".Protocol") for base in kind.foreign_bases):
+        return Unknown()  # it goes by the value's attributes
     if isinstance(kind, Class) and isinstance(value, Instance):
-        return kind in value.cls.order
+        return False
     if not name:
         return Unknown()
     if isinstance(value, Object):
@@ -323,6 +327,11 @@ def _callable(call: Call) -> Value:
     return isinstance(value, (Function, Builtin, Bound, Class))
 
 
+def _identity(call: Call) -> Value:
+    """Equal for the same object, and for no other."""
+    return id(value) if isinstance(value := call.get(0), Object) and is_seen(value) else Unknown()
+
+
 def _truth(call: Call) -> Value:
     value = call.get(0, default=False)
     return value.truth(call.vm) if isinstance(value, Object) else bool(value)
@@ -336,6 +345,7 @@ _MODELS: dict[str, Model] = {
     "divmod": lambda call: tuple(
         arithmetic.binary(call.vm, name, call.get(0), call.get(1)) for name in ("floordiv", "mod")
     ),
+    "id": _identity,
     "abs": folding(abs),
     "all": _quantifier(all),
     "any": _quantifier(any),

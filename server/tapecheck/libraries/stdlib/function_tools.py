@@ -57,10 +57,11 @@ def _reduce(call: Call) -> Value:
 
 
 class Cached(BuiltinMethod):
-    __slots__ = ("results",)
+    __slots__ = ("results", "size")
 
-    def __init__(self, function: Object) -> None:
+    def __init__(self, function: Object, size: Value) -> None:
         super().__init__(self._look_up)
+        self.size = size
         self.functions = (function,)
         self.results: dict[object, Value] = {}
 
@@ -73,14 +74,22 @@ class Cached(BuiltinMethod):
         key = (*call.args, *call.keywords, *call.keywords.values())
         if not is_hashable(key):
             return self.functions[0].call(call)
-        if key not in self.results:
-            self.results[key] = self.functions[0].call(call)
-        return self.results[key]
+        result = self.results.pop(key) if key in self.results else self.functions[0].call(call)
+        self.results[key] = result
+        if isinstance(self.size, int) and len(self.results) > self.size:
+            del self.results[next(iter(self.results))]
+        return result
 
 
 def _cache(call: Call) -> Value:
-    function = call.get(0, default=None)
-    return Cached(function) if isinstance(function, Object) else Builtin(_cache)
+    if isinstance(first := call.get(0, "maxsize", None), Object) and is_seen(first):
+        return Cached(first, None)
+
+    def decorate(later: Call) -> Value:
+        function = later.get(0)
+        return Cached(function, first) if isinstance(function, Object) else function
+
+    return Builtin(decorate)
 
 
 def _arithmetic(name: str, in_place: bool = False) -> Model:

@@ -7,7 +7,7 @@ from itertools import count
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance
-from tapecheck.interpreter.values.containers import List, collect
+from tapecheck.interpreter.values.containers import List, collect, same
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function, overridable
 from tapecheck.interpreter.values.objects import (
@@ -117,11 +117,14 @@ def finish_class(vm: Machine, cls: Class) -> Class:
     if "NamedTuple" in bases:
         return _make_tuple_class(cls)
     if bases & {"Enum", "IntEnum", "StrEnum"}:
+        members: list[Instance] = []
         for name, value in cls.attributes.items():
             if not isinstance(value, Function) and not wrapped_by(value):
                 if bases == {"Enum"} or isinstance(value, Object):
-                    member = cls.attributes[name] = Instance(vm, cls)
-                    member.attributes |= {"name": name, "value": value}
+                    members.append(Instance(vm, cls))
+                    members[-1].attributes |= {"name": name, "value": value}
+                    equals = (each for each in members if same(each.attributes["value"], value))
+                    cls.attributes[name] = next(equals)  # a repeated value is an alias
         cls.attributes["__new__"] = None
     return cls
 

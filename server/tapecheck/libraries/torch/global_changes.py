@@ -32,7 +32,7 @@ SWITCHES = (
 
 
 def note_change(vm: Machine, subject: str = "") -> None:
-    runtime(vm).changes_to_torch.setdefault(vm.gap(CHANGED_TORCH, subject), vm.steps)
+    runtime(vm).lasting_gaps.setdefault(vm.gap(CHANGED_TORCH, subject), vm.steps)
 
 
 def can_be_patched(value: Value) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 
+from tapecheck.source.definitions import definitions
 from tapecheck.source.module import Module, Site
 from tapecheck.source.summaries import imported_names, summary_of
 
@@ -19,6 +20,7 @@ _SIGNIFICANT = BACKWARDS | {
     *("detach", "inplace", "retain_graph", "create_graph", "nn", "train", "eval", "clear"),
     *("forward", "set_grad_enabled", "inference_mode"),
 }
+_CURES = frozenset({"detach", "detach_", "requires_grad", "requires_grad_", "retain_graph"})
 _PACKAGES = ("torch", "lightning", "pytorch_lightning")
 
 
@@ -88,8 +90,14 @@ def diverts(site: Site) -> bool:
     )
 
 
-def detaches(site: Site) -> bool:
-    return not summary_of(site).attributes.isdisjoint(("detach", "detach_"))
+def may_cure(site: Site) -> bool:
+    """Whether it, or a function of its file that it names, cuts, freezes, thaws or retains."""
+    names = summary_of(site).called_names
+    called = (
+        f.site for f in definitions(site.module).values() if len(f.name) == 1 and f.name[0] in names
+    )
+    summaries = map(summary_of, (site, *(called if names else ())))
+    return any(not _CURES.isdisjoint(each.attributes | each.keywords) for each in summaries)
 
 
 def discards_a_copy(site: Site) -> bool:

@@ -53,7 +53,7 @@ class Runtime:
         self.buffer_names: set[str] = set()  # all that any module has registered
         # Steps that may have updated weights without our knowing which, each with its time.
         self.unseen_steps: list[tuple[int, Gap]] = []
-        self.changes_to_torch: dict[Gap, int] = {}  # each with its time
+        self.lasting_gaps: dict[Gap, int] = {}  # these touch all that follows their time
         self.backward_calls: list[BackwardCall] = []
         self.unseen_values: dict[Node, Gap] = {}  # the nodes that stand for what a gap made
         self.unseen_members: set[Node] = set()  # those that are calls of a module's parts

@@ -8,6 +8,7 @@ from functools import cache, lru_cache, partial
 from tapecheck.autograd.graph import Layout, Tensor
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Class
+from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
     UNSEEN_ARGUMENTS,
     Builtin,
@@ -119,6 +120,8 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
     if module.attributes["weight"] is None and not is_norm:
         del module.attributes["weight"], module.attributes["bias"]
     module.is_open |= POOLED_WEIGHTS in module.attributes
+    if weights and isinstance(module.cls.find("reset_parameters"), Function):
+        vm.call_method(module, "reset_parameters")
 
 
 @lru_cache(REMEMBERED_CALLS)

@@ -11,6 +11,7 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
     MISSING,
     BuiltinMethod,
@@ -214,6 +215,9 @@ def _load_state_dict(call: Call) -> Value:
 def _converting(target: Callable[[Call], tuple[Value, Value]]) -> Model:
     def model(call: Call) -> Value:
         dtype, device = target(call)
+        for _, module in call.args[0].tree():
+            if isinstance(module, ModuleValue) and isinstance(module.cls.find("_apply"), Function):
+                call.vm.unmodelled(module)
         for tensor in state_of(call.vm, call.args[0]):
             if dtype is None or (dtype is not MISSING and tensor.dtype not in INTEGRAL):
                 tensor.dtype = dtype

@@ -39,7 +39,7 @@ def make(call: Call, shape: Shape, dtype: str | None, device: object) -> Tensor:
 def require_grad(vm: Machine, tensor: Tensor, wanted: Value, is_assignment: bool = False) -> None:
     """An unknown wish leaves us not knowing, which is safer than either answer."""
     tape = runtime(vm).tape
-    if isinstance(wanted, Unknown) and wanted.answer is None and not isinstance(wanted.prior, bool):
+    if isinstance(wanted, Unknown) and _is_a_guess(wanted):
         if tensor.is_leaf:
             tensor.requires_grad = False
             tensor.node = tape.node("unseen", [], real=False)
@@ -48,6 +48,10 @@ def require_grad(vm: Machine, tensor: Tensor, wanted: Value, is_assignment: bool
     if wanted or tensor.may_need_grad:
         vm.effects += 1
         tape.set_requires_grad(tensor, wanted, is_assignment)
+
+
+def _is_a_guess(wanted: Unknown) -> bool:
+    return not isinstance(wanted.prior, bool) and (wanted.answer is None or wanted.is_guess)
 
 
 def _new(call: Call, shape: Shape, dtype: str | None = "default") -> Tensor:

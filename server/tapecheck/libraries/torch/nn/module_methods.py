@@ -11,6 +11,7 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
     MISSING,
     BuiltinMethod,
@@ -224,6 +225,9 @@ def _load_state_dict(module: ModuleValue, call: Call) -> Value:
 def _converting(target: Callable[[Call], conversions.Target]) -> ModuleMethod:
     def model(module: ModuleValue, call: Call) -> Value:
         dtype, device = target(call)
+        for _, member in module.tree():
+            if isinstance(member, ModuleValue) and isinstance(member.cls.find("_apply"), Function):
+                call.vm.unmodelled(member)
         for tensor in state_of(call.vm, module):
             if dtype is None or (dtype is not MISSING and tensor.dtype not in INTEGRAL):
                 tensor.dtype = dtype

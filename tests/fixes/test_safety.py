@@ -406,7 +406,7 @@ def test_a_hook_that_is_not_followed():
         def train():
             y = act(a)
             hook.remove()
-      -     y += 1  # error: saved-tensor-modified
+      -     y += 1  # warning: saved-tensor-modified
       +     y = y + 1
             y.sum().backward()
         train()

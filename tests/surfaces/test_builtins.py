@@ -34,7 +34,7 @@ import contextlib, dataclasses, functools, importlib, itertools, json, operator,
 from collections import OrderedDict, defaultdict, deque, namedtuple
 """
 BOX = IMPORTS + "class Box:\n    pass\nbox = Box()\n"
-HARMLESS = "ascii bin chr dir format hash hex id input oct open ord print repr"
+HARMLESS = "ascii bin chr dir format hash hex input oct open ord print repr"
 
 
 def public(owner):
@@ -68,6 +68,8 @@ BUILTINS = {
     "all": ["all([1, 0])"],
     "any": ["any([1, 0])"],
     "bool": ["bool([])"],
+    "divmod": ["divmod(7, 2)"],
+    "id": ["[id(box) == id(box), id(box) == id(Box)]"],
     "callable": ["callable(Box)", "callable(box)"],
     "classmethod": ["type('T', (), {'f': classmethod(lambda c: c.__name__)}).f()"],
     "delattr": ["setattr(box, 'a', 1), delattr(box, 'a'), hasattr(box, 'a')"],

@@ -24,6 +24,8 @@ from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.source.summaries import summary_of
 
+# The gaps that are given torch itself only to change it.
+PATCHING = (gaps.UNSEEN_LIBRARY, gaps.UNSEEN_CALL, gaps.UNMODELLED)
 VALUES_A_STEP = 8  # what the walk counts for in a run's budget
 
 
@@ -42,7 +44,10 @@ def only_reads(unknown: Unknown) -> bool:
 
 def hand_over(vm: Machine, gap: Gap, values: Iterable[Value], for_effect: bool = True) -> None:
     """`for_effect`: its result is not used, so it is likely to change something."""
-    _Handing(vm, gap, for_effect).reach(values)
+    given = list(values)
+    if gap.kind in PATCHING and any(map(global_changes.can_be_patched, given)):
+        global_changes.note_change(vm)
+    _Handing(vm, gap, for_effect).reach(given)
 
 
 class _Handing:
@@ -67,8 +72,6 @@ class _Handing:
         """Gives what can be reached from it."""
         if isinstance(value, tuple):
             return value
-        if global_changes.can_be_patched(value):
-            global_changes.note_change(self.vm)
         if isinstance(value, Tensor):
             self._touch_tensor(value)
         elif isinstance(value, Unknown):

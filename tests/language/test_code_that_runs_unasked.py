@@ -70,6 +70,87 @@ PROGRAMS = {
             y = y.detach()
         y.numpy()
     """,
+    "a step that an exception skips": """
+        try:
+            model.load_state_dict(torch.load("no such file"))
+            model.requires_grad_(False)
+        except FileNotFoundError:
+            pass
+        model(x).sum().backward()
+    """,
+    "a handler that makes a copy": """
+        y = model(x).exp()
+        try:
+            flat = y.t().view(-1)
+        except RuntimeError:
+            flat = y.t().clone().reshape(-1)
+        flat += 1
+        flat.sum().backward()
+    """,
+    "a task that runs later": """
+        import asyncio
+        async def update():
+            optimizer.step()
+        async def train():
+            model(x).sum().backward()
+            loss = model(x).sum()
+            task = asyncio.create_task(update())
+            loss.backward()
+            await task
+        asyncio.run(train())
+    """,
+    "a patched method": """
+        from unittest import mock
+        class Learner:
+            def update(self):
+                optimizer.step()
+        model(x).sum().backward()
+        loss = model(x).sum()
+        with mock.patch.object(Learner, "update"):
+            Learner().update()
+        loss.backward()
+    """,
+    "a registered subclass": """
+        import abc
+        class Trainable(abc.ABC): ...
+        Trainable.register(nn.Linear)
+        for layer in model.requires_grad_(False):
+            if isinstance(layer, Trainable):
+                layer.requires_grad_(True)
+        model(x).sum().backward()
+    """,
+    "a hook for one block": """
+        with model.register_forward_hook(lambda module, inputs, output: output.detach()):
+            model(x)
+        model(x).sum().backward()
+    """,
+    "private attributes": """
+        class Base:
+            def keep(self, y):
+                self.__value = y
+            def loss(self):
+                return self.__value.sum()
+        class Logging(Base):
+            def note(self, y):
+                self.__value = y.detach()
+        learner = Logging()
+        learner.keep(model(x))
+        learner.note(model(x))
+        learner.loss().backward()
+    """,
+    "a partial's keywords": """
+        import functools
+        backward = functools.partial(model(x).sum().backward, retain_graph=False)
+        backward.keywords["retain_graph"] = True
+        backward()
+        backward()
+    """,
+    "a subclass of Tensor": """
+        class Shown(torch.Tensor):
+            def numpy(self):
+                return torch.Tensor.numpy(self.detach())
+        model(x.as_subclass(Shown)).numpy()
+    """,
     "a late round": """
         model.requires_grad_(False)
         temperature = 1.0

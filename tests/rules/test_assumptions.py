@@ -216,3 +216,12 @@ def test_a_generator_yields_from_its_handler():
         for _ in batches():
             loss.backward()
     """)
+
+
+def test_a_method_that_tensors_also_have_shows_no_tensor():
+    check("""
+        import collections
+        uses = collections.Counter("aab")
+        uses.subtract("a")
+        assert uses["a"] == 1
+    """)

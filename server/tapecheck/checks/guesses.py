@@ -12,7 +12,7 @@ from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.torch import signs
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, has_position
 from tapecheck.source.summaries import summary_of
 
 OUTCOMES = {True: "is true", False: "is false", None: "goes the other way"}
@@ -75,9 +75,28 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
         Premise(f"{quote(attempt.at(attempt.node.body[0]))} raises nothing")
         for attempt in run.vm.unfailed_tries
         if isinstance(attempt.node, ast.Try) and scope_of(attempt) in scopes
-        if any(signs.may_cure(attempt.at(s)) for each in attempt.node.handlers for s in each.body)
+        if _may_go_otherwise(attempt, attempt.node, fact)
     )
     return found
+
+
+def _may_go_otherwise(attempt: Site, node: ast.Try, fact: Fact) -> bool:
+    """Whether an exception there would skip a cause of the failure, or run a cure for it."""
+    sites = [site for moment in fact.moments for site in moment.sites if has_position(site.node)]
+    going_on = [each for each in node.handlers if not isinstance(each.body[-1], ast.Raise)]
+    if going_on and not any(map(attempt.holds, fact.moment.sites)):
+        if any(attempt.at(later).holds(site) for later in node.body[1:] for site in sites):
+            return True
+    operations = (site for site in sites if not isinstance(site.node, ast.FunctionDef))
+    used = {name for site in operations for name in summary_of(site).names}
+    handlers = [attempt.at(statement) for each in going_on for statement in each.body]
+    assigned = (
+        target.id
+        for handler in handlers
+        for target in ast.walk(handler.node)
+        if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)
+    )
+    return any(map(signs.may_cure, handlers)) or not used.isdisjoint(assigned)
 
 
 def _unturned_cures(run: Run) -> Iterator[Site]:

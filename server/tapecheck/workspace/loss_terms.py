@@ -97,7 +97,9 @@ class _Watcher:
 
     def _text(self, node: Node, weighings: list[Node], depth: int) -> str:
         """A variable that holds it, or else the expression that computes it."""
-        variables = [v for each in (node, *weighings[::-1]) for v in self._variables.get(each, ())]
+        # A variable that holds a sum is a total, though it has only this term so far.
+        scalings = [each for each in reversed(weighings) if _operation(each) not in SUMS]
+        variables = [v for each in (node, *scalings) for v in self._variables.get(each, ())]
         made = node.moment.sites
         if variables:
             site = min(variables, key=lambda bound: abs(bound[0] - depth))[1]

@@ -206,7 +206,8 @@ class Namespace(Object):
             return value
         if self.module.path.stem == "__init__":
             return Package(self.module.path.parent).attribute(vm, name)
-        return self._unbound.setdefault(name, vm.unknown(gaps.UNDEFINED_NAME))
+        kind = gaps.COMPUTED_NAME if name == "__dict__" else gaps.UNDEFINED_NAME
+        return self._unbound.setdefault(name, vm.unknown(kind, f"{self.name}.{name}"))
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         self.find(vm, name)

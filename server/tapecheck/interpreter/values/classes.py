@@ -32,6 +32,8 @@ DESCRIPTIONS = ("__doc__", "__module__", "__qualname__", "__annotations__")
 
 
 class Class(Object):
+    gap: Gap | None = None  # the latest at which code that we do not follow was given it
+
     def __init__(self, name: str, bases: list[Value], attributes: dict[str, Value]) -> None:
         self.name = name
         self.attributes = attributes
@@ -161,6 +163,8 @@ class Instance(Object):
             if self.gap is not None and not isinstance(found, Object):
                 vm.gaps.stale_reads[vm.site] = self.gap
             return found.bind(vm, self, self.cls) if isinstance(found, Object) else found
+        if (private := _mangled(vm, name)) != name and private in self.attributes:
+            return self.attributes[private]
         if name == "__class__":
             return self.cls
         if name == "__dict__":
@@ -218,7 +222,9 @@ class Instance(Object):
             if not isinstance(contents, Dict) or contents.absent != 0:
                 self.override_any(vm)
         elif self.special(vm, "__setattr__", name, value) is MISSING:
-            vm.store(self.attributes, name, value)
+            vm.store(
+                self.attributes, name if name in self.cls.attributes else _mangled(vm, name), value
+            )
             if self.gap is not None:
                 self.stale.discard(name)
             if (
@@ -332,6 +338,13 @@ def _is_setting(value: Value) -> bool:
     return (
         value.prior is not MISSING if isinstance(value, Unknown) else not isinstance(value, Object)
     )
+
+
+def _mangled(vm: Machine, name: str) -> str:
+    """Each class's `self.__name` is an attribute of its own."""
+    if name[:2] != "__" or name.endswith("__") or vm.frame.function is None:
+        return name
+    return f"_{owner.name}{name}" if isinstance(owner := vm.frame.function.owner, Class) else name
 
 
 def contents_of(value: Value) -> Value:

@@ -26,7 +26,7 @@ from tapecheck.interpreter.values.objects import (
     ZeroOption,
 )
 from tapecheck.interpreter.values.origins import USER
-from tapecheck.source.module import Module, Site
+from tapecheck.source.module import Module, Site, last_name
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -94,6 +94,8 @@ class Function(Object):
             return vm.host.call_unknown(unseen, call)
         if repeats and not may_recurse(self, call, repeats):
             return vm.host.call_unknown(vm.unknown(gaps.DETAIL_LIMIT, "recursion"), call)
+        if type(node) is ast.AsyncFunctionDef and not _is_awaited_at_once(vm.site):
+            return vm.unmodelled(self, *call.values)  # it runs when an event loop gets to it
         caller = vm.frame
         stack = caller.stack if self.namespace.origin is not USER else (*caller.stack, vm.site)
         frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
@@ -149,6 +151,13 @@ class Function(Object):
         if spec.kwarg:
             names[spec.kwarg.arg] = Dict.of_keywords(keywords)
         return names
+
+
+def _is_awaited_at_once(call: Site) -> bool:
+    user = call.parent.node if isinstance(call.node, ast.Call) else None
+    if isinstance(user, ast.Call):
+        return last_name(user.func) in ("run", "run_until_complete")
+    return user is None or isinstance(user, (ast.Await, ast.AsyncFor, ast.withitem))
 
 
 def overridable(vm: Machine, label: str, default: Value) -> Value:

@@ -163,7 +163,7 @@ SHORTENED_LOOP = GapKind(
 BRANCH_NOT_TAKEN = GapKind(
     "branch-not-taken",
     "no run went past `{subject}` toward it",
-    "give the options that this hangs on defaults that lead to training",
+    "nothing, unless you train on that path; then make it the default",
 )
 NOT_CALLED = GapKind(
     "not-called",

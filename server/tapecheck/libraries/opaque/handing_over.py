@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.execution.assignment import Deferred
+from tapecheck.interpreter.importing.namespaces import Namespace
 from tapecheck.interpreter.machine import Machine, Scope
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance
@@ -57,9 +58,11 @@ class _Handing:
         self.state = runtime(vm)
         self.gap = gap
         self.for_effect = for_effect
+        self.names: set[str] = set()  # the strings that it is given, which may name attributes
 
     def reach(self, values: Iterable[Value]) -> None:
         pending, seen = list(values), dict[int, Value]()
+        self.names.update(value for value in pending if isinstance(value, str))
         while pending:
             if isinstance(value := pending.pop(), (Object, tuple)) and id(value) not in seen:
                 seen[id(value)] = value
@@ -86,10 +89,10 @@ class _Handing:
             return [*self._touch_instance(value), *_overrides(value)]
         elif isinstance(value, Cursor):
             return value.sources()
-        elif isinstance(value, Class) and self.gap.kind in (gaps.UNMODELLED, gaps.COMPUTED_NAME):
-            for method in value.attributes.values():  # any may have been wrapped
-                if isinstance(method, Function) and method.namespace.origin is USER:
-                    method.decorated_by = (self.gap._replace(kind=gaps.UNSEEN_CONTEXT),)
+        elif isinstance(value, Class):
+            self._touch_class(value)
+        elif isinstance(value, Namespace) and value.origin is USER:
+            return self._touch_variables(value.scope.names)
         elif isinstance(value, Bound):
             return value.function, value.receiver
         elif isinstance(value, Builtin):
@@ -97,6 +100,24 @@ class _Handing:
         elif isinstance(value, Function) and value.namespace.origin is USER:
             return list(self._touch_function(value))
         return ()
+
+    def _touch_class(self, cls: Class) -> None:
+        """Its methods may be wrapped or replaced: any by Python's reflection, else those named."""
+        cls.gap = self.gap
+        for name, method in cls.attributes.items():
+            if isinstance(method, Function) and method.namespace.origin is USER:
+                if self.gap.kind in (gaps.UNMODELLED, gaps.COMPUTED_NAME):
+                    method.decorated_by = (self.gap._replace(kind=gaps.UNSEEN_CONTEXT),)
+                elif name in self.names:
+                    self.state.lasting_gaps.setdefault(self.gap, self.vm.steps)
+
+    def _touch_variables(self, names: dict[str, Value]) -> list[Value]:
+        """Of one of the user's modules."""
+        values = list(names.values())
+        for name, value in names.items():
+            if any(tensor.node and tensor.needs_grad for tensor in tensors_in(value)):
+                names[name] = Unknown(gap=self.gap)
+        return values
 
     def _touch_tensor(self, tensor: Tensor) -> None:
         self.state.tape.expose(tensor, self.gap)
@@ -126,6 +147,8 @@ class _Handing:
             self.state.training.lose_track(tensors_in(attributes["param_groups"]), self.gap)
             return []
         instance.gap, instance.stale = self.gap, set(attributes)
+        if any(isinstance(instance.cls.find(name), Function) for name in self.names):
+            self.state.lasting_gaps.setdefault(self.gap, self.vm.steps)  # it may be replaced
         instance.is_open |= self.for_effect
         forget_graphs(instance, self.gap)
         if isinstance(instance, ModuleValue):

@@ -307,8 +307,9 @@ def _call_method(owner: Unknown, name: str, call: Call) -> Value | Missing:
         if name in ("values", "items", "keys") and not known.is_tensor:
             return part_of(vm, owner)
         if (tensor := as_tensor(vm, owner)) is not None:
+            is_shown = known.is_tensor or (name in ("detach", "clone") and not call.values)
             known.is_tensor |= name not in SHARED_NAMES and name not in MODULE_METHODS
-            if known.is_tensor:
+            if is_shown:
                 result = methods.call_method(tensor, name, call)
             else:  # it may be another kind of object, of which we claim nothing
                 result = methods.method(name)(tensor, call.after(tensor))
@@ -367,7 +368,8 @@ def _call_opaque(callee: Unknown, call: Call, gap: Gap) -> Value:
     node = tape.follow(tensor, "call", operands) or tape.node("call", [], real=False)
     tape.attach(tensor, node)
     runtime(vm).unseen_values[node] = gap
-    if isinstance(owner := vm.frame.receiver, ModuleValue) and _is_part_of(callee, owner):
+    owner = vm.frame.receiver
+    if _is_a_choice(callee) or (isinstance(owner, ModuleValue) and _is_part_of(callee, owner)):
         runtime(vm).unseen_members.add(node)
     counter = tensor.counter
     node.saved.append(Save(counter, 0, 0, "result", node, nonlinear=False, doubtful=True))

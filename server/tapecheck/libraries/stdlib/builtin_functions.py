@@ -105,6 +105,8 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
         return True
     if isinstance(kind, Class) and any(base.endswith(".Protocol") for base in kind.foreign_bases):
         return Unknown()  # it goes by the value's attributes
+    if isinstance(kind, Class) and kind.gap is not None and "abc.ABC" in kind.foreign_bases:
+        return Unknown()  # any class may have been registered with it
     if isinstance(kind, Class) and isinstance(value, Instance):
         return False
     if not name:

@@ -8,6 +8,7 @@ from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance, Property
 from tapecheck.interpreter.values.containers import collect
+from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
     Builtin,
@@ -27,10 +28,14 @@ OPERATORS = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul")
 class Partial(Builtin):
     """Unseen code can reach its function and its arguments, but it is no method of a class."""
 
-    __slots__ = ()
+    __slots__ = ("keywords",)
+    keywords: dict[str, Value]
 
     def wrapped(self) -> tuple[Value, ...]:
         return ()
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return Dict(self.keywords) if name == "keywords" else vm.unmodelled_attribute(self, name)
 
 
 def _partial(call: Call) -> Value:
@@ -44,7 +49,7 @@ def _partial(call: Call) -> Value:
         return result
 
     made = Partial(model)
-    made.functions = tuple(call.values)
+    made.functions, made.keywords = tuple(call.values), fixed.keywords
     return made
 
 

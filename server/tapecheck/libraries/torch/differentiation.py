@@ -22,6 +22,7 @@ from tapecheck.interpreter.values.objects import (
 from tapecheck.libraries.stdlib.record_classes import namespace
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import unrecorded
+from tapecheck.libraries.torch.hook_handles import removable_handle
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.state import BackwardCall, BackwardHook, runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue, value_of
@@ -111,7 +112,7 @@ def _register_on_tensor(
 
     hooks.append(entry := BackwardHook(is_due, call.get(1, "hook"), owners, gradients))
     remove = Builtin(lambda _: hooks.remove(entry) if entry in hooks else None)
-    return namespace(call.vm, {"remove": remove})
+    return removable_handle(call.vm, remove)
 
 
 def register_hook(tensor: TensorValue, call: Call) -> Value:

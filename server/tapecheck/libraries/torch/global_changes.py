@@ -45,6 +45,7 @@ def is_a_switch(full_name: str) -> bool:
     if not full_name.startswith("torch.") or effect_of(full_name) is not Effect.ANY:
         return False
     sets = name.lstrip("_").startswith(("set_", "register_module_", "register_optimizer_"))
+    sets |= full_name.startswith("torch.autograd.")
     return sets and not name.startswith(HARMLESS_SETTERS)
 
 

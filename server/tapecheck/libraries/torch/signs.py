@@ -20,7 +20,9 @@ _SIGNIFICANT = BACKWARDS | {
     *("detach", "inplace", "retain_graph", "create_graph", "nn", "train", "eval", "clear"),
     *("forward", "set_grad_enabled", "inference_mode"),
 }
-_CURES = frozenset({"detach", "detach_", "requires_grad", "requires_grad_", "retain_graph"})
+_CURES = frozenset(
+    {"detach", "detach_", "requires_grad", "requires_grad_", "retain_graph", "set_grad_enabled"}
+)
 _PACKAGES = ("torch", "lightning", "pytorch_lightning")
 
 

@@ -15,7 +15,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.stdlib.record_classes import namespace
+from tapecheck.libraries.torch.hook_handles import removable_handle
 from tapecheck.libraries.torch.nn.module_tree import Hook, ModuleMethod, ModuleValue
 from tapecheck.libraries.torch.state import BackwardHook, runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
@@ -77,7 +77,7 @@ def _registering(hooks_of: Callable[[ModuleValue], list[Hook]], gradients: int =
             entry = BackwardHook(lambda current: hook in hooks, function, (module,), gradients)
             runtime(vm).backward_hooks.append(entry)
         remove = Builtin(lambda _: hooks.remove(hook) if hook in hooks else None)
-        return namespace(vm, {"remove": remove})
+        return removable_handle(vm, remove)
 
     return model
 

@@ -23,7 +23,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.interpreter.values.origins import USER
-from tapecheck.libraries.torch import differentiation
+from tapecheck.libraries.torch import differentiation, global_changes
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_GRADIENT
 from tapecheck.libraries.torch.nested_values import cut_in
 from tapecheck.libraries.torch.operators import shapes, table
@@ -252,6 +252,12 @@ def _item(tensor: TensorValue, call: Call) -> Value:
     return graphless(cut_in(call.vm, tensor, "item"), number)
 
 
+def _as_subclass(tensor: TensorValue, call: Call) -> Value:
+    """All that is computed from the result is of that class, and has its methods."""
+    global_changes.note_change(call.vm)
+    return unmeasured(call.vm, "as_subclass", call.values)
+
+
 def _detach(tensor: TensorValue, call: Call) -> Value:
     call.vm.effects += 1
     return runtime(call.vm).tape.detached(tensor)
@@ -346,6 +352,7 @@ METHODS: dict[str, TensorMethod] = {
     "share_memory_": lambda tensor, call: tensor,
     "backward": differentiation.tensor_backward,
     "retain_grad": differentiation.retain_grad,
+    "as_subclass": _as_subclass,
     "detach": _detach,
     "detach_": _detach_in_place,
     "is_floating_point": _is_floating,

@@ -91,6 +91,28 @@ def test_modules_have_the_names_of_the_place(tmp_path):
     assert step["optimizer"] == "self.optimizer"
 
 
+def test_a_module_is_frozen_only_as_a_whole(tmp_path):
+    text = """
+        net = nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 4))
+        for name, weight in net.named_parameters():
+            weight.requires_grad = name == "1.bias"
+        net(x).sum().backward()
+    """
+    [entry] = flow(tmp_path, script(text))
+    assert entry["frozen"] == ["net[0]"]
+    assert "weight" not in entry["terms"][0]["trains"]
+
+
+def test_a_running_total_is_not_the_name_of_its_first_term(tmp_path):
+    text = """
+        total = 0
+        total = total + model(x).sum()
+        total.backward()
+    """
+    [entry] = flow(tmp_path, script(text))
+    assert [term["text"] for term in entry["terms"]] == ["model(x).sum()"]
+
+
 def test_weights_that_the_code_updates_itself(tmp_path):
     text = """
         w = torch.rand(4, requires_grad=True)
@@ -160,6 +182,7 @@ def test_a_hidden_backward_is_told_where_it_starts_or_at_the_hook(tmp_path):
         [entry] = flow(tmp_path, files, *paths)
         assert (entry["path"], entry["line"], entry["status"]) == (*place, "followed")
         assert [(t["text"], t["trains"]) for t in entry["terms"]] == [("error", ["self.encoder"])]
+        assert [step["optimizer"] for step in entry["steps"]] == ["an optimizer"]
 
 
 def test_a_notebook(tmp_path):

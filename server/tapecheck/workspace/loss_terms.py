@@ -120,7 +120,9 @@ def _among(leaves: list[Tensor], bits: int) -> set[Tensor]:
 def _updates(walk: Pass, names: Names) -> Iterator[tuple[Update, set[Tensor]]]:
     for step in walk.steps:
         leaves, span = _among(walk.reached, step.leaves), _span_of(step.moment.site)
-        optimizer = names.of(step.optimizer) or "an optimizer"
+        # The way to a framework's optimizer leads through attributes that the user never wrote.
+        optimizer = names.of(step.optimizer) if is_a_step(step.moment.site) else None
+        optimizer = optimizer or "an optimizer"
         yield Update(optimizer, span, (*names.covering(leaves),)), leaves
     by_place: dict[Site, set[Tensor]] = {}
     for leaf, write in [] if walk.steps else sight.updated_by_hand(walk):

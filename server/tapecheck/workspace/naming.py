@@ -36,10 +36,10 @@ class Names:
                 self._weights[value] = frozenset([value])
             elif isinstance(value, (ModuleValue, Unknown)) and value is not receiver:
                 self._weights[value] = frozenset(parameters_of(vm, value))
-        # A module's weight is not known by its place in some list of weights.
+        # A module's weight is not known by a loop's variable, or by its place in some list.
         owned = {w for v, held in self._weights.items() if not isinstance(v, Tensor) for w in held}
         for weight in map(value_of, owned.intersection(self._weights)):
-            if self._paths[weight][-1].startswith("["):
+            if not self._paths[weight][-1].startswith("."):
                 del self._weights[weight]
         vm.steps = steps  # a replay must keep the times of its run
         self._trainable = {w for held in self._weights.values() for w in held if w.requires_grad}
@@ -69,8 +69,9 @@ class Names:
         ran = (
             v for v in self._weights if isinstance(v, ModuleValue) and v.called_at > called_since
         )
-        weights = {weight for module in ran for weight in self._weights[module]}
-        return self._fewest({w for w in weights if not w.may_need_grad}, lambda held: held)
+        held = (self._weights[module] for module in ran)
+        weights = {w for own in held if not any(w.may_need_grad for w in own) for w in own}
+        return self._fewest(weights, lambda own: own)
 
     def _fewest(
         self, weights: set[Tensor], counted: Callable[[frozenset[Tensor]], frozenset[Tensor]]

@@ -1,1 +1,1 @@
-"""The edits that rules propose. None is offered until `analysis` has verified it."""
+"""The edits that rules propose. None is offered until `verification` has passed it."""

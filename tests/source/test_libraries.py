@@ -5,7 +5,7 @@ from importlib.machinery import EXTENSION_SUFFIXES
 import pytest
 
 from tapecheck.source.environments import site_paths
-from tapecheck.source.libraries import Libraries
+from tapecheck.source.installed_packages import Libraries
 from trees import plant
 
 LIBRARY = {

@@ -10,7 +10,7 @@ from tapecheck.autograd.facts import Fact
 from tapecheck.checks.evidence import Premise, quote, scope_of
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, has_position
 from tapecheck.source.summaries import summary_of
@@ -68,7 +68,7 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
     found = [
         condition(test.text, test.node, run)
         for test, arm in run.vm.chooser.skipping.items()
-        if scope_of(test) in scopes and any(signs.may_cure(test.at(node)) for node in arm)
+        if scope_of(test) in scopes and any(syntax_clues.may_cure(test.at(node)) for node in arm)
     ]
     found += (Premise(f"{quote(test)} never changes") for test in _unturned_cures(run))
     found += (
@@ -96,7 +96,7 @@ def _may_go_otherwise(attempt: Site, node: ast.Try, fact: Fact) -> bool:
         for target in ast.walk(handler.node)
         if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)
     )
-    return any(map(signs.may_cure, handlers)) or not used.isdisjoint(assigned)
+    return any(map(syntax_clues.may_cure, handlers)) or not used.isdisjoint(assigned)
 
 
 def _unturned_cures(run: Run) -> Iterator[Site]:
@@ -107,7 +107,7 @@ def _unturned_cures(run: Run) -> Iterator[Site]:
             is_turned = {(key, True), (key, False)} <= vm.guard_outcomes
             for branch in () if is_turned else vm.branches:
                 if isinstance(branch.node, ast.If) and key in list(ast.walk(branch.node.test)):
-                    if signs.may_cure(branch):
+                    if syntax_clues.may_cure(branch):
                         yield branch.at(branch.node.test)
 
 
@@ -129,7 +129,7 @@ def stale_reads_for(fact: Fact, run: Run) -> Iterator[Gap]:
     for read, gap in reads.items():
         statement = read.statement if not isinstance(read.node, ast.Module) else read
         if isinstance(statement.node, (ast.If, ast.While)):
-            is_near = scope_of(statement) in scopes and signs.diverts(statement)
+            is_near = scope_of(statement) in scopes and syntax_clues.diverts(statement)
             if is_near or any(statement.holds(site) for site in sites):
                 yield gap
         elif any(site.holds(read) for site in sites):

@@ -10,12 +10,12 @@ from tapecheck.autograd.facts import Fact, Failure
 from tapecheck.autograd.graph import Node
 from tapecheck.autograd.tape import MOST_FACTS
 from tapecheck.checks import notebook_doubts
+from tapecheck.checks.assumption_wording import premises_of
 from tapecheck.checks.catalogue import rule_for
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise
 from tapecheck.checks.findings import Severity
+from tapecheck.checks.graph_reuse.rerun_cell import diagnose_cells
 from tapecheck.checks.needed_assumptions import needed_assumptions
-from tapecheck.checks.premises import premises_of
-from tapecheck.checks.reuse.rerun_cell import diagnose_cells
 from tapecheck.checks.whole_run_facts import facts_of
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap

@@ -15,7 +15,7 @@ from tapecheck.checks.guesses import stale_reads_for
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
 
 # These only say that a part of the graph exists.
@@ -52,7 +52,9 @@ def _uncalled_cures(run: Run) -> Iterator[Gap]:
         if isinstance(gap.site.node, ast.expr) and isinstance(
             gap.site.parent.node, ast.FunctionDef
         ):
-            if (function := gap.site.parent) not in run.vm.called and signs.may_cure(function):
+            if (function := gap.site.parent) not in run.vm.called and syntax_clues.may_cure(
+                function
+            ):
                 yield gap
 
 

@@ -10,7 +10,7 @@ from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.interpreter.machine import Moment
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, defined_name
@@ -33,7 +33,7 @@ def _left_a_backward_out(run: Run) -> bool:
     return any(
         isinstance(node, ast.Call)
         and node not in ran
-        and signs.is_a_differentiation(scope.at(node))
+        and syntax_clues.is_a_differentiation(scope.at(node))
         for scope in scopes
         for node in scope.nodes_mentioning("backward", "grad(")
     )

@@ -19,8 +19,8 @@ from tapecheck.cli.locations import shown_path
 from tapecheck.cli.no_files import no_file_remark
 from tapecheck.cli.plan import Plan
 from tapecheck.cli.results import Outcome, Remark
-from tapecheck.cli.running import Job, check_files, roots_of
 from tapecheck.cli.terminal import write_lines
+from tapecheck.cli.worker_processes import Job, check_files, roots_of
 from tapecheck.source.reading import Unreadable, decode, encode, size_limit, write
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.discovery import discover

@@ -16,8 +16,8 @@ from tapecheck.cli.formats import json_place, remark_line
 from tapecheck.cli.locations import Location, shown_path
 from tapecheck.cli.no_files import no_file_remark
 from tapecheck.cli.results import Outcome, Remark
-from tapecheck.cli.running import Job, check_files, roots_of
 from tapecheck.cli.terminal import Line, width, write_lines
+from tapecheck.cli.worker_processes import Job, check_files, roots_of
 from tapecheck.workspace.discovery import discover
 from tapecheck.workspace.flow import Status
 

@@ -8,7 +8,7 @@ from typing import TextIO
 
 from tapecheck.checks.findings import Severity
 from tapecheck.cli.locations import Location
-from tapecheck.cli.repository import path_in_repository
+from tapecheck.cli.repository_paths import path_in_repository
 from tapecheck.cli.results import Outcome, Remark, Result
 from tapecheck.cli.snippets import snippet
 from tapecheck.cli.terminal import SEVERITY_STYLES, Line, printable, write_lines

@@ -114,7 +114,7 @@ def _check(options: argparse.Namespace) -> int:
     if options.diff and options.output_format not in ("full", "concise"):
         options.refuse(f"--diff prints a diff, not --output-format {options.output_format}")
 
-    gc.disable()  # importing makes no garbage; from then on `collecting` decides
+    gc.disable()  # importing makes no garbage; from then on `garbage_collection` decides
     from tapecheck.cli.check import Request, check
 
     gc.freeze()

@@ -13,7 +13,7 @@ from tapecheck.interpreter.values.objects import MISSING
 from tapecheck.source.definitions import Key
 from tapecheck.source.environments import site_paths
 from tapecheck.source.imports import ImportResolver, is_always_a_library
-from tapecheck.source.libraries import Libraries
+from tapecheck.source.installed_packages import Libraries
 from tapecheck.source.module import Module
 from tapecheck.source.parsing import parse, parse_edited
 from tapecheck.source.reading import Unreadable, read

@@ -33,11 +33,7 @@ from tapecheck.libraries.registry import Policy, library_of
 from tapecheck.libraries.stdlib import members as standard_members
 from tapecheck.libraries.stdlib.record_classes import finish_class
 from tapecheck.libraries.stubs import intrinsics, loading
-from tapecheck.libraries.torch import (
-    global_changes,
-    members,
-    signs,
-)
+from tapecheck.libraries.torch import global_changes, members, syntax_clues
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import module_tree
 from tapecheck.libraries.torch.operators.argument_matching import unmeasured
@@ -101,7 +97,7 @@ class TorchHost:
         return False
 
     def is_significant(self, name: str) -> bool:
-        return signs.is_significant(name)
+        return syntax_clues.is_significant(name)
 
     def hand_over(self, gap: Gap, values: Iterable[Value]) -> None:
         handing_over.hand_over(self.vm, gap, values)

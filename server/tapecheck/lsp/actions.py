@@ -9,7 +9,7 @@ from lsprotocol import types
 
 from tapecheck.checks.findings import Finding, Fix
 from tapecheck.lsp import diagnostics
-from tapecheck.lsp.abilities import FIX_ALL, GRAPH_COMMAND
+from tapecheck.lsp.capabilities import FIX_ALL, GRAPH_COMMAND
 from tapecheck.lsp.diagnostics import Mark
 from tapecheck.lsp.edits import combined, workspace_edit
 from tapecheck.lsp.worker import Context

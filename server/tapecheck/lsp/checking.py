@@ -17,7 +17,7 @@ from lsprotocol import types
 
 from tapecheck.checks.findings import Finding
 from tapecheck.lsp import diagnostics
-from tapecheck.lsp.abilities import STATUS_NOTIFICATION
+from tapecheck.lsp.capabilities import STATUS_NOTIFICATION
 from tapecheck.lsp.code_lenses import CodeLenses
 from tapecheck.lsp.documents import Document
 from tapecheck.lsp.moving import moved

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
-from tapecheck.lsp.abilities import GAP_COMMAND
+from tapecheck.lsp.capabilities import GAP_COMMAND
 from tapecheck.lsp.documents import Document
 from tapecheck.lsp.moving import mover
 from tapecheck.lsp.session import Session

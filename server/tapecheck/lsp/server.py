@@ -15,9 +15,9 @@ from lsprotocol import types
 from pygls.exceptions import JsonRpcInvalidParams
 
 from tapecheck.lsp import actions
-from tapecheck.lsp.abilities import GAP_COMMAND, GRAPH_COMMAND, Abilities
+from tapecheck.lsp.capabilities import GAP_COMMAND, GRAPH_COMMAND, Abilities
 from tapecheck.lsp.checking import Checker
-from tapecheck.lsp.graph import graph
+from tapecheck.lsp.graph_picture import graph
 from tapecheck.lsp.hover import hover
 from tapecheck.lsp.inlay_hints import inlay_hints
 from tapecheck.lsp.options import InlayHints

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pygls.exceptions import JsonRpcContentModified
 
-from tapecheck.lsp.abilities import Abilities
+from tapecheck.lsp.capabilities import Abilities
 from tapecheck.lsp.documents import Document
 from tapecheck.lsp.progress import progress
 from tapecheck.lsp.protocol import Connection

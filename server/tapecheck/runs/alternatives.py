@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 
 from tapecheck.autograd.facts import Failure
 from tapecheck.interpreter.paths.chooser import Flip
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.runs.tape_effects import Footprint, footprint_of, lines_at_work
@@ -74,8 +74,8 @@ def alternatives_of(run: Run) -> Alternatives:
         wanted = set(chosen)
         return {flip for flip in branches if branches[flip] & wanted}
 
-    training = changing(filter(signs.differentiates, places))
-    writing = changing(filter(signs.writes, places))
+    training = changing(filter(syntax_clues.differentiates, places))
+    writing = changing(filter(syntax_clues.writes, places))
     ranked = sorted(branches, key=lambda flip: (flip not in training, flip not in writing))
     tape = run.state.tape
     may_fail_later = tape.passes and tape.has_recorded_write
@@ -86,7 +86,7 @@ def alternatives_of(run: Run) -> Alternatives:
         loud = training | changing(
             branch
             for branch in places
-            if signs.diverts(branch)
+            if syntax_clues.diverts(branch)
             or _holds_any(branch, lines)
             or _writes_in_an_untaken_arm(run, branch)
         )
@@ -117,6 +117,6 @@ def _holds_any(branch: Site, lines: set[tuple[Module, int]]) -> bool:
 def _writes_in_an_untaken_arm(run: Run, branch: Site) -> bool:
     node, known = branch.node, run.vm.branches.get(branch)
     if known is None or not isinstance(node, ast.If):
-        return signs.writes(branch)
+        return syntax_clues.writes(branch)
     arms = [arm for key, arm in ((True, node.body), (False, node.orelse)) if key not in known.taken]
-    return any(signs.writes(branch.at(statement)) for arm in arms for statement in arm)
+    return any(syntax_clues.writes(branch.at(statement)) for arm in arms for statement in arm)

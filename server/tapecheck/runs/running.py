@@ -25,7 +25,7 @@ from tapecheck.libraries.host import TorchHost
 from tapecheck.libraries.stdlib import builtin_functions
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
-from tapecheck.runs.entries import enter
+from tapecheck.runs.entry_points import enter
 from tapecheck.runs.replay import Tracer
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key, definitions

@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from tapecheck.source.git_excludes import exclude_files
 from tapecheck.source.ignore_patterns import IgnorePatterns
-from tapecheck.source.repository import exclude_files
 
 MAX_FOLDER_ENTRIES = 50_000  # a folder with more is taken for data
 MAX_ENTRIES_WITHOUT_CODE = 20_000  # so is a tree that shows this many before any code

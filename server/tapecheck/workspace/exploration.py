@@ -12,14 +12,14 @@ from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.importing.namespaces import imported_modules
 from tapecheck.interpreter.paths.chooser import Flip
-from tapecheck.libraries.torch import signs
-from tapecheck.runs import entries
+from tapecheck.libraries.torch import syntax_clues
+from tapecheck.runs import entry_points
 from tapecheck.runs.limits import CALLER_STEPS, MOST_CALLERS, MOST_IMPORTERS, MOST_RUNS
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key
 from tapecheck.source.module import Module
-from tapecheck.workspace import outcomes
-from tapecheck.workspace.outcomes import Outcome
+from tapecheck.workspace import kept_runs
+from tapecheck.workspace.kept_runs import Outcome
 from tapecheck.workspace.report import NoteKind
 
 MOST_REMEMBERED_FILES = 256
@@ -52,7 +52,7 @@ class Explorer:
 
     def may_touch_torch(self, module: Module, search_paths: Sequence[Path]) -> bool:
         """By its own text, or by importing the user's own code."""
-        if signs.may_use_torch(module):
+        if syntax_clues.may_use_torch(module):
             return True
         reader = Reader(self.programs, module.path, search_paths)
         return any(
@@ -70,18 +70,18 @@ class Explorer:
     ) -> Iterator[tuple[Scenario, Outcome]]:
         """The outcomes of the file's script, of its callers, and of what those leave unreached."""
         visit = _Visit(self, search_paths, depth, cancelled)
-        trains = entries.is_script(module) or entries.differentiates(module)
-        if not entries.only_defines(module):
+        trains = entry_points.is_script(module) or entry_points.differentiates(module)
+        if not entry_points.only_defines(module):
             yield from visit.entry(Entry(module.path), trains=trains)
         differentiating = visit.differentiating(module)
         defines = any(isinstance(n, (ast.FunctionDef, ast.ClassDef)) for n in module.tree.body)
-        if defines and module.source.cells is None and signs.is_about_torch(module):
+        if defines and module.source.cells is None and syntax_clues.is_about_torch(module):
             if depth is Depth.FULL or module.path not in self._callers:
                 found = self._find_callers(module.path, bool(differentiating), search_paths)
                 self._callers[module.path] = found
             callers = [*filter(None, map(self.programs.usable_module, self._callers[module.path]))]
             for caller in callers:
-                if not entries.only_defines(caller):
+                if not entry_points.only_defines(caller):
                     yield from visit.entry(Entry(caller.path), serving=module.path)
             for caller in callers:
                 yield from visit.functions(caller, visit.differentiating(caller), module.path)
@@ -100,12 +100,12 @@ class Explorer:
                     if (module := programs.usable_module(importer)) is None:
                         continue
                     if (
-                        signs.starts_training(module)
-                        or (current in callers and entries.is_script(module))
+                        syntax_clues.starts_training(module)
+                        or (current in callers and entry_points.is_script(module))
                         or (current == path and differentiates)
                     ):
                         callers.append(importer)
-                    elif entries.is_script(module):
+                    elif entry_points.is_script(module):
                         scripts.append(importer)
             if len(callers) >= MOST_CALLERS:
                 break
@@ -153,7 +153,7 @@ class _Visit:
         if self.cancelled():
             raise limits.Cancelled
         self.explorer.runs_made += 1
-        outcome = known[scenario] = outcomes.compute(scenario, self._reader(path), self.cancelled)
+        outcome = known[scenario] = kept_runs.compute(scenario, self._reader(path), self.cancelled)
         return outcome
 
     def _can_place(self, outcome: Outcome) -> bool:
@@ -212,7 +212,7 @@ class _Visit:
     def functions(
         self, module: Module, differentiating: set[str], serving: Path | None = None
     ) -> Iterator[tuple[Scenario, Outcome]]:
-        found = entries.function_entries(module, differentiating)
+        found = entry_points.function_entries(module, differentiating)
         known = self.explorer.remembered(module.path)
         for outdated in known.keys() - {Entry(module.path), *(entry for entry, _ in found)}:
             del known[outdated]
@@ -224,7 +224,7 @@ class _Visit:
 
     def differentiating(self, module: Module) -> set[str]:
         trainers = _imported_trainers(module, self.programs, self.search_paths)
-        return entries.differentiating_functions(module, trainers)
+        return entry_points.differentiating_functions(module, trainers)
 
 
 def _imported_trainers(
@@ -237,5 +237,5 @@ def _imported_trainers(
             path = reader.locate(name, level, module.path)
             if path and path.suffix and ".backward(" in (programs.text(path) or ""):
                 if (imported := programs.usable_module(path)) is not None:
-                    names |= entries.differentiating_functions(imported)
+                    names |= entry_points.differentiating_functions(imported)
     return names

@@ -10,7 +10,7 @@ from tapecheck.incremental.programs import Programs
 from tapecheck.source.text import Span
 from tapecheck.workspace.exploration import Explorer
 from tapecheck.workspace.flow import Backward
-from tapecheck.workspace.outcomes import Outcome
+from tapecheck.workspace.kept_runs import Outcome
 
 
 def backwards_in(path: Path, backwards: Iterable[Backward]) -> dict[Span, Backward]:

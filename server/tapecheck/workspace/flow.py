@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from tapecheck.incremental.fingerprints import move
 from tapecheck.incremental.programs import Programs
 from tapecheck.interpreter.values.gaps import Gap, subject_of
+from tapecheck.runs.backward_status import Sighting, Status
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.runs.sight import Sighting, Status
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
 

@@ -14,7 +14,7 @@ from tapecheck.interpreter.machine import Frame
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.state import BackwardCall
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
-from tapecheck.runs import running, sight
+from tapecheck.runs import backward_status, running
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
@@ -31,7 +31,7 @@ LONGEST_TEXT = 60
 def with_terms(backwards: list[Backward], run: Run) -> list[Backward]:
     """`run` has not started, and is the one that saw these."""
     watcher = running.finish(run, _Watcher(run))
-    calls = {_span_of(site): call for site, call in sight.representatives(run).items()}
+    calls = {_span_of(site): call for site, call in backward_status.representatives(run).items()}
     by_place = {(span.path, span.start, span.end): call for span, call in calls.items()}
     return [
         watcher.explained(each, by_place.get((each.span.path, each.span.start, each.span.end)))
@@ -110,7 +110,7 @@ class _Watcher:
 
 
 def _is_hidden(call: BackwardCall) -> bool:
-    return not sight.is_written(call.moment.site)
+    return not backward_status.is_written(call.moment.site)
 
 
 def _among(leaves: list[Tensor], bits: int) -> set[Tensor]:
@@ -125,7 +125,7 @@ def _updates(walk: Pass, names: Names) -> Iterator[tuple[Update, set[Tensor]]]:
         optimizer = optimizer or "an optimizer"
         yield Update(optimizer, span, (*names.covering(leaves),)), leaves
     by_place: dict[Site, set[Tensor]] = {}
-    for leaf, write in [] if walk.steps else sight.updated_by_hand(walk):
+    for leaf, write in [] if walk.steps else backward_status.updated_by_hand(walk):
         by_place.setdefault(step_around(write.moment) or write.moment.site, set()).add(leaf)
     for site, leaves in by_place.items():
         owner = receiver(site) if is_a_step(site) else None

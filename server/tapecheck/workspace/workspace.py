@@ -16,12 +16,12 @@ from tapecheck.checks.judging import diagnoses
 from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
+from tapecheck.runs.backward_status import Status, never_entered, written_backwards
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.runs.sight import Status, never_entered, written_backwards
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import SourceText, Span
-from tapecheck.workspace import flow, outcomes
+from tapecheck.workspace import flow, kept_runs
 from tapecheck.workspace.exploration import Depth, Explorer
 from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
@@ -102,15 +102,15 @@ class Workspace:
                 module, settings.search_paths, depth, cancelled
             ):
                 is_own = scenario.entry.path == path
-                notes += outcomes.notes_of(outcome, path) if is_own else []
+                notes += kept_runs.notes_of(outcome, path) if is_own else []
                 backwards += (flow.placed(each, scenario, programs) for each in outcome.sightings)
                 for diagnosis in outcome.diagnoses:
-                    finding = outcomes.render(diagnosis, scenario, programs)
+                    finding = kept_runs.render(diagnosis, scenario, programs)
                     places = (finding.culprit, *finding.related)
                     is_here = any(place.span.path == path for place in places)
                     if is_here or (is_own and not scenario.entry.name):
                         found.setdefault(_identity(finding), []).append((scenario, diagnosis))
-        surest = (outcomes.render(*outcomes.surest(each), programs) for each in found.values())
+        surest = (kept_runs.render(*kept_runs.surest(each), programs) for each in found.values())
         findings = sorted(
             filter(None, map(self._configured, surest)),
             key=lambda finding: (finding.culprit.span.path, finding.culprit.span.start),
@@ -158,7 +158,7 @@ class Workspace:
         except (Unreadable, BadSettings):
             return None
         for fact, diagnosis in diagnoses(run):
-            if _identity(outcomes.render(diagnosis, scenario, programs)) == _identity(finding):
+            if _identity(kept_runs.render(diagnosis, scenario, programs)) == _identity(finding):
                 return run, fact, diagnosis
         return None
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from tapecheck.checks.evidence import Proposal
-from tapecheck.checks.fixes import editing, writes
+from tapecheck.checks.fixes import inline_edits, writes
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
 from tapecheck.source.module import last_name
@@ -53,13 +53,13 @@ def _readers_of(write: Moment, events: list[Event]) -> Readers:
     target, statement = writes.written_by(write), write.site.statement
     is_expression = writes.is_result_used(write)
     fresh: set[Hashable] = set()
-    if target is not None and not is_expression and isinstance(target.node, editing.STORABLE):
+    if target is not None and not is_expression and isinstance(target.node, inline_edits.STORABLE):
         fresh.add(_name(events[0]._replace(moment=write._replace(site=target))) if events else None)
     holders = {_name(event) for event in events if event.container and event.time <= write.time}
     is_part = any(e.is_view for e in events if e.site == target and e.time <= write.time)
     by_own_name, may_be_stored = is_expression, False
     for event in events:
-        if event.time < write.time or not isinstance(event.site.node, editing.STORABLE):
+        if event.time < write.time or not isinstance(event.site.node, inline_edits.STORABLE):
             continue
         stack, name = event.moment.stack, _name(event)
         is_again = statement.holds(event.site) and (

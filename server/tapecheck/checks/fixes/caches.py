@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.graph import Node, ancestry
 from tapecheck.checks.evidence import Proposal, quote, scope_of
-from tapecheck.checks.fixes import editing, layout
+from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.source.module import (
     Site,
     body_of,
@@ -39,9 +39,9 @@ def _cache_removals(node: Node) -> Iterator[tuple[str, list[Edit]]]:
         for outer in site.ancestors():
             if isinstance(outer.node, ast.If) and function.holds(outer):
                 if _guards_a_cache(outer, site):
-                    lines = [x for s in outer.node.body for x in layout.lines_of(outer.at(s))]
+                    lines = statement_edits.lines_of(*map(outer.at, outer.node.body))
                     title = f"Compute it each time, and not only if {_test_of(outer)}"
-                    yield title, layout.rewrite(outer, lines)
+                    yield title, statement_edits.rewrite(outer, lines)
         if isinstance(function.node, ast.FunctionDef):
             yield from _early_returns(function, site)
             yield from _caching_decorators(function)
@@ -77,16 +77,19 @@ def _early_returns(function: Site, inner: Site) -> Iterator[tuple[str, list[Edit
             case ast.If(test, [ast.Return()], []) if statement.span.end < inner.span.start:
                 if not _last_names(test).isdisjoint(_stored_names(function)):
                     title = f"Compute it each time, also if {_test_of(statement)}"
-                    yield title, layout.remove(statement)
+                    yield title, statement_edits.remove(statement)
 
 
 def _caching_decorators(function: Site) -> Iterator[tuple[str, list[Edit]]]:
     for decorator in map(function.at, decorators_of(function.node)):
         name = last_name(callee_of(decorator.node) or decorator.node)
         if name == "cached_property" and not _is_set_or_deleted(function):
-            yield "Use `@property`", [editing.replace(decorator, "property")]
+            yield "Use `@property`", [inline_edits.replace(decorator, "property")]
         elif name in ("cache", "lru_cache"):
-            yield f"Remove {quote('@' + decorator.text)}", layout.remove_decorator(decorator)
+            yield (
+                f"Remove {quote('@' + decorator.text)}",
+                statement_edits.remove_decorator(decorator),
+            )
 
 
 def _is_set_or_deleted(cached_property: Site) -> bool:
@@ -105,10 +108,10 @@ def as_a_weight(derived: Node, value: Site) -> Proposal | None:
     match made.node:
         case ast.Call(callee, [data], []) if last_name(callee) == "Parameter":
             start, end = made.span.start - value.span.start, made.span.end - value.span.start
-            inner = value.text[:start] + editing.operand_text(made.at(data)) + value.text[end:]
-            edits = [editing.replace(value, f"{made.at(callee).text}({inner})")]
+            inner = value.text[:start] + inline_edits.operand_text(made.at(data)) + value.text[end:]
+            edits = [inline_edits.replace(value, f"{made.at(callee).text}({inner})")]
         case _:
-            edits = editing.suffixed(value, ".detach().requires_grad_()")
+            edits = inline_edits.suffixed(value, ".detach().requires_grad_()")
     return Proposal("Make the computed value the weight; gradients then arrive in it", edits, False)
 
 

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.checks.evidence import Proposal, in_scope, quote, scope_of
-from tapecheck.checks.fixes import editing, layout
+from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.checks.fixes.ordering import MOST_STATEMENTS
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
@@ -30,11 +30,13 @@ def detached_text(text: str, container: str | None) -> str | None:
 
 def detach_expression(site: Site, container: str | None) -> list[Edit]:
     if container is None:
-        return editing.suffixed(site, ".detach()")
+        return inline_edits.suffixed(site, ".detach()")
     if isinstance(site.node, (ast.Tuple, ast.List)) and container in ("tuple", "list"):
-        return [e for item in site.node.elts for e in editing.suffixed(site.at(item), ".detach()")]
+        return [
+            e for item in site.node.elts for e in inline_edits.suffixed(site.at(item), ".detach()")
+        ]
     text = detached_text(site.text, container)
-    return [editing.replace(site, text)] if text else []
+    return [inline_edits.replace(site, text)] if text else []
 
 
 def assigned_value(target: Site) -> Site | None:
@@ -74,7 +76,7 @@ def at_the_carry(carries: list[Event], backward: Moment) -> Iterator[Proposal]:
     if is_shallow and all(
         value
         and (carry.time > backward.time or len(carry.moment.stack) > len(backward.stack))
-        and (carry.time > backward.time or isinstance(value.node, editing.STORABLE))
+        and (carry.time > backward.time or isinstance(value.node, inline_edits.STORABLE))
         for carry, value in zip(carries, values, strict=True)
     ):
         edits = [
@@ -91,10 +93,10 @@ def at_the_carry(carries: list[Event], backward: Moment) -> Iterator[Proposal]:
     last = max(carries, key=lambda carry: carry.time)
     call = in_scope(backward, scope_of(last.site))
     if call is not None and last.time < backward.time:
-        anchor = editing.end_of_update(call.statement)
-        yield Proposal(title, layout.insert_after(anchor, statements), False)
+        anchor = inline_edits.end_of_update(call.statement)
+        yield Proposal(title, statement_edits.insert_after(anchor, statements), False)
     elif is_shallow and not isinstance(last.site.statement.node, (ast.For, ast.With)):
-        yield Proposal(title, layout.insert_after(last.site.statement, statements), False)
+        yield Proposal(title, statement_edits.insert_after(last.site.statement, statements), False)
 
 
 def before_the_read(reads: list[Event], depth: int) -> Iterator[Proposal]:
@@ -106,23 +108,27 @@ def before_the_read(reads: list[Event], depth: int) -> Iterator[Proposal]:
         if scope_of(inner.loop) != scope_of(statement):
             return
         statement = inner.loop.statement
-    lines = [_rebinding(read) for read in reads if isinstance(read.site.node, editing.STORABLE)]
+    lines = [
+        _rebinding(read) for read in reads if isinstance(read.site.node, inline_edits.STORABLE)
+    ]
     if len(lines) < len(reads) or None in lines:
         return
     statements = list(dict.fromkeys(line for line in lines if line))
     title = f"Detach {_describe(reads)} before it is used again; {STOP_THERE}"
-    yield Proposal(title, layout.insert_before(statement, statements), False)
+    yield Proposal(title, statement_edits.insert_before(statement, statements), False)
     guarded = [f"if {first.site.text} is not None:", *(f"    {line}" for line in statements)]
-    yield Proposal(title, layout.insert_before(statement, guarded), False)
+    yield Proposal(title, statement_edits.insert_before(statement, guarded), False)
 
 
 def _calls_each_item(loop: Site, read: Event) -> bool:
     """A loop over layers reaches each layer's state once, as a loop over time does not."""
     items = (
-        editing.names_bound(loop.at(loop.node.target)) if isinstance(loop.node, ast.For) else set()
+        inline_edits.names_bound(loop.at(loop.node.target))
+        if isinstance(loop.node, ast.For)
+        else set()
     )
     callees = (c.at(c.node.func) for c in read.moment.stack if isinstance(c.node, ast.Call))
-    return any(loop.holds(callee) and items & editing.names_read(callee) for callee in callees)
+    return any(loop.holds(callee) and items & inline_edits.names_read(callee) for callee in callees)
 
 
 def from_outside(
@@ -159,7 +165,7 @@ def correct_repetition(statement: Site, repeated: str, missed: str) -> Proposal:
     text = statement.text.replace(f"{repeated}.", f"{missed}.")
     text = missed + text.removeprefix(repeated) if isinstance(statement.node, ast.Assign) else text
     title = f"Detach `{missed}` instead of `{repeated}` a second time; {STOP_THERE}"
-    return Proposal(title, [editing.replace(statement, text)], False)
+    return Proposal(title, [inline_edits.replace(statement, text)], False)
 
 
 def after_the_update(
@@ -167,4 +173,8 @@ def after_the_update(
 ) -> Proposal | None:
     if (call := in_scope(backward, scope)) is None or not lines:
         return None
-    return Proposal(title, layout.insert_after(editing.end_of_update(call.statement), lines), False)
+    return Proposal(
+        title,
+        statement_edits.insert_after(inline_edits.end_of_update(call.statement), lines),
+        False,
+    )

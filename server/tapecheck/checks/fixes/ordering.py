@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.checks.evidence import Proposal, in_scope, quote, scope_of
-from tapecheck.checks.fixes import editing, layout
+from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.interpreter.machine import Moment
 from tapecheck.source.module import Site, defined_name, has_position
 
@@ -38,17 +38,17 @@ def _assignments(nodes: list[Node], scope: Site) -> list[Site]:
 def _reads(statement: Site) -> set[str]:
     node = statement.node
     own = {ast.unparse(node.target)} if isinstance(node, ast.AugAssign) else set()
-    return editing.names_read(statement) | own
+    return inline_edits.names_read(statement) | own
 
 
 def _statements(nodes: list[Node], scope: Site) -> list[Site]:
     """The assignments that made these nodes, if running them again makes the same ones."""
     statements = _assignments(nodes, scope)
-    bound_later = set().union(*map(editing.names_bound, statements))
+    bound_later = set().union(*map(inline_edits.names_bound, statements))
     for statement in statements:
         if _reads(statement) & bound_later:
             return []
-        bound_later -= editing.names_bound(statement)
+        bound_later -= inline_edits.names_bound(statement)
     return statements
 
 
@@ -59,7 +59,7 @@ def _first_use(current: Pass, stale: list[Node]) -> Moment:
 
 
 def _names(statements: list[Site]) -> str:
-    return ", ".join(f"`{name}`" for name in sorted(editing.names_bound(statements[-1])))
+    return ", ".join(f"`{name}`" for name in sorted(inline_edits.names_bound(statements[-1])))
 
 
 def _plans(current: Pass, stale: list[Node]) -> Iterator[tuple[list[Site], Site]]:
@@ -72,18 +72,20 @@ def _plans(current: Pass, stale: list[Node]) -> Iterator[tuple[list[Site], Site]
         elif isinstance(scope.node, ast.FunctionDef) and scope_of(scope) != scope:
             # A closure can repeat what its surroundings computed, unless that hides their names.
             statements = _statements(stale, scope_of(scope))
-            names = set().union(*map(editing.names_bound, statements))
-            earlier = [s for s in layout.block_of(site.statement) if s.span.end <= site.span.start]
-            if statements and not any(names & editing.names_read(s) for s in earlier):
+            names = set().union(*map(inline_edits.names_bound, statements))
+            earlier = [
+                s for s in statement_edits.block_of(site.statement) if s.span.end <= site.span.start
+            ]
+            if statements and not any(names & inline_edits.names_read(s) for s in earlier):
                 yield statements, site.statement
 
 
 def recompute(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
     yield from _postponed(current, stale)
     for statements, use in _plans(current, stale):
-        lines = [line for statement in statements for line in layout.lines_of(statement)]
+        lines = statement_edits.lines_of(*statements)
         title = f"Compute {_names(statements)} again before this use; {CURRENT_VALUES}"
-        yield Proposal(title, layout.insert_before(use, lines), False)
+        yield Proposal(title, statement_edits.insert_before(use, lines), False)
 
 
 def _postponed(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
@@ -91,22 +93,22 @@ def _postponed(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
     for site in reversed(_first_use(current, stale).sites):
         if not (statements := _assignments(stale, scope_of(site))):
             continue
-        block = layout.block_of(statements[0])
+        block = statement_edits.block_of(statements[0])
         use = next((member for member in block if member.holds(site)), None)
         way = block[block.index(statements[0]) : block.index(use)] if use else []
         if use is None or not set(statements) <= set(way):
             continue
         passed = [statement for statement in way if statement not in statements]
         if passed and not any(_must_follow(other, s) for other in passed for s in statements):
-            lines = [line for statement in statements for line in layout.lines_of(statement)]
-            edits = layout.insert_before(use, lines)
-            edits += [edit for s in statements for edit in layout.remove(s)] if edits else []
+            lines = statement_edits.lines_of(*statements)
+            edits = statement_edits.insert_before(use, lines)
+            edits += statement_edits.remove(*statements) if edits else []
             title = f"Move the forward of {_names(statements)} behind the update; {CURRENT_VALUES}"
             yield Proposal(title, edits, False)
 
 
 def _must_follow(other: Site, moving: Site) -> bool:
-    bound, rebound = editing.names_bound(moving), editing.names_bound(other)
+    bound, rebound = inline_edits.names_bound(moving), inline_edits.names_bound(other)
     is_related = bound & (_reads(other) | rebound) or rebound & _reads(moving)
     return other.span.start > moving.span.start and bool(is_related)
 
@@ -138,7 +140,7 @@ def _in_the_method(current: Pass, stale: list[Node]) -> Iterator[Proposal]:
             if method != constructor and constructor.parent.holds(method):
                 first = next(s for s in (use, *use.ancestors()) if s.parent == method)
                 title = f"Compute it in `{defined_name(method.node)}`; {OWN_GRADIENTS}"
-                yield Proposal(title, layout.insert_before(first, lines), False)
+                yield Proposal(title, statement_edits.insert_before(first, lines), False)
 
 
 def _as_assignment(statement: Site) -> list[str]:
@@ -147,26 +149,26 @@ def _as_assignment(statement: Site) -> list[str]:
             ast.Call(ast.Attribute(owner, "register_buffer"), [ast.Constant(str(name)), value])
         ):
             return [f"{statement.at(owner).text}.{name} = {statement.at(value).text}"]
-    return layout.lines_of(statement)
+    return statement_edits.lines_of(statement)
 
 
 def _need_only_the_object(statements: list[Site], method: Site) -> bool:
     """Whether they read none of its arguments and variables, but for `self` and their own."""
     arguments = [node.arg for node in ast.walk(method.node) if isinstance(node, ast.arg)]
-    local = {*arguments[1:], *(n for n in editing.names_bound(method) if "." not in n)}
+    local = {*arguments[1:], *(n for n in inline_edits.names_bound(method) if "." not in n)}
     for statement in statements:
-        if _reads(statement) & (local | editing.names_bound(statement)):
+        if _reads(statement) & (local | inline_edits.names_bound(statement)):
             return False
-        local -= editing.names_bound(statement)
+        local -= inline_edits.names_bound(statement)
     return True
 
 
 def moved(statements: list[Site], use: Site) -> Iterator[Proposal]:
     if _are_inputs_rebound(statements, use):
         return
-    lines = [line for statement in statements for line in layout.lines_of(statement)]
-    edits = layout.insert_before(use, lines)
-    names = set().union(*map(editing.names_bound, statements))
+    lines = statement_edits.lines_of(*statements)
+    edits = statement_edits.insert_before(use, lines)
+    names = set().union(*map(inline_edits.names_bound, statements))
     scope, home = scope_of(statements[0]), use.parent
     has_other_readers = any(
         isinstance(node, (ast.Name, ast.Attribute))
@@ -177,14 +179,14 @@ def moved(statements: list[Site], use: Site) -> Iterator[Proposal]:
         for node in ast.walk(scope.node)
     )
     if edits and not has_other_readers:
-        edits += [edit for statement in statements for edit in layout.remove(statement)]
+        edits += statement_edits.remove(*statements)
     title = f"Compute {_names(statements)} in every iteration; {OWN_GRADIENTS}"
     yield Proposal(title, edits, False)
 
 
 def _are_inputs_rebound(statements: list[Site], use: Site) -> bool:
     """Whether a variable that they read means something else at their new place."""
-    scope, read = scope_of(statements[0]), set().union(*map(editing.names_read, statements))
+    scope, read = scope_of(statements[0]), set().union(*map(inline_edits.names_read, statements))
     end = (use.parent if use.parent != scope_of(use) else use).span.end
     return any(
         isinstance(node, ast.Name)
@@ -201,7 +203,7 @@ def delay_step(step: Moment, pending: Pass) -> Iterator[Proposal]:
         statement, later = site.statement, in_scope(pending.moment, scope_of(site))
         if later is None or not isinstance(statement.node, ast.Expr):
             continue
-        block = layout.block_of(statement)
+        block = statement_edits.block_of(statement)
         if later.statement not in block[block.index(statement) + 1 :]:
             continue
         between = block[block.index(statement) : block.index(later.statement)]
@@ -210,16 +212,16 @@ def delay_step(step: Moment, pending: Pass) -> Iterator[Proposal]:
             s
             for s in between
             if s is between[0]
-            or editing.method_called(s) == "step"
+            or inline_edits.method_called(s) == "step"
             or s.text.startswith(f"{owner}.zero_grad(")
         ]
         following = block[block.index(later.statement) + 1 :][:1]
-        removals = [edit for s in moving for edit in layout.remove(s)]
+        removals = statement_edits.remove(*moving)
         if following and following[0].text == statement.text:
             title = "Step once, after both backward calls; their gradients add up"
             yield Proposal(title, removals, False, restructures=True)
-        elif edits := layout.insert_after(
-            later.statement, [x for s in moving for x in layout.lines_of(s)]
+        elif edits := statement_edits.insert_after(
+            later.statement, statement_edits.lines_of(*moving)
         ):
             title = f"Move {quote(statement)} after {quote(later)}; gradients use the old weights"
             yield Proposal(title, removals + edits, False)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.graph import Cut
 from tapecheck.checks.evidence import Proposal, quote
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import inline_edits
 from tapecheck.libraries.torch.tensor.conversions import LEGACY_TYPES
 from tapecheck.source.module import Site, called_name, callee_of, elements_of, last_name
 from tapecheck.source.text import Edit
@@ -30,20 +30,20 @@ def reconnected(call: Site, cut: Cut) -> Iterator[Proposal]:
         return
     data, conversion = call.at(call.node.args[0]), _conversion(call)
     if not cut.item_ranks:
-        edit = editing.replace(call, editing.operand_text(data) + conversion)
+        edit = inline_edits.replace(call, inline_edits.operand_text(data) + conversion)
         yield Proposal(f"Use {quote(data)} itself; {FLOWS}", [edit], False)
         return
     # Each item gives one number, whatever its shape.
-    stack, imports = editing.torch_member(call.module, "stack")
+    stack, imports = inline_edits.torch_member(call.module, "stack")
     if cut.item_ranks == {1}:
-        join, more = editing.torch_member(call.module, "cat")
+        join, more = inline_edits.torch_member(call.module, "cat")
         imports, template = imports + more, f"{join}({{}})"
     elif cut.item_ranks == {0}:
         join, template = stack, f"{stack}({{}})"
     else:
         item = "item" if "item" not in data.text else "element"
         join, template = stack, f"{stack}([{item}.reshape(()) for {item} in {{}}])"
-    edit = editing.replace(call, _joined(data, template, stack) + conversion)
+    edit = inline_edits.replace(call, _joined(data, template, stack) + conversion)
     yield Proposal(f"Use `{join}`; {FLOWS}", [*imports, edit], False)
 
 
@@ -53,13 +53,13 @@ def _joined(data: Site, template: str, stack: str) -> str:
     rows = [data.at(i) for i in items if isinstance(i, SEQUENCES)]
     if not rows:
         return template.replace("{}", data.text)
-    edits = [editing.replace(row, _joined(row, template, stack)) for row in rows]
-    return f"{stack}({editing.text_after(data, edits)})"
+    edits = [inline_edits.replace(row, _joined(row, template, stack)) for row in rows]
+    return f"{stack}({inline_edits.text_after(data, edits)})"
 
 
 def _conversion(call: Site) -> str:
     """What gives a tensor the dtype and the device that this constructor would."""
-    given = (editing.keyword(call, name) for name in ("device", "dtype"))
+    given = (inline_edits.keyword(call, name) for name in ("device", "dtype"))
     if arguments := ", ".join(argument.text for argument in given if argument):
         return f".to({arguments})"
     name = called_name(call.node)
@@ -76,9 +76,11 @@ def without_numpy(conversion: Site) -> Proposal | None:
                 if (edits := _in_torch(array)) is None:
                     return None
                 imports = [edit for edit in edits if edit.start < array.span.start]
-                text = editing.text_after(array, [edit for edit in edits if edit not in imports])
-                text = text if isinstance(data, editing.ATOMS) else f"({text})"
-                edit = editing.replace(outer, text + _conversion(outer))
+                text = inline_edits.text_after(
+                    array, [edit for edit in edits if edit not in imports]
+                )
+                text = text if isinstance(data, inline_edits.ATOMS) else f"({text})"
+                edit = inline_edits.replace(outer, text + _conversion(outer))
                 title = f"Write {quote(edit.new_text)}, without NumPy; {FLOWS}"
                 return Proposal(title, [*imports, edit], False)
             case ast.stmt():
@@ -94,12 +96,12 @@ def _in_torch(array: Site) -> list[Edit] | None:
         case ast.Call(ast.Attribute(tensor, "numpy"), [], []):
             if isinstance(moving := callee_of(tensor), ast.Attribute) and moving.attr == "cpu":
                 tensor = moving.value
-            return [editing.replace(array, editing.operand_text(array.at(tensor)))]
+            return [inline_edits.replace(array, inline_edits.operand_text(array.at(tensor)))]
         case ast.Call(ast.Attribute(ast.Name(), name) as callee, args, []) if SHARED_FUNCTIONS.get(
             name
         ) == len(args):
-            function, edits = editing.torch_member(array.module, name)
-            edits, operands = [*edits, editing.replace(array.at(callee), function)], args
+            function, edits = inline_edits.torch_member(array.module, name)
+            edits, operands = [*edits, inline_edits.replace(array.at(callee), function)], args
         case ast.BinOp(left, _, right):
             operands = [left, right]
         case ast.UnaryOp(_, operand):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tapecheck.checks.evidence import Proposal, quote
-from tapecheck.checks.fixes import editing, layout
+from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.interpreter.importing.namespaces import outline
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
@@ -21,7 +21,7 @@ SAME_GRADIENTS = "gradients are unchanged"
 def written_by(write: Moment) -> Site | None:
     """The expression whose tensor the write changes."""
     site = write.site
-    if (out := editing.keyword_value(site, "out")) is not None:
+    if (out := inline_edits.keyword_value(site, "out")) is not None:
         return out
     match site.node:
         case ast.AugAssign(target):
@@ -54,7 +54,7 @@ def inplace_switch(write: Moment) -> Site | None:
     call = layer.created if layer else write.site
     if not isinstance(call.node, ast.Call):
         return None
-    if (given := editing.keyword(call, "inplace")) is not None:
+    if (given := inline_edits.keyword(call, "inplace")) is not None:
         return given
     last = call.node.args[-1] if call.node.args else None
     is_switch = isinstance(last, ast.Constant) and last.value is True
@@ -70,15 +70,15 @@ def out_of_place(write: Moment) -> Proposal | None:
     if (switch := inplace_switch(write)) is not None:
         flag = switch.at(switch.node.value) if isinstance(switch.node, ast.keyword) else switch
         title = f"Use `inplace=False` in {quote(switch.parent)}; {SAME_GRADIENTS}"
-        return _keeping_result(write, Proposal(title, [editing.replace(flag, "False")], True))
+        return _keeping_result(write, Proposal(title, [inline_edits.replace(flag, "False")], True))
     match site.node:
-        case ast.AugAssign(target, _, value) if editing.is_repeatable(site.at(target)):
+        case ast.AugAssign(target, _, value) if inline_edits.is_repeatable(site.at(target)):
             name, right = site.at(target), site.at(value)
             sign = site.module.source.text[name.span.end : right.span.start].strip(" \t\\\r\n()=")
             binds_tighter = isinstance(value, ast.BinOp) and (
                 sign in "+-" and isinstance(value.op, (ast.Mult, ast.Div, ast.MatMult, ast.Pow))
             )
-            operand = right.text if binds_tighter else editing.operand_text(right)
+            operand = right.text if binds_tighter else inline_edits.operand_text(right)
             operand = f"({operand})" if "\n" in operand and binds_tighter else operand
             return _rewrite(site, f"{name.text} = {name.text} {sign} {operand}")
         case ast.Call(ast.Attribute(_, method) as function) if _has_twin(method):
@@ -96,9 +96,9 @@ def _keeping_result(write: Moment, proposal: Proposal) -> Proposal | None:
     target = written_by(write)
     if is_result_used(write):
         return proposal
-    if target is None or not editing.is_repeatable(target):
+    if target is None or not inline_edits.is_repeatable(target):
         return None
-    return proposal._replace(edits=[editing.assigned_to(target, write.site), *proposal.edits])
+    return proposal._replace(edits=[inline_edits.assigned_to(target, write.site), *proposal.edits])
 
 
 def is_result_used(write: Moment) -> bool:
@@ -120,7 +120,7 @@ def _has_twin(method: str) -> bool:
 
 def _rewrite(site: Site, text: str) -> Proposal:
     title = f"Write {quote(text)}, which makes a new tensor; {SAME_GRADIENTS}"
-    return Proposal(title, [editing.replace(site, text)], True)
+    return Proposal(title, [inline_edits.replace(site, text)], True)
 
 
 def clones_before(write: Moment, is_unrecorded: bool = False) -> Iterator[Proposal]:
@@ -137,27 +137,27 @@ def clones_before(write: Moment, is_unrecorded: bool = False) -> Iterator[Propos
     is_expression = isinstance(site.node, ast.Call) and not isinstance(statement.node, ast.Expr)
     if is_expression:
         title = f"Clone {quote(target)} before it is written; {SAME_GRADIENTS}"
-        yield Proposal(title, editing.suffixed(target, ".clone()"), True)
+        yield Proposal(title, inline_edits.suffixed(target, ".clone()"), True)
         if not isinstance(target.node, ast.Name):
             return
     for outer in statement.ancestors() if is_unrecorded else ():
         if isinstance(outer.node, ast.With):  # a clone in there would have no graph
             statement = outer
             break
-    while editing.is_repeatable(target):
+    while inline_edits.is_repeatable(target):
         where = "this statement" if is_expression else "it is written"
         title = f"Clone {quote(target)} before {where}; {SAME_GRADIENTS}"
         if not isinstance(target.node, ast.Subscript) or not isinstance(site.node, ast.AugAssign):
             line = f"{target.text} = {target.text}.clone()"
-            yield Proposal(title, layout.insert_before(statement, [line]), True)
+            yield Proposal(title, statement_edits.insert_before(statement, [line]), True)
         if not isinstance(target.node, ast.Subscript):
             return
         target = target.at(target.node.value)
 
 
 def without_recording(statement: Site, action: str, effect: str = SAME_GRADIENTS) -> Proposal:
-    name, imports = editing.torch_member(statement.module, "no_grad")
-    edits = layout.wrap(statement, f"with {name}():")
+    name, imports = inline_edits.torch_member(statement.module, "no_grad")
+    edits = statement_edits.wrap(statement, f"with {name}():")
     title = f"{action} under `{name}()`; {effect}"
     return Proposal(title, edits and imports + edits, effect == SAME_GRADIENTS)
 
@@ -185,23 +185,25 @@ def rebind_instead(call: Site, method: str) -> Iterator[Proposal]:
     effect = "gradients stop there" if method == "detach" else "it then takes effect"
     rebinds = any(
         isinstance(outer.node, ast.For)
-        and target.text in editing.names_bound(outer.at(outer.node.target))
+        and target.text in inline_edits.names_bound(outer.at(outer.node.target))
         for outer in statement.ancestors()
     )
     match loop.node:
         case ast.For(_, ast.Tuple(items) | ast.List(items), [_], []) if rebinds:
-            if all(isinstance(item, editing.STORABLE) for item in items):
+            if all(isinstance(item, inline_edits.STORABLE) for item in items):
                 names = [loop.at(item).text for item in items]
                 values = ", ".join(f"{name}.{method}{arguments}" for name in names)
                 text = f"{', '.join(names)} = {values}"
                 yield Proposal(
-                    f"Write {quote(text)}; {effect}", [editing.replace(loop, text)], False
+                    f"Write {quote(text)}; {effect}", [inline_edits.replace(loop, text)], False
                 )
-    is_last = rebinds and layout.block_of(statement)[-1] == statement
+    is_last = rebinds and statement_edits.block_of(statement)[-1] == statement
     if (
         isinstance(statement.node, ast.Expr)
-        and isinstance(target.node, editing.STORABLE)
+        and isinstance(target.node, inline_edits.STORABLE)
         and not is_last
     ):
         text = f"{target.text} = {target.text}.{method}{arguments}"
-        yield Proposal(f"Write {quote(text)}; {effect}", [editing.replace(statement, text)], False)
+        yield Proposal(
+            f"Write {quote(text)}; {effect}", [inline_edits.replace(statement, text)], False
+        )

@@ -19,8 +19,8 @@ from tapecheck.checks.evidence import (
     scope_of,
     shared_rounds,
 )
-from tapecheck.checks.fixes import editing, layout, ordering
-from tapecheck.checks.reuse.finding import find_reuse, later_use
+from tapecheck.checks.fixes import inline_edits, ordering, statement_edits
+from tapecheck.checks.graph_reuse.classification import find_reuse, later_use
 from tapecheck.checks.rule import Rule
 from tapecheck.source.module import Site, called_name, is_store
 
@@ -76,7 +76,7 @@ def _in_checkpoint(fact: FreedGraph, call: Site, evidence: Evidence) -> Diagnosi
         Mark(fact.moment.site, "raises here", raises=True),
     ]
     title = "Pass `use_reentrant=False`; the backward may then repeat only a part of the function"
-    fix = Proposal(title, editing.set_keyword(call, "use_reentrant", "False"), False)
+    fix = Proposal(title, inline_edits.set_keyword(call, "use_reentrant", "False"), False)
     advice = "pass `use_reentrant=False`, or hand the shared tensor in as an argument"
     return Diagnosis(message, Mark(call, "re-enters here"), related, advice, lambda: [fix])
 
@@ -141,10 +141,10 @@ def _may_vary(whole: Pass, part: Pass) -> bool:
     joining = set(ancestry(whole.roots)) - set(ancestry(part.roots))
     places = [node.moment.site for node in joining if node.leaf is None]
     for call in calls:
-        scope, names = scope_of(call), editing.names_read(call)
+        scope, names = scope_of(call), inline_edits.names_read(call)
         stores = (n for n in ast.walk(scope.node) if is_store(n))
         places += [scope.at(node) for node in stores if scope.at(node).text in names]
-    return any(editing.is_conditional(place, calls[0]) for place in places)
+    return any(inline_edits.is_conditional(place, calls[0]) for place in places)
 
 
 def _without_repetition(fact: FreedGraph) -> Iterator[Proposal]:
@@ -155,20 +155,20 @@ def _without_repetition(fact: FreedGraph) -> Iterator[Proposal]:
         if is_only_that and isinstance(call.parent.node, ast.Expr) and not _may_vary(kept, extra):
             which = "earlier" if extra is fact.during else "later"
             title = f"Remove {quote(call)}; the {which} call computes these gradients"
-            yield Proposal(title, layout.remove(call.statement), False, restructures=True)
+            yield Proposal(title, statement_edits.remove(call.statement), False, restructures=True)
 
 
 def _keep_or_rebuild(fact: FreedGraph, evidence: Evidence) -> Iterator[Proposal | None]:
     earlier, call = fact.freed_by, fact.freed_by.moment.site
     if not earlier.accumulates and earlier.result_is_used:
         title = "Pass `create_graph=True`; the later loss then also trains through this gradient"
-        yield Proposal(title, editing.set_keyword(call, "create_graph", "True"), False)
+        yield Proposal(title, inline_edits.set_keyword(call, "create_graph", "True"), False)
     yield from _without_repetition(fact)
     title = "Retain the graph on the first call; the gradients of both calls add up"
     if not earlier.accumulates:
         title = "Retain the graph on the first call; gradients are unchanged"
     may_be_safe = not evidence.state.training.mixes_optimizers(earlier, fact.during)
-    yield Proposal(title, editing.set_keyword(call, "retain_graph", "True"), may_be_safe)
+    yield Proposal(title, inline_edits.set_keyword(call, "retain_graph", "True"), may_be_safe)
     stale = ordering.stale_part(fact.during, _freed(fact), earlier.moment)
     yield from ordering.recompute(fact.during, stale)
 

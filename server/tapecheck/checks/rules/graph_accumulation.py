@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import Accumulation
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, receiver
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import inline_edits
 from tapecheck.checks.rule import Rule
 from tapecheck.source.module import Site
 
@@ -33,7 +33,7 @@ def diagnose(fact: Accumulation, evidence: Evidence) -> Diagnosis | None:
 
     def propose() -> Iterator[Proposal]:
         title = f"Keep {quote(addend)} detached; gradients are unchanged"
-        yield Proposal(title, editing.suffixed(addend, ".detach()"), True)
+        yield Proposal(title, inline_edits.suffixed(addend, ".detach()"), True)
 
     advice = "keep `detach()` or `item()` of it, or run the loop under `torch.no_grad()`"
     culprit = Mark(site, "grows with each iteration")
@@ -45,7 +45,7 @@ def _holder_and_addend(site: Site) -> tuple[Site, Site] | None:
         case ast.AugAssign(holder, _, addend):
             return site.at(holder), site.at(addend)
         case ast.BinOp(left, _, right):
-            is_first = site.at(left).text in editing.names_bound(site.statement)
+            is_first = site.at(left).text in inline_edits.names_bound(site.statement)
             return (site.at(left), site.at(right)) if is_first else (site.at(right), site.at(left))
         case ast.Call(_, [addend]) if owner := receiver(site):
             return owner, site.at(addend)

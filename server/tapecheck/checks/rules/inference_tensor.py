@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import InferenceUse
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import inline_edits
 from tapecheck.checks.rule import Rule
 
 USES = {
@@ -25,9 +25,9 @@ def diagnose(fact: InferenceUse, evidence: Evidence) -> Diagnosis:
     )
 
     def propose() -> Iterator[Proposal]:
-        name, imports = editing.torch_member(mode.module, "no_grad")
+        name, imports = inline_edits.torch_member(mode.module, "no_grad")
         if not isinstance(mode.node, ast.Call) or not (mode.node.args or mode.node.keywords):
-            edits = [*imports, editing.replace(mode, f"{name}()")]
+            edits = [*imports, inline_edits.replace(mode, f"{name}()")]
             yield Proposal(f"Use `{name}()` instead; gradients are unchanged", edits, True)
 
     related = [Mark(mode, "inference mode begins"), Mark(fact.moment.site, "raises here", True)]

@@ -10,7 +10,7 @@ from tapecheck.autograd.graph import ancestry
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, scope_of
 from tapecheck.checks.fixes import detaching, writes
 from tapecheck.checks.rule import Cause, Rule
-from tapecheck.runs.entries import HOOKS
+from tapecheck.runs.entry_points import HOOKS
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, defined_name
 from tapecheck.source.summaries import summary_of

@@ -7,13 +7,13 @@ import ast
 from tapecheck.autograd.facts import NeedlessRetain
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import inline_edits
 from tapecheck.checks.rule import Rule
 
 
 def diagnose(fact: NeedlessRetain, evidence: Evidence) -> Diagnosis | None:
     call = fact.moment.site
-    switch = editing.keyword(call, "retain_graph")
+    switch = inline_edits.keyword(call, "retain_graph")
     if switch is None or not _is_literal(switch.node):
         return None
     if call.module.source.cells is not None and not fact.moment.rounds:
@@ -24,7 +24,7 @@ def diagnose(fact: NeedlessRetain, evidence: Evidence) -> Diagnosis | None:
         Mark(switch, "not needed"),
         [],
         "remove it",
-        lambda: [Proposal(title, editing.drop_keyword(call, "retain_graph"), True)],
+        lambda: [Proposal(title, inline_edits.drop_keyword(call, "retain_graph"), True)],
         Severity.INFO,
     )
 

@@ -9,7 +9,7 @@ from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import GraphInTheWay
 from tapecheck.checks.credibility import is_in_training
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
-from tapecheck.checks.fixes import detaching, editing, rebuilding, writes
+from tapecheck.checks.fixes import detaching, inline_edits, rebuilding, writes
 from tapecheck.checks.needed_assumptions import needed_assumptions
 from tapecheck.checks.rule import Rule
 from tapecheck.runs.running import Run
@@ -39,10 +39,10 @@ def diagnose(fact: GraphInTheWay, evidence: Evidence) -> Diagnosis:
 
 
 def _without_out(fact: GraphInTheWay) -> Iterator[Proposal]:
-    call, target = fact.moment.site, editing.keyword_value(fact.moment.site, "out")
+    call, target = fact.moment.site, inline_edits.keyword_value(fact.moment.site, "out")
     is_statement = isinstance(call.statement.node, ast.Expr)
-    if is_statement and target is not None and isinstance(target.node, editing.STORABLE):
-        edits = [editing.assigned_to(target, call), *editing.drop_keyword(call, "out")]
+    if is_statement and target is not None and isinstance(target.node, inline_edits.STORABLE):
+        edits = [inline_edits.assigned_to(target, call), *inline_edits.drop_keyword(call, "out")]
         title = f"Assign the result to {quote(target)}; gradients flow through it"
         yield Proposal(title, edits, False)
     yield writes.without_recording(call.statement, "Compute it", "no gradients flow through it")

@@ -17,7 +17,7 @@ from tapecheck.checks.evidence import (
     quote,
     scope_of,
 )
-from tapecheck.checks.fixes import editing, layout, rebuilding
+from tapecheck.checks.fixes import inline_edits, rebuilding, statement_edits
 from tapecheck.checks.fixes.rebuilding import FLOWS
 from tapecheck.checks.rule import Rule
 from tapecheck.interpreter.machine import Moment
@@ -107,7 +107,7 @@ def diagnose(fact: NoGraph, evidence: Evidence) -> Diagnosis:
 
 
 def _inputs_argument(call: Site) -> Site | None:
-    if (given := editing.keyword_value(call, "inputs")) is not None:
+    if (given := inline_edits.keyword_value(call, "inputs")) is not None:
         return given
     args = call.node.args if isinstance(call.node, ast.Call) else []
     return call.at(args[1]) if len(args) > 1 else None
@@ -115,7 +115,7 @@ def _inputs_argument(call: Site) -> Site | None:
 
 def _definition(expression: Site) -> Site:
     """The value last assigned to this name in its block, so that all its users see a change."""
-    block = layout.block_of(expression.statement)
+    block = statement_edits.block_of(expression.statement)
     for statement in reversed(block[: block.index(expression.statement)]):
         match statement.node:
             case ast.Assign([target], value) if statement.at(target).text == expression.text:
@@ -130,7 +130,7 @@ def _only_trainable(inputs: Site) -> Proposal | None:
     source = inputs.at(inputs.node.args[0]) if is_listed else inputs
     text = f"[p for p in {source.text} if p.requires_grad]"
     title = "Ask only for the trainable parameters; their gradients are unchanged"
-    return Proposal(title, [editing.replace(inputs, text)], False)
+    return Proposal(title, [inline_edits.replace(inputs, text)], False)
 
 
 def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
@@ -140,20 +140,20 @@ def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
             "data",
             ast.Attribute(value),
         ):
-            edit = editing.replace(site, editing.operand_text(site.at(value)))
+            edit = inline_edits.replace(site, inline_edits.operand_text(site.at(value)))
             yield Proposal(f"Use {quote(site.at(value))} itself; {FLOWS}", [edit], False)
             yield _without_round_trip(site, site.at(value))
         case "item", ast.Call(ast.Name("float"), [value]):
-            edit = editing.replace(site, editing.operand_text(site.at(value)))
+            edit = inline_edits.replace(site, inline_edits.operand_text(site.at(value)))
             yield Proposal(f"Use {quote(site.at(value))} itself; {FLOWS}", [edit], False)
         case "torch.tensor", _:
             yield from rebuilding.reconnected(site, cut)
         case "detach", ast.Call(_, [value, *_]):  # `Variable(x)`
-            edit = editing.replace(site, editing.operand_text(site.at(value)))
+            edit = inline_edits.replace(site, inline_edits.operand_text(site.at(value)))
             yield Proposal(f"Use {quote(site.at(value))} itself; {FLOWS}", [edit], False)
         case "gradient", _:
             title = f"Pass `create_graph=True`; {FLOWS}"
-            yield Proposal(title, editing.set_keyword(site, "create_graph", "True"), False)
+            yield Proposal(title, inline_edits.set_keyword(site, "create_graph", "True"), False)
         case "no_grad", ast.Call(ast.Attribute(_, "sample") as method):
             end = site.at(method).span.end
             edit = Edit(site.module.path, end - len("sample"), end, "rsample")
@@ -161,7 +161,9 @@ def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
         case "no_grad", _:
             if cut.moment.actor == "checkpoint":
                 title = f"Pass `use_reentrant=False`; {FLOWS}"
-                yield Proposal(title, editing.set_keyword(site, "use_reentrant", "False"), False)
+                yield Proposal(
+                    title, inline_edits.set_keyword(site, "use_reentrant", "False"), False
+                )
             yield from _record_again(site, backward)
 
 
@@ -170,7 +172,7 @@ def _without_round_trip(cut: Site, value: Site) -> Proposal | None:
     chain = cut
     while attribute_name(chain.parent.node) in ("cpu", "numpy", "item"):
         chain = chain.parent.parent
-    edits = [editing.replace(chain, editing.operand_text(value))]
+    edits = [inline_edits.replace(chain, inline_edits.operand_text(value))]
     for outer in chain.ancestors():
         match outer.node:
             case ast.Call(ast.Name("float") as name):
@@ -184,17 +186,17 @@ def _record_again(mode: Site, backward: Moment) -> Iterator[Proposal]:
     for site in reversed(backward.sites):
         function = scope_of(site) if has_position(site.node) else site
         if isinstance(function.node, ast.FunctionDef) and not function.holds(mode):
-            name, imports = editing.torch_member(function.module, "enable_grad")
-            edits = layout.insert_before(function, [f"@{name}()"])
+            name, imports = inline_edits.torch_member(function.module, "enable_grad")
+            edits = statement_edits.insert_before(function, [f"@{name}()"])
             title = f"Run `{function.node.name}` under `{name}()`; {FLOWS}"
             yield Proposal(title, edits and imports + edits, False)
-    name, imports = editing.torch_member(mode.module, "enable_grad")
+    name, imports = inline_edits.torch_member(mode.module, "enable_grad")
     if isinstance(mode.parent.node, ast.FunctionDef):
         title = f"Remove {quote('@' + mode.text)}; {FLOWS}"
-        yield Proposal(title, layout.remove_decorator(mode), False)
+        yield Proposal(title, statement_edits.remove_decorator(mode), False)
     elif isinstance(mode.parent.node, ast.withitem):
         title = f"Use `{name}()` in place of {quote(mode)}; {FLOWS}"
-        yield Proposal(title, [*imports, editing.replace(mode, f"{name}()")], False)
+        yield Proposal(title, [*imports, inline_edits.replace(mode, f"{name}()")], False)
 
 
 def _is_credible(fact: NoGraph, run: Run) -> bool:

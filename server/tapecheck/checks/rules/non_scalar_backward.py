@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import NonScalarRoot
 from tapecheck.checks.credibility import is_in_training
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, loss_of, quote
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import inline_edits
 from tapecheck.checks.rule import Rule
 
 EFFECTS = {"mean": "gradients are averaged", "sum": "gradients are added up"}
@@ -22,7 +22,7 @@ def diagnose(fact: NonScalarRoot, evidence: Evidence) -> Diagnosis:
         # A loss is usually averaged; the gradient of each sample's score is that of their sum.
         for name in ("mean", "sum") if evidence.state.training.owned else ("sum", "mean"):
             title = f"Take the `{name}()` of {quote(root)}; {EFFECTS[name]}"
-            yield Proposal(title, editing.suffixed(root, f".{name}()"), False)
+            yield Proposal(title, inline_edits.suffixed(root, f".{name}()"), False)
 
     related = [Mark(fact.created.site, "computed here")]
     advice = "reduce it with `mean()` or `sum()`, or pass a gradient"

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import NotALeaf
 from tapecheck.checks.credibility import is_in_training
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
-from tapecheck.checks.fixes import detaching, editing, layout
+from tapecheck.checks.fixes import detaching, inline_edits, statement_edits
 from tapecheck.checks.rule import Rule
 from tapecheck.runs.replay import Event
 
@@ -27,7 +27,7 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
         advice = "finish computing the initial value, then call `detach().requires_grad_()`"
         title = "Make the computed value the leaf; gradients then arrive in it"
         edits = (
-            editing.suffixed(made, ".detach().requires_grad_()")
+            inline_edits.suffixed(made, ".detach().requires_grad_()")
             if isinstance(made.node, ast.expr) and isinstance(made.parent.node, ast.Assign)
             else []
         )
@@ -55,15 +55,15 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
     message = (
         f"{quote(tensor)} was computed on {evidence.line(made)}, so its `requires_grad` is fixed"
     )
-    is_storable = isinstance(tensor.node, editing.STORABLE)
+    is_storable = isinstance(tensor.node, inline_edits.STORABLE)
     line = f"{tensor.text} = {tensor.text}.detach()"
-    edits = layout.insert_before(site.statement, [line]) if is_storable else []
+    edits = statement_edits.insert_before(site.statement, [line]) if is_storable else []
     fixes = [Proposal(f"Detach {quote(tensor)} first; gradients stop there", edits, False)]
     advice = "detach it first, if no gradients are to flow through it"
     match site.statement.node:
         case ast.Assign(value=ast.Constant(True)):
             title = f"Remove {quote(site.statement)}; {quote(tensor)} needs gradients already"
-            fixes.append(Proposal(title, layout.remove(site.statement), False))
+            fixes.append(Proposal(title, statement_edits.remove(site.statement), False))
             advice = f"remove this line, or {advice}"
     return Diagnosis(message, raises, [computed], advice, lambda: fixes)
 
@@ -82,8 +82,8 @@ def _copy_detached(fact: NotALeaf) -> Iterator[Proposal]:
     if isinstance(call.node, ast.Call) and call.node.args:
         copied = call.at(call.node.args[0])
         title = f"Copy {quote(copied)} detached; no gradients flow through the copy"
-        yield Proposal(title, editing.suffixed(copied, ".detach()"), False)
-        clone = editing.replace(call, f"{editing.operand_text(copied)}.clone()")
+        yield Proposal(title, inline_edits.suffixed(copied, ".detach()"), False)
+        clone = inline_edits.replace(call, f"{inline_edits.operand_text(copied)}.clone()")
         yield Proposal(f"Clone {quote(copied)}; gradients flow through the copy", [clone], False)
 
 

@@ -19,9 +19,9 @@ from tapecheck.checks.evidence import (
     step_around,
 )
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import aliases, editing, ordering, writes
-from tapecheck.checks.reuse.finding import find_reuse, find_unfreed_carry
-from tapecheck.checks.reuse.story import Reuse
+from tapecheck.checks.fixes import aliases, inline_edits, ordering, writes
+from tapecheck.checks.graph_reuse.classification import find_reuse, find_unfreed_carry
+from tapecheck.checks.graph_reuse.story import Reuse
 from tapecheck.checks.rule import Rule, by_the_write
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.classes import Instance
@@ -106,7 +106,9 @@ def _alias(fact: ModifiedSave) -> str:
         return ""
     source = in_scope(saver, scope_of(target))
     match source and source.parent.node:
-        case ast.Assign([ast.Name(name)]) if name not in editing.names_read(target) | {target.text}:
+        case ast.Assign([ast.Name(name)]) if name not in inline_edits.names_read(target) | {
+            target.text
+        }:
             return f", an alias of {quote(name)}"
     return ""
 
@@ -152,7 +154,7 @@ def _after_reuse(fact: ModifiedSave, earlier: Pass, reuse: Reuse, evidence: Evid
 
 
 def _without_retaining(proposal: Proposal, *calls: Site) -> Iterator[Proposal]:
-    dropped = [edit for call in calls for edit in editing.drop_keyword(call, "retain_graph")]
+    dropped = [edit for call in calls for edit in inline_edits.drop_keyword(call, "retain_graph")]
     if dropped and proposal.edits:
         action, _, effect = proposal.title.partition("; ")
         title = f"{action} and drop `retain_graph`; {effect}"
@@ -224,7 +226,9 @@ def _clone_for_saver(fact: ModifiedSave, events: list[Event]) -> Proposal | None
         return None
     names = " and ".join(dict.fromkeys(map(quote, operands)))
     title = f"Clone {names}, so that the write misses what was saved; {writes.SAME_GRADIENTS}"
-    return Proposal(title, [e for o in operands for e in editing.suffixed(o, ".clone()")], True)
+    return Proposal(
+        title, [e for o in operands for e in inline_edits.suffixed(o, ".clone()")], True
+    )
 
 
 RULE = Rule("saved-tensor-modified", ModifiedSave, diagnose, is_no_write_to_data, by_the_write)

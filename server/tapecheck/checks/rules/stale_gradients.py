@@ -9,7 +9,7 @@ from tapecheck.autograd.facts import StaleGradients
 from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, receiver
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import layout
+from tapecheck.checks.fixes import statement_edits
 from tapecheck.checks.guesses import has_skipped
 from tapecheck.checks.rule import Rule
 from tapecheck.runs.running import Run
@@ -30,7 +30,9 @@ def diagnose(fact: StaleGradients, evidence: Evidence) -> Diagnosis:
         for owner in filter(None, owners):
             line = f"{owner.text}.zero_grad()"
             title = f"Call {quote(line)} after the step; each gradient is then applied once"
-            yield Proposal(title, layout.insert_after(earlier.statement, [line]), False, True)
+            yield Proposal(
+                title, statement_edits.insert_after(earlier.statement, [line]), False, True
+            )
 
     related = [Mark(earlier, "applies them first"), Mark(fact.added_to_at.site, "adds to them")]
     culprit, advice = Mark(step, "applies them again"), "call `zero_grad()` between steps"

@@ -8,7 +8,7 @@ from tapecheck.autograd.facts import StepWithoutGradients
 from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, in_scope, quote, scope_of
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import layout
+from tapecheck.checks.fixes import statement_edits
 from tapecheck.checks.guesses import has_skipped
 from tapecheck.checks.rule import Rule
 from tapecheck.checks.rules.no_graph import explain_cut, reconnect
@@ -41,7 +41,9 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
         )
         for proposal in filter(None, reconnect(cut, fact.backward)):
             if is_own_line and proposal.edits:
-                yield proposal._replace(edits=proposal.edits + layout.remove(revived.statement))
+                yield proposal._replace(
+                    edits=proposal.edits + statement_edits.remove(revived.statement)
+                )
             yield proposal
 
     culprit = Mark(cut.moment.site, "the graph is cut here")
@@ -51,9 +53,13 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
 def _clear_later(fact: StepWithoutGradients) -> Iterator[Proposal]:
     statement = fact.cleared_at.site.statement
     if (step := in_scope(fact.moment, scope_of(statement))) is not None:
-        if edits := layout.insert_after(step.statement, layout.lines_of(statement)):
+        if edits := statement_edits.insert_after(
+            step.statement, statement_edits.lines_of(statement)
+        ):
             title = f"Move {quote(statement)} after the step; the gradients are then applied"
-            yield Proposal(title, layout.remove(statement) + edits, False, restructures=True)
+            yield Proposal(
+                title, statement_edits.remove(statement) + edits, False, restructures=True
+            )
 
 
 def _is_credible(fact: StepWithoutGradients, run: Run) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import UntrackedWrite
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.fixes import editing, layout, ordering, writes
+from tapecheck.checks.fixes import inline_edits, ordering, statement_edits, writes
 from tapecheck.checks.rule import Rule, by_the_write
 from tapecheck.checks.rules.saved_tensor_modified import describe
 
@@ -28,8 +28,8 @@ def diagnose(fact: UntrackedWrite, evidence: Evidence) -> Diagnosis:
         is_leaf = fact.save.edge is not None and fact.save.edge.leaf is not None
         if target is not None and isinstance(target.node, ast.Attribute) and not is_leaf:
             owner = target.at(target.node.value)
-            if isinstance(owner.node, editing.STORABLE):
-                edits = layout.insert_before(
+            if isinstance(owner.node, inline_edits.STORABLE):
+                edits = statement_edits.insert_before(
                     write.site.statement, [f"{owner.text} = {owner.text}.clone()"]
                 )
                 yield Proposal(

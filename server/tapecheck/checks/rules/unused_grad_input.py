@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import UnusedInput
 from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
-from tapecheck.checks.fixes import editing
+from tapecheck.checks.fixes import inline_edits
 from tapecheck.checks.rule import Cause, Rule
 from tapecheck.source.module import Site
 
@@ -41,8 +41,8 @@ def _index_the_result(made: Site, call: Site) -> Iterator[Proposal]:
         whole = made.at(made.node.value)
         index = made.text.removeprefix(whole.text)
         edits = [
-            editing.replace(made, whole.text),
-            *editing.suffixed(gradient if holder == call else holder, index),
+            inline_edits.replace(made, whole.text),
+            *inline_edits.suffixed(gradient if holder == call else holder, index),
         ]
         yield Proposal(
             f"Differentiate by {quote(whole)}, and take `{index}` of that gradient", edits, False

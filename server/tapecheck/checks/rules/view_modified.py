@@ -8,7 +8,7 @@ from tapecheck.autograd.facts import ViewWrite
 from tapecheck.autograd.graph import ViewKind
 from tapecheck.checks.credibility import is_no_write_to_data
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
-from tapecheck.checks.fixes import aliases, editing, writes
+from tapecheck.checks.fixes import aliases, inline_edits, writes
 from tapecheck.checks.rule import Rule
 
 KINDS = {
@@ -57,9 +57,9 @@ def diagnose(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
         yield from readers.judge([writes.out_of_place(write), *writes.clones_before(write)])
         if fact.kind is ViewKind.UNRECORDED and not fact.base_write:
             yield writes.without_recording(write.site.statement, "Write it")
-        elif fact.kind is not ViewKind.SIBLING and isinstance(made.node, editing.ATOMS):
+        elif fact.kind is not ViewKind.SIBLING and isinstance(made.node, inline_edits.ATOMS):
             title = f"Clone {quote(made)}, so that it is no view; {writes.SAME_GRADIENTS}"
-            yield Proposal(title, editing.suffixed(made, ".clone()"), True)
+            yield Proposal(title, inline_edits.suffixed(made, ".clone()"), True)
 
     advice = "use the out-of-place form, or clone the view first"
     return Diagnosis(message, culprit, related, advice, propose)

@@ -12,7 +12,7 @@ from tapecheck.interpreter.execution.assignment import assign, get_item, look_up
 from tapecheck.interpreter.execution.generators import within
 from tapecheck.interpreter.execution.unknown_syntax import evaluate_unknown
 from tapecheck.interpreter.execution.unread_code import evaluate_unread
-from tapecheck.interpreter.importing.registries import new_dict
+from tapecheck.interpreter.importing.import_time_dicts import new_dict
 from tapecheck.interpreter.machine import Evaluators, Frame, Machine, Scope
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.paths.conditions import decide, evaluate_comparison, take_branch, test

@@ -19,7 +19,7 @@ from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import Bound, Builtin, Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
-from tapecheck.libraries.torch import global_changes, signs
+from tapecheck.libraries.torch import global_changes, syntax_clues
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.state import runtime
@@ -162,7 +162,7 @@ class _Handing:
     def _touch_function(self, function: Function) -> Iterator[Value]:
         """It may be called: it reaches the variables that it names, and may assign some."""
         summary = summary_of(site := function.signature.site)
-        if signs.may_cure(site):  # and at any later time
+        if syntax_clues.may_cure(site):  # and at any later time
             self.state.lasting_gaps.setdefault(self.gap, self.vm.steps)
         assigned = {
             name

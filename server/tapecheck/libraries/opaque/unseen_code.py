@@ -29,7 +29,7 @@ from tapecheck.libraries.opaque.handing_over import (
     only_reads,
 )
 from tapecheck.libraries.registry import Effect, effect_of
-from tapecheck.libraries.torch import global_changes, signs
+from tapecheck.libraries.torch import global_changes, syntax_clues
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_OPTIMIZER
 from tapecheck.libraries.torch.nested_values import cut_in, parts, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import (
@@ -206,7 +206,7 @@ def call(callee: Unknown, call: Call) -> Value:
     vm, calls = call.vm, runtime(call.vm).backward_calls
     before, result = len(calls), _call(callee, call)
     operation, _, names = callee.formula
-    if operation == "attribute" and names[0] in signs.BACKWARDS and len(calls) == before:
+    if operation == "attribute" and names[0] in syntax_clues.BACKWARDS and len(calls) == before:
         cause = callee.gap and callee.gap.origin
         calls.append(BackwardCall(vm.now(), None, cause or vm.gap(UNSEEN_BACKWARD)))
     return result

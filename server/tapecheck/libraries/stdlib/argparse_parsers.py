@@ -32,7 +32,7 @@ from tapecheck.libraries.stdlib.argparse_arguments import (
     split_words,
 )
 from tapecheck.libraries.stdlib.builtin_functions import leave
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import syntax_clues
 
 ONLY_TEXT = ("format_help", "format_usage", "print_help", "print_usage")
 DESCRIPTIONS = ("prog", "usage", "description", "epilog", "formatter_class", "title")
@@ -286,7 +286,7 @@ class _Parsing:
 
 def _trains(parser: ArgumentParser) -> bool:
     handlers = (value for value in parser.defaults.values() if isinstance(value, Function))
-    return any(signs.differentiates(handler.signature.site) for handler in handlers)
+    return any(syntax_clues.differentiates(handler.signature.site) for handler in handlers)
 
 
 MODELS: dict[str, Model] = {

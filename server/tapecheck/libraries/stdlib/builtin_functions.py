@@ -7,7 +7,7 @@ import builtins
 from collections.abc import Callable
 
 from tapecheck.interpreter.execution import arithmetic
-from tapecheck.interpreter.importing.registries import new_dict
+from tapecheck.interpreter.importing.import_time_dicts import new_dict
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps

@@ -16,7 +16,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.libraries.stdlib.builtin_functions import is_instance
 from tapecheck.libraries.torch import differentiation, grad_modes, optimizers, versions
-from tapecheck.libraries.torch.nn import containers, module_methods, reparametrizations
+from tapecheck.libraries.torch.nn import module_methods, reparametrizations, sequential_layers
 from tapecheck.libraries.torch.nn.layers import layer_class
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.operators.argument_matching import call_operator
@@ -47,7 +47,7 @@ def _as_method(name: str) -> Model:
 
 
 MODELS: dict[str, Model] = {
-    **containers.MODELS,
+    **sequential_layers.MODELS,
     **differentiation.MODELS,
     **factories.MODELS,
     **grad_modes.MODELS,

@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 
 from tapecheck.checks.evidence import scope_of
-from tapecheck.checks.fixes import editing, layout
+from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.checks.fixes.verification.equivalence import Comparison
 from tapecheck.checks.fixes.verification.mentions import is_as_given, mentions_of, names_assigned
 from tapecheck.checks.fixes.verification.transcript import Holder
 from tapecheck.checks.fixes.verification.visits import Visits
-from tapecheck.runs.entries import HOOKS
+from tapecheck.runs.entry_points import HOOKS
 from tapecheck.source.definitions import FUNCTIONS
 from tapecheck.source.module import (
     Module,
@@ -48,7 +48,7 @@ def _is_own_variable(holder: Holder, edited: Site) -> bool:
         if function.holds(site) and not edited.holds(site)
     ]
     earlier = [site for site in stores if site.span.start < edited.span.start]
-    is_conditional = any(editing.is_conditional(site, edited) for site in earlier)
+    is_conditional = any(inline_edits.is_conditional(site, edited) for site in earlier)
     return not is_conditional and not is_as_given(holder.name, edited)
 
 
@@ -87,7 +87,7 @@ def _leading_names(site: Site, seen: Visits) -> set[str]:
         return {site.node.asname or ""}
     names: set[str] = set()
     statement = site.statement
-    if layout.is_simple(statement) and _gives_something_callable(site, seen):
+    if statement_edits.is_simple(statement) and _gives_something_callable(site, seen):
         names |= names_assigned(statement)
     is_called_by_name = False
     for outer in site.ancestors():

@@ -12,14 +12,14 @@ from typing import NamedTuple
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.autograd.training import terms_of
 from tapecheck.checks.evidence import shared_rounds
-from tapecheck.checks.fixes.verification.numbering import (
+from tapecheck.checks.fixes.verification.transcript import Holder, Transcript
+from tapecheck.checks.fixes.verification.value_numbering import (
     Memory,
     MemoryWrite,
     Piece,
     Reading,
     are_apart,
 )
-from tapecheck.checks.fixes.verification.transcript import Holder, Transcript
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import function_of

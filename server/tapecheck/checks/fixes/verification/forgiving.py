@@ -13,7 +13,7 @@ from tapecheck.autograd.assumptions import Assumption
 from tapecheck.autograd.facts import Fact, Failure, GraphInTheWay, NotALeaf
 from tapecheck.autograd.graph import INTEGRAL, Layout, Node, Tensor, ViewKind, Write, ancestry
 from tapecheck.autograd.tape import Tape
-from tapecheck.checks.fixes.verification.numbering import (
+from tapecheck.checks.fixes.verification.value_numbering import (
     GRADIENT,
     Numbers,
     Reading,

@@ -9,8 +9,8 @@ from operator import or_
 from tapecheck.autograd.graph import Pass, Tensor, ancestry
 from tapecheck.autograd.training import Learning
 from tapecheck.checks.evidence import Proposal
-from tapecheck.checks.fixes.verification.numbering import taint_of
 from tapecheck.checks.fixes.verification.transcript import Transcript
+from tapecheck.checks.fixes.verification.value_numbering import taint_of
 from tapecheck.runs.running import Run
 from tapecheck.source.module import called_name
 

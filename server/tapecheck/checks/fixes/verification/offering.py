@@ -20,7 +20,7 @@ from tapecheck.checks.fixes.verification.trials import Original, Trial
 from tapecheck.checks.judging import cause
 from tapecheck.checks.whole_run_facts import facts_of
 from tapecheck.interpreter.values.functions import own_nodes
-from tapecheck.runs import entries
+from tapecheck.runs import entry_points
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.module import Module, Site, has_position, per_module
@@ -132,7 +132,7 @@ def _other_scripts(trial: Trial) -> Iterator[Scenario]:
     """Those that may call the edited code."""
     for module in trial.modules or ():
         entry = Entry(module.path)
-        if entry != trial.original.scenario.entry and not entries.only_defines(module):
+        if entry != trial.original.scenario.entry and not entry_points.only_defines(module):
             yield Scenario(entry)
 
 

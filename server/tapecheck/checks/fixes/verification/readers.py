@@ -9,7 +9,7 @@ from tapecheck.checks.fixes.verification.equivalence import Comparison
 from tapecheck.checks.fixes.verification.mentions import mentions_of, names_assigned, reads_of
 from tapecheck.checks.fixes.verification.transcript import Holder
 from tapecheck.checks.fixes.verification.visits import Visits
-from tapecheck.runs.entries import HOOKS
+from tapecheck.runs.entry_points import HOOKS
 from tapecheck.source.definitions import definitions
 from tapecheck.source.module import Module, Site, arguments_of, called_name, defined_name
 

@@ -10,7 +10,7 @@ from tapecheck.checks.fixes.verification import callers, learning, mentions, rea
 from tapecheck.checks.fixes.verification.equivalence import Comparison, Doubt, difference, exposure
 from tapecheck.checks.fixes.verification.trials import Trial
 from tapecheck.checks.fixes.verification.visits import Visits
-from tapecheck.runs import entries
+from tapecheck.runs import entry_points
 from tapecheck.runs.limits import MOST_RUNS
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.module import Module
@@ -70,7 +70,7 @@ class _Inquiry:
         if entry.name:
             return Doubt.UNSEEN_CODE
         for module in dict.fromkeys(m.module for m in callers.ways_to(edited, self.seen, modules)):
-            if module.path != entry.path and not entries.only_defines(module):
+            if module.path != entry.path and not entry_points.only_defines(module):
                 if doubt := self._compare_paths(Entry(module.path)):
                     return doubt
         ways = callers.ways_to(edited, self.seen, modules)  # now with what those runs built

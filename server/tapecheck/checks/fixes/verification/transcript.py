@@ -14,19 +14,19 @@ from typing import NamedTuple
 
 from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import scope_of
-from tapecheck.checks.fixes.editing import STORABLE
+from tapecheck.checks.fixes.inline_edits import STORABLE
 from tapecheck.checks.fixes.verification.forgiving import Event, ForgivingTape
-from tapecheck.checks.fixes.verification.numbering import (
+from tapecheck.checks.fixes.verification.unseen_effects import (
+    UnseenEffects,
+    can_hold_numbers,
+    is_array_or_object,
+)
+from tapecheck.checks.fixes.verification.value_numbering import (
     GRADIENT,
     Reading,
     Subject,
     escape,
     literals,
-)
-from tapecheck.checks.fixes.verification.unseen_effects import (
-    UnseenEffects,
-    can_hold_numbers,
-    is_array_or_object,
 )
 from tapecheck.checks.fixes.verification.visits import Visits
 from tapecheck.incremental.programs import Reader

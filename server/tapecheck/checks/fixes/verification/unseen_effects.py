@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.fixes.verification.forgiving import ForgivingTape
-from tapecheck.checks.fixes.verification.numbering import GRADIENT, Reading, escape, taint_of
+from tapecheck.checks.fixes.verification.value_numbering import GRADIENT, Reading, escape, taint_of
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor

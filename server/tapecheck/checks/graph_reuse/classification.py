@@ -8,9 +8,9 @@ from tapecheck.checks.evidence import (
     Evidence,
     shared_rounds,
 )
-from tapecheck.checks.reuse.carried import Carried
-from tapecheck.checks.reuse.shared import Shared
-from tapecheck.checks.reuse.story import Reuse
+from tapecheck.checks.graph_reuse.carried import Carried
+from tapecheck.checks.graph_reuse.shared import Shared
+from tapecheck.checks.graph_reuse.story import Reuse
 from tapecheck.source.module import Site
 
 

@@ -10,7 +10,7 @@ from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import EMPTY_BASES, Class, Instance
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call, wrapped_by
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs import assumed_training
 from tapecheck.runs.scenarios import Entry
 from tapecheck.source.definitions import Definition, Key, definitions
@@ -19,7 +19,7 @@ from tapecheck.source.summaries import summary_of
 
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # Methods that a framework calls, and whose result it differentiates.
-HOOKS = signs.TRAINING_HOOKS | {"forward"}
+HOOKS = syntax_clues.TRAINING_HOOKS | {"forward"}
 
 
 def _acts(statement: ast.stmt) -> bool:
@@ -49,8 +49,8 @@ def only_defines(module: Module) -> bool:
         bool(names)
         and not is_script(module)
         and not any(
-            signs.uses_torch(site)
-            or signs.writes(site)
+            syntax_clues.uses_torch(site)
+            or syntax_clues.writes(site)
             or not names.isdisjoint(summary_of(site).called)
             for site in rest
         )
@@ -59,7 +59,7 @@ def only_defines(module: Module) -> bool:
 
 def is_training_hook(function: Definition) -> bool:
     """Whether a framework may differentiate its result: torch's own classes call no such method."""
-    owner = function.site.parent.node if function.name[-1] in signs.TRAINING_HOOKS else None
+    owner = function.site.parent.node if function.name[-1] in syntax_clues.TRAINING_HOOKS else None
     bases = owner.bases if isinstance(owner, ast.ClassDef) else []
     return any(last_name(base) not in ("Module", *EMPTY_BASES) for base in bases)
 
@@ -67,11 +67,15 @@ def is_training_hook(function: Definition) -> bool:
 @per_module
 def _own_differentiating(module: Module) -> set[str]:
     functions = definitions(module).values()
-    return {f.name[-1] for f in functions if is_training_hook(f) or signs.differentiates(f.site)}
+    return {
+        f.name[-1] for f in functions if is_training_hook(f) or syntax_clues.differentiates(f.site)
+    }
 
 
 def differentiates(module: Module) -> bool:
-    return bool(_own_differentiating(module)) or signs.differentiates(Site(module, module.tree))
+    return bool(_own_differentiating(module)) or syntax_clues.differentiates(
+        Site(module, module.tree)
+    )
 
 
 def differentiating_functions(module: Module, elsewhere: Iterable[str] = ()) -> set[str]:
@@ -106,11 +110,15 @@ def _risky_functions(module: Module) -> set[Definition]:
     def may_fail(function: Definition) -> bool:
         name, site = function.name, function.site
         if len(name) == 2 and name[0] in classes and name[1] in ("forward", "__init__"):
-            is_exposed = name[1] == "forward" or signs.builds_weights(site)
-            return is_exposed and signs.writes(site.at(classes[name[0]]))
-        return signs.has_leaves(site) and signs.writes(site)
+            is_exposed = name[1] == "forward" or syntax_clues.builds_weights(site)
+            return is_exposed and syntax_clues.writes(site.at(classes[name[0]]))
+        return syntax_clues.has_leaves(site) and syntax_clues.writes(site)
 
-    return {f for f in definitions(module).values() if may_fail(f) or signs.discards_a_copy(f.site)}
+    return {
+        f
+        for f in definitions(module).values()
+        if may_fail(f) or syntax_clues.discards_a_copy(f.site)
+    }
 
 
 def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:

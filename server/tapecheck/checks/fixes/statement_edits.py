@@ -57,8 +57,12 @@ def _has_multiline_string(statement: Site) -> bool:
     return any('"""' in text or "'''" in text or "\\" in text for text in texts)
 
 
-def lines_of(statement: Site) -> list[str]:
-    """Its lines with their comments, without its indentation."""
+def lines_of(*statements: Site) -> list[str]:
+    """Their lines with their comments, without their indentation."""
+    return [line for statement in statements for line in _lines(statement)]
+
+
+def _lines(statement: Site) -> list[str]:
     if _has_multiline_string(statement) or not stands_alone(statement):
         return [statement.text]
     start, end = line_bounds(statement)
@@ -151,7 +155,11 @@ def _unfolded(statement: Site, lines: list[str]) -> list[Edit]:
     return [Edit(source.path, start + len(before.rstrip()), end, text)]
 
 
-def remove(statement: Site) -> list[Edit]:
+def remove(*statements: Site) -> list[Edit]:
+    return [edit for statement in statements for edit in _removal(statement)]
+
+
+def _removal(statement: Site) -> list[Edit]:
     source, span, mates = statement.module.source, statement.span, _line_mates(statement)
     if len(mates) > 1:
         place = mates.index(statement)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tapecheck.autograd.graph import Pass, Tensor, Write
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.libraries.torch import signs
+from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.gap_kinds import CHANGED_TORCH, SKIPPED_STEPS, UNSEEN_LOSS
 from tapecheck.libraries.torch.state import BackwardCall
 from tapecheck.runs.notebook_cells import Story
@@ -57,13 +57,13 @@ def _looks_like_a_backward(node: ast.AST) -> bool:
         case ast.Call(ast.Attribute(ast.Name("self") | ast.Call(ast.Name("super")), "backward")):
             return False
         case ast.Call(ast.Attribute(_, name)):
-            return name in signs.BACKWARDS
+            return name in syntax_clues.BACKWARDS
     return False
 
 
 def is_written(site: Site) -> bool:
     """Whether the user's code calls this backward, and no framework does."""
-    return isinstance(site.node, ast.Call) and last_name(site.node.func) in signs.BACKWARDS
+    return isinstance(site.node, ast.Call) and last_name(site.node.func) in syntax_clues.BACKWARDS
 
 
 def representatives(run: Run) -> dict[Site, BackwardCall]:
@@ -111,7 +111,7 @@ def _hook_of(call: BackwardCall, run: Run) -> Site | None:
     hooks = [
         site
         for site in run.vm.called
-        if isinstance(site.node, FUNCTIONS) and site.node.name in signs.TRAINING_HOOKS
+        if isinstance(site.node, FUNCTIONS) and site.node.name in syntax_clues.TRAINING_HOOKS
         if site.module.path.is_absolute()
     ]
     return min(hooks, key=lambda site: (site.module.path, site.span.start), default=None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from tapecheck.checks.fixes.layout import block_of, indentation, insert_before
+from tapecheck.checks.fixes.statement_edits import block_of, indentation, insert_before
 from tapecheck.source.module import Module, Site
 from tapecheck.source.text import Edit
 

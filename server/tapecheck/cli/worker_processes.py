@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING
 
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.backwards import ShownBackward
-from tapecheck.cli.collecting import Collector
 from tapecheck.cli.ending import before_ending, die_at_signals
 from tapecheck.cli.faults import internal_error, log_to_stderr
+from tapecheck.cli.garbage_collection import Collector
 from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
 from tapecheck.source.text import SourceText

@@ -16,9 +16,9 @@ from tapecheck.incremental.programs import Programs, Question, Reader
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
 from tapecheck.runs.alternatives import Alternatives, Sweep, alternatives_of, sweep_of
+from tapecheck.runs.backward_status import Sighting, sightings
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.runs.sight import Sighting, sightings
 from tapecheck.source.definitions import Key
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span

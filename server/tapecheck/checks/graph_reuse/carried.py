@@ -13,8 +13,15 @@ from tapecheck.checks.evidence import (
     scope_of,
     shared_rounds,
 )
-from tapecheck.checks.fixes import caches, detaching, editing, layout, ordering, writes
-from tapecheck.checks.reuse.story import Reuse, Story
+from tapecheck.checks.fixes import (
+    caches,
+    detaching,
+    inline_edits,
+    ordering,
+    statement_edits,
+    writes,
+)
+from tapecheck.checks.graph_reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site, attribute_name, last_name
@@ -111,7 +118,8 @@ class Carried(Story):
         carries, reads = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         name, statement = quote(carries[0].site), carries[0].site.statement
         culprit = Mark(
-            statement if layout.is_simple(statement) else carries[0].site, "carried over here"
+            statement if statement_edits.is_simple(statement) else carries[0].site,
+            "carried over here",
         )
         unit = "iteration" if depth else "call"
         clause = f"{name} carries the previous {unit}'s graph"
@@ -204,7 +212,7 @@ class Carried(Story):
                     for read, filled in self.tracer.list_reads
                     if filled in together
                     and scope_of(read.site) == scope
-                    and isinstance(read.site.node, editing.STORABLE)
+                    and isinstance(read.site.node, inline_edits.STORABLE)
                     and (
                         filled == first_filled.time
                         or attribute_name(read.site.parent.node) != "append"
@@ -218,7 +226,7 @@ class Carried(Story):
             if isinstance(call.node, ast.Call) and call.node.args:
                 title = f"Keep a detached copy in {quote(owner)}; no gradients flow through it"
                 yield Proposal(
-                    title, editing.suffixed(call.at(call.node.args[0]), ".detach()"), False
+                    title, inline_edits.suffixed(call.at(call.node.args[0]), ".detach()"), False
                 )
 
         clause = f"{quote(owner)} still holds an earlier iteration's graph"
@@ -232,9 +240,11 @@ class Carried(Story):
         def propose() -> Iterator[Proposal | None]:
             yield from caches.without_cache([self.junction])
             if loop is not None and isinstance(loop.node, ast.stmt) and loop.holds(site):
-                earlier = layout.block_of(loop)[: layout.block_of(loop).index(loop)]
+                earlier = statement_edits.block_of(loop)[
+                    : statement_edits.block_of(loop).index(loop)
+                ]
                 for statement in reversed(earlier):
-                    is_source = editing.names_bound(statement) & editing.names_read(site)
+                    is_source = inline_edits.names_bound(statement) & inline_edits.names_read(site)
                     if is_source and isinstance(statement.node, ast.Assign):
                         yield from ordering.moved([statement], site.statement)
 

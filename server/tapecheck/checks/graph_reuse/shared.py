@@ -10,8 +10,8 @@ from tapecheck.checks.evidence import (
     Proposal,
     quote,
 )
-from tapecheck.checks.fixes import caches, detaching, layout, ordering, writes
-from tapecheck.checks.reuse.story import Reuse, Story
+from tapecheck.checks.fixes import caches, detaching, ordering, statement_edits, writes
+from tapecheck.checks.graph_reuse.story import Reuse, Story
 from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site
@@ -27,7 +27,7 @@ class Shared(Story):
         once = [node for node in self.junctions if node.moment.time < min(started, first_round)]
         bindings = [self._outermost_binding(node, started) for node in once or [junction]]
         made = bindings[0].site if bindings[0] else junction.moment.site
-        statement = made.statement if layout.is_simple(made.statement) else made
+        statement = made.statement if statement_edits.is_simple(made.statement) else made
         is_trained = (
             bool(junction.leaves & fact.during.stepped) or not self.evidence.state.training.owned
         )

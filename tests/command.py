@@ -45,14 +45,14 @@ SPLIT = {
 WIDE_FIX = """\
 from dataclasses import replace
 from tapecheck.source.text import Edit
-narrow_fix_all = running.Workspace.fix_all
+narrow_fix_all = worker_processes.Workspace.fix_all
 def wide_fix_all(self, path, unsafe, cancelled, accepts):
     extra = [Edit(path.with_name("b.py"), 0, 0, "# too\\n")] * (path.name == "a.py")
     def wide(fix):
         return replace(fix, edits=(*fix.edits, *extra))
     fixes = narrow_fix_all(self, path, unsafe, cancelled, lambda f, fix: accepts(f, wide(fix)))
     return [(finding, wide(fix)) for finding, fix in fixes]
-running.Workspace.fix_all = wide_fix_all
+worker_processes.Workspace.fix_all = wide_fix_all
 """
 
 
@@ -87,8 +87,9 @@ def with_workers(cores, start_method="fork", prepare=""):
     """The command as it runs on another machine."""
     program = (
         "import sys\n"
-        "from tapecheck.cli import main, running\n"
-        f"running.cores, running.START_METHOD = lambda: {cores}, {start_method!r}\n"
+        "from tapecheck.cli import main, worker_processes\n"
+        f"worker_processes.cores = lambda: {cores}\n"
+        f"worker_processes.START_METHOD = {start_method!r}\n"
         f"{prepare}"
         "sys.exit(main.main())\n"
     )

@@ -57,7 +57,7 @@ import os
 def busy(self, path):
     os.write(1, b"%d\\n" % os.getpid())
     sum(range(10**11))  # holds the interpreter's lock, so the worker cannot end itself
-running.Workspace.check = busy
+worker_processes.Workspace.check = busy
 """
 
 
@@ -86,7 +86,9 @@ def test_no_worker_outlives_a_signal(tmp_path, number, send):
 
 def test_a_signal_gives_the_terminal_its_cursor_back(tmp_path):
     plant(tmp_path, THREE)
-    signalling = "import os\nrunning.Workspace.check = lambda *_: os.kill(os.getpid(), 15)\n"
+    signalling = (
+        "import os\nworker_processes.Workspace.check = lambda *_: os.kill(os.getpid(), 15)\n"
+    )
     ours, theirs = pty.openpty()
     command = [*with_workers(1, prepare=signalling), "check"]
     with subprocess.Popen(command, cwd=tmp_path, env={"TERM": "xterm"}, stderr=theirs):

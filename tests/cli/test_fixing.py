@@ -135,14 +135,14 @@ def test_stdin_comes_back_when_its_fix_cannot_be_encoded(tmp_path):
 def meanwhile(action, after="fix_all", name="a.py"):
     """The user does something to `path`, once the command has got this far with that file."""
     return (
-        f"undisturbed = running.Workspace.{after}\n"
+        f"undisturbed = worker_processes.Workspace.{after}\n"
         "def disturbed(self, path, *rest):\n"
         "    result = undisturbed(self, path, *rest)\n"
         f"    if path.name == {name!r}:\n"
-        f"        running.Workspace.{after} = undisturbed\n"
+        f"        worker_processes.Workspace.{after} = undisturbed\n"
         f"        {action}\n"
         "    return result\n"
-        f"running.Workspace.{after} = disturbed\n"
+        f"worker_processes.Workspace.{after} = disturbed\n"
     )
 
 

@@ -22,8 +22,8 @@ def test_workers_report_what_one_process_does(tmp_path, start_method):
 def test_a_worker_that_dies_costs_one_file(tmp_path):
     fault = (
         "import os\n"
-        "check = running.Workspace.check\n"
-        "running.Workspace.check = "
+        "check = worker_processes.Workspace.check\n"
+        "worker_processes.Workspace.check = "
         "lambda self, path: os._exit(9) if path.name == 'again.py' else check(self, path)\n"
     )
     command = with_workers(2, prepare=fault)

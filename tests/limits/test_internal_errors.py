@@ -46,11 +46,11 @@ def test_a_fault_costs_one_entry_point_and_is_logged_for_a_report(tmp_path, core
 
 def faulty(method):
     return (
-        f"sound = running.Workspace.{method}\n"
+        f"sound = worker_processes.Workspace.{method}\n"
         "def faulty(self, subject, *rest):\n"
         "    path = subject.culprit.span.path if hasattr(subject, 'culprit') else subject\n"
         "    return 1 / 0 if path.name == 'a.py' else sound(self, subject, *rest)\n"
-        f"running.Workspace.{method} = faulty\n"
+        f"worker_processes.Workspace.{method} = faulty\n"
     )
 
 

@@ -58,7 +58,7 @@ def test_nothing_is_imported_to_find_a_base(tmp_path):
     )
     program = (
         "import pathlib, sys\n"
-        "from tapecheck.source.libraries import Libraries\n"
+        "from tapecheck.source.installed_packages import Libraries\n"
         "sys.path.append(sys.argv[1])\n"
         "print(*Libraries([pathlib.Path(sys.argv[1])]).ancestors('zoo.Net'))"
     )

@@ -1,9 +1,6 @@
-"""Runs cells under real IPython, and shows a tree with its unread code."""
-
-import ast
+"""Runs cells under real IPython."""
 
 import oracle
-from tapecheck.source.unread_code import UnreadCode
 from trees import plant
 
 KERNEL = """
@@ -36,18 +33,3 @@ def raised_in_ipython(root, *cells):
     outcome = oracle.run(plant(root, {"kernel.py": KERNEL.format(cells=cells)}) / "kernel.py")
     assert outcome.rule != "other", outcome.message
     return outcome.rule
-
-
-def as_python(node):
-    return ast.unparse(_with_unread_names(node))
-
-
-def _with_unread_names(node):
-    if isinstance(node, UnreadCode):
-        return ast.Name("UNREAD", ast.Load())
-    if isinstance(node, list):
-        return list(map(_with_unread_names, node))
-    if not isinstance(node, ast.AST):
-        return node
-    fields = {name: _with_unread_names(value) for name, value in ast.iter_fields(node)}
-    return ast.copy_location(type(node)(**fields), node)

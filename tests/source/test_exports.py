@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import oracle
 from command import CARRIED, WRITTEN
-from notebooks import as_python
 from tapecheck.source.parsing import parse
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.workspace import Workspace
 from trees import plant
+from unread_syntax import as_python
 
 COLAB = "# Commented out IPython magic to ensure Python compatibility.\n"
 TIMED = "get_ipython().run_cell_magic('time', '', {})\n"

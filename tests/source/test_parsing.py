@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from notebooks import as_python
 from tapecheck.source.parsing import parse
 from tapecheck.source.reading import MAX_CODE_SIZE
 from tapecheck.source.text import Position, SourceText
+from unread_syntax import as_python
 
 quick = settings(max_examples=400, derandomize=True, deadline=None, database=None)
 

@@ -33,6 +33,8 @@ from tapecheck import (
 # These shard or cast the weights, and take over the backward and the step.
 _ENGINES = ("deepspeed", "fsdp", "modelparallel", "xla")
 _BATCH_HOOKS = "on_before_batch_transfer transfer_batch_to_device on_after_batch_transfer"
+_EXTENSION_HOOKS = """pre_backward backward post_backward optimizer_step training_step
+    forward_context train_step_context convert_input convert_output"""
 # Only Lightning 1 calls these.
 _OLD_STEP_HOOKS = "on_batch_start on_batch_end tbptt_split_batch"
 _OLD_EPOCH_HOOKS = "on_epoch_end training_epoch_end validation_step_end validation_epoch_end"
@@ -90,9 +92,15 @@ class _Hardware:
         names = [strategy] if _is_a(strategy, str) else unseen_classes(strategy)
         has_engine = any(engine in name.lower() for name in names for engine in _ENGINES)
         self.engines = [strategy] if has_engine else []
+        self._extensions = [strategy, *_listed(plugins)]
         is_open = has_engine or "" in names or bool(_listed(plugins))
         self.is_mixed = is_open or may_be_mixed(precision)
         self.is_cast = is_open or may_cast(precision)
+
+    def lend_to_extensions(self, *values):
+        """A strategy or a plugin of the program's own may take over these parts of a step."""
+        for extension in self._extensions:
+            skip_hooks(extension, _EXTENSION_HOOKS, *values)
 
     def receive(self, module):
         place(module, self.device, self.is_cast)
@@ -271,6 +279,7 @@ class LightningModule(_Events, Module):
         trainer = self._tapecheck_trainer
         if trainer is not None:
             trainer._notify("on_before_backward", loss)
+            trainer._hardware.lend_to_extensions(loss, self)
         self.backward(loss, *args, **kwargs)
         if trainer is not None:
             trainer._notify("on_after_backward")
@@ -312,8 +321,10 @@ class Trainer(unknown()):
         self._data_owners = ()
         self._enter("training")
         self._hardware = _Hardware(accelerator, strategy, precision, plugins)
-        self._callbacks = self._given_callbacks = _listed(callbacks)
-        self._accumulates = may_accumulate(accumulate_grad_batches)
+        self.callbacks, self._callbacks = _listed(callbacks), []
+        self.accumulate_grad_batches = (
+            1 if _is_none(accumulate_grad_batches) else accumulate_grad_batches
+        )
         self._uses_inference_mode = is_seen(inference_mode) and inference_mode
         if is_seen(overfit_batches) and overfit_batches:
             limit_train_batches = limit_val_batches = overfit_batches
@@ -324,16 +335,30 @@ class Trainer(unknown()):
             val_check_interval, check_val_every_n_epoch = None, 1
         self._epochs = max_epochs if _is_a(max_epochs, int) and max_epochs >= 0 else number()
         self._steps = max_steps if _is_a(max_steps, int) and max_steps >= 0 else None
-        self._limits = {
-            "train": limit_train_batches,
-            "validation": limit_val_batches,
-            "test": limit_test_batches,
-            "predict": limit_predict_batches,
+        self._given = {
+            "limit_train_batches": limit_train_batches,
+            "limit_val_batches": limit_val_batches,
+            "limit_test_batches": limit_test_batches,
+            "limit_predict_batches": limit_predict_batches,
+            "num_sanity_val_steps": num_sanity_val_steps,
+            "val_check_interval": val_check_interval,
+            "check_val_every_n_epoch": check_val_every_n_epoch,
         }
-        self._sanity_steps = num_sanity_val_steps
-        self._interval, self._epoch_interval = val_check_interval, check_val_every_n_epoch
 
     save_checkpoint = print = _ignore
+
+    def _read_settings(self):
+        """The program may have assigned any of them since it built the trainer."""
+        now = {**self._given, **{name: v for name, v in vars(self).items() if name in self._given}}
+        self._limits = {
+            "train": now["limit_train_batches"],
+            "validation": now["limit_val_batches"],
+            "test": now["limit_test_batches"],
+            "predict": now["limit_predict_batches"],
+        }
+        self._sanity_steps = now["num_sanity_val_steps"]
+        self._interval = now["val_check_interval"]
+        self._epoch_interval = now["check_val_every_n_epoch"]
 
     def init_module(self, empty_init=None):
         return nullcontext()
@@ -347,9 +372,10 @@ class Trainer(unknown()):
         if not _is_a(model, LightningModule) or _has_unseen_base(type(model)):
             unknown()(model)
             return False
+        self._read_settings()
         self.model = self.lightning_module = model
         model.trainer = model._tapecheck_trainer = self
-        callbacks = self._given_callbacks + _listed(model.configure_callbacks())
+        callbacks = _listed(self.callbacks) + _listed(model.configure_callbacks())
         self._callbacks = [callback for callback in callbacks if _is_visible(callback)]
         model.prepare_data()
         self._notify("setup", stage)
@@ -429,7 +455,7 @@ class Trainer(unknown()):
         self._validates = (has_loader or may_have_loader) and not _is_zero(limit)
         self._surely_validates = (has_loader or not _is_none(val_dataloaders)) and is_seen(limit)
         self.optimizers = _optimizers_in(model.configure_optimizers())
-        if self._accumulates:
+        if may_accumulate(self.accumulate_grad_batches):
             self.global_step, self._steps = number(), None
             for optimizer in self.optimizers:
                 skip_some_steps(optimizer)
@@ -577,6 +603,7 @@ class Fabric(unknown()):
         return placed(obj, self._hardware.device)
 
     def backward(self, tensor, *args, model=None, **kwargs):
+        self._hardware.lend_to_extensions(tensor)
         tensor.backward(*args, **kwargs)
 
     def autocast(self):

@@ -236,6 +236,102 @@ PROGRAMS = {
         for job in sorted([Job(1, False), Job(0, True)]):
             loss.backward(retain_graph=job.keeps)
     """,
+    "a hook on a weight that we do not list": """
+        class Recurrent(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.cell, self.state = nn.GRUCell(4, 4), None
+                self.cell.weight_hh.register_hook(self.clear)
+            def clear(self, gradient):
+                self.state = None
+            def forward(self, batch):
+                self.state = self.cell(batch, self.state)
+                return self.state
+        recurrent = Recurrent()
+        for batch in batches:
+            recurrent(batch).sum().backward()
+    """,
+    "a hook that `grad` calls": """
+        kept = [model(x)]
+        kept[0].register_hook(lambda gradient: kept.insert(0, kept[0].detach()))
+        torch.autograd.grad(kept[0].sum(), model[0].weight)
+        kept[0].numpy()
+    """,
+    "an action of the user's own": """
+        import argparse
+        class Evaluate(argparse.Action):
+            def __call__(self, parser, options, *details):
+                options.records = False
+        parser = argparse.ArgumentParser()
+        parser.set_defaults(records=True)
+        parser.add_argument("--evaluate", action=Evaluate, nargs=0)
+        options = parser.parse_args(["--evaluate"])
+        with torch.set_grad_enabled(options.records):
+            model(x).numpy()
+    """,
+    "a reflected operator": """
+        class Meter:
+            def __radd__(self, value):
+                return value.detach()
+        (model(x) + Meter()).numpy()
+    """,
+    "a subclass's reflected operator": """
+        class Term:
+            def __add__(self, other):
+                return model(x)
+        class Metric(Term):
+            def __radd__(self, other):
+                return model(x).detach()
+        (Term() + Metric()).numpy()
+    """,
+    "a patched step": """
+        from unittest import mock
+        loss = model(x).sum()
+        with mock.patch.object(optimizer, "step"):
+            loss.backward(retain_graph=True)
+            optimizer.step()
+        loss.backward()
+    """,
+    "the collector's objects": """
+        import gc
+        y = model(x).exp()
+        for each in gc.get_objects():
+            if each is y:
+                each.detach_()
+        y.numpy()
+    """,
+    "a trace": """
+        def show(batch):
+            y = batch.exp()
+            if not torch.jit.is_tracing():
+                y.numpy()
+            return y
+        torch.jit.trace(show, x, check_trace=False)(model(x))
+    """,
+    "an exit that swallows": """
+        class Expecting:
+            def __enter__(self):
+                pass
+            def __exit__(self, kind, error, trace):
+                return "numpy" in str(error)
+        with Expecting():
+            model(x).numpy()
+    """,
+    "a return that swallows": """
+        def export():
+            try:
+                model(x).numpy()
+            finally:
+                return None
+        export()
+    """,
+    "a layer that a long loop left out": """
+        layers = nn.ModuleList(nn.Linear(4, 4) for _ in range(40)).requires_grad_(False)
+        layers[23].requires_grad_(True)
+        for layer in layers:
+            x = layer(x)
+        x.sum().backward()
+    """,
 }
 
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tapecheck.autograd.graph import Counter, Node, Tensor, Write
 from tapecheck.checks.findings import Severity
 from tapecheck.interpreter.machine import Moment
+from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.replay import Event, Tracer
 from tapecheck.source.module import Site, attribute_name, has_position, last_name, method_name
@@ -147,8 +148,15 @@ def subject_of(call: Site, takes_it: bool = False) -> Site:
     return call.at(node.args[0]) if takes_it and node.args else owner or call
 
 
-def loss_of(backward: Moment) -> Site:
+def loss_of(backward: Moment) -> Site | None:
+    """None if the call starts a whole training."""
+    if backward.in_library and not syntax_clues.is_a_differentiation(backward.site):
+        return None
     return subject_of(backward.site, takes_it=backward.in_library)
+
+
+def loss_name(backward: Moment) -> str:
+    return "the loss" if (loss := loss_of(backward)) is None else quote(loss)
 
 
 def scope_of(site: Site) -> Site:

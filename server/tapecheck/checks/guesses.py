@@ -121,6 +121,14 @@ def has_skipped(run: Run, method: str) -> bool:
     )
 
 
+def _sets_a_switch(statement: Site) -> bool:
+    if isinstance(statement.node, ast.With):
+        return any(
+            syntax_clues.may_cure(statement.at(i.context_expr)) for i in statement.node.items
+        )
+    return isinstance(statement.node, (ast.Expr, ast.Assign)) and syntax_clues.may_cure(statement)
+
+
 def stale_reads_for(fact: Fact, run: Run) -> Iterator[Gap]:
     """The gaps that may have changed a setting by which the run came to this fact."""
     reads = run.vm.gaps.stale_reads
@@ -132,5 +140,5 @@ def stale_reads_for(fact: Fact, run: Run) -> Iterator[Gap]:
             is_near = scope_of(statement) in scopes and syntax_clues.diverts(statement)
             if is_near or any(statement.holds(site) for site in sites):
                 yield gap
-        elif any(site.holds(read) for site in sites):
+        elif any(site.holds(read) for site in sites) or _sets_a_switch(statement):
             yield gap

@@ -14,7 +14,7 @@ from tapecheck.checks.evidence import (
     Evidence,
     Mark,
     Proposal,
-    loss_of,
+    loss_name,
     quote,
     scope_of,
     shared_rounds,
@@ -52,13 +52,12 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
         culprit, advice = Mark(use, "reused here"), "run the forward again for the second loss"
     elif any(_repetitions(fact)):
         again = evidence.line(_own_call(fact.during, fact))
-        message = f"this frees the graph of {quote(loss_of(first))}, which {again} needs again"
+        message = f"this frees the graph of {loss_name(first)}, which {again} needs again"
         culprit = Mark(_own_call(fact.freed_by, fact), "frees the graph")
         advice = "call backward only once for this loss"
     else:
         message = (
-            f"this frees the graph of {quote(loss_of(first))}, "
-            f"which {evidence.line(second)} needs again"
+            f"this frees the graph of {loss_name(first)}, which {evidence.line(second)} needs again"
         )
         culprit = Mark(first.site, "frees the graph")
         advice = "add the losses and call backward once, or pass `retain_graph=True` here"

@@ -13,7 +13,7 @@ from tapecheck.checks.evidence import (
     Evidence,
     Mark,
     Proposal,
-    loss_of,
+    loss_name,
     quote,
     scope_of,
 )
@@ -81,7 +81,7 @@ def where_cut(cut: Cut) -> Site:
 
 def diagnose(fact: NoGraph, evidence: Evidence) -> Diagnosis:
     call, cut = fact.moment.site, fact.cut
-    subject = "an input of `grad`" if fact.of_input else quote(loss_of(fact.moment))
+    subject = "an input of `grad`" if fact.of_input else loss_name(fact.moment)
     raises = Mark(call, "raises here", raises=True)
     if cut is None:
         message = f"{subject} depends on nothing that needs gradients"

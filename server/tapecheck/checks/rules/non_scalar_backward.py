@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import NonScalarRoot
 from tapecheck.checks.credibility import is_in_training
-from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, loss_of, quote
+from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, loss_name, loss_of, quote
 from tapecheck.checks.fixes import inline_edits
 from tapecheck.checks.rule import Rule
 
@@ -14,9 +14,9 @@ EFFECTS = {"mean": "gradients are averaged", "sum": "gradients are added up"}
 
 
 def diagnose(fact: NonScalarRoot, evidence: Evidence) -> Diagnosis:
-    call, root = fact.moment.site, loss_of(fact.moment)
+    call, root = fact.moment.site, loss_of(fact.moment) or fact.created.site
     shape = ", ".join(str(size) if type(size) is int else "?" for size in fact.shape)
-    message = f"{quote(root)} has shape [{shape}], but backward needs a single value"
+    message = f"{loss_name(fact.moment)} has shape [{shape}], but backward needs a single value"
 
     def propose() -> Iterator[Proposal]:
         # A loss is usually averaged; the gradient of each sample's score is that of their sum.

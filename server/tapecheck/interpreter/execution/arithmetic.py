@@ -12,7 +12,7 @@ from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import SMALL_WEIGHT, Chooser, Flip, resolve
 from tapecheck.interpreter.paths.loops import Guard
 from tapecheck.interpreter.values.constants import bounded, too_large
-from tapecheck.interpreter.values.containers import List, same, sequence_contains
+from tapecheck.interpreter.values.containers import List, may_be_equal, same, sequence_contains
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Object,
@@ -41,6 +41,9 @@ def binary(vm: Machine, name: str, left: Value, right: Value, in_place: bool = F
     if isinstance(left, Object):
         if in_place and (result := left.operate(vm, f"__i{name}__", right)) is not MISSING:
             return result
+        if isinstance(right, Object) and right.overrides(left, f"__r{name}__"):
+            if (result := right.operate(vm, f"__r{name}__", left)) is not MISSING:
+                return result
         if (result := left.operate(vm, f"__{name}__", right)) is not MISSING:
             return result
     if isinstance(right, Object):
@@ -137,7 +140,7 @@ def compare(vm: Machine, name: str, left: Value, right: Value, key: object = Non
 
 def _structurally_equal(left: Value, right: Value) -> Value:
     if not (isinstance(left, (List, tuple)) and isinstance(right, (List, tuple))):
-        return left is right
+        return left is right or (may_be_equal(left, right) and Unknown())
     first, second = (side if isinstance(side, List) else List(side) for side in (left, right))
     if first.absent != 0 or second.absent != 0:
         return Unknown()

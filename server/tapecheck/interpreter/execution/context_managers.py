@@ -8,7 +8,7 @@ from tapecheck.interpreter.execution.assignment import assign
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.interpreter.values.objects import Raised, Unknown, Value
+from tapecheck.interpreter.values.objects import Object, Raised, Unknown, Value
 
 
 def enter_contexts(vm: Machine, items: list[ast.withitem]) -> list[Value | Gap]:
@@ -31,6 +31,10 @@ def enter_contexts(vm: Machine, items: list[ast.withitem]) -> list[Value | Gap]:
     return managers
 
 
+def may_swallow(manager: Value | Gap) -> bool:
+    return isinstance(manager, Object) and manager.may_swallow_exceptions
+
+
 def exit_contexts(vm: Machine, managers: list[Value | Gap], raised: Raised | None = None) -> bool:
     """Whether no exception is left to pass on."""
     for manager in reversed(managers):
@@ -38,6 +42,8 @@ def exit_contexts(vm: Machine, managers: list[Value | Gap], raised: Raised | Non
             vm.under = tuple(gap for gap in vm.under if gap is not manager)
         elif raised is None:
             vm.call_method(manager, "__exit__", None, None, None)
-        elif vm.call_method(manager, "__exit__", raised.value, raised.value, Unknown()) is True:
-            raised = None
+        else:
+            answer = vm.call_method(manager, "__exit__", raised.value, raised.value, Unknown())
+            if answer is True or (isinstance(answer, Unknown) and may_swallow(manager)):
+                raised = None
     return raised is None

@@ -15,7 +15,11 @@ from typing import Any
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.execution import arithmetic
 from tapecheck.interpreter.execution.assignment import assign, bind_name
-from tapecheck.interpreter.execution.context_managers import enter_contexts, exit_contexts
+from tapecheck.interpreter.execution.context_managers import (
+    enter_contexts,
+    exit_contexts,
+    may_swallow,
+)
 from tapecheck.interpreter.machine import Machine, Signal
 from tapecheck.interpreter.paths.conditions import decide, take_branch, test
 from tapecheck.interpreter.paths.loops import start_loop
@@ -130,7 +134,8 @@ def _with(vm: Machine, node: ast.With | ast.AsyncWith) -> Plan:
     managers = enter_contexts(vm, node.items)
     signal = None
     try:
-        signal = yield from _catching(vm, node.body, {"RuntimeError"} if expects_error else None)
+        catches = expects_error or any(map(may_swallow, managers))
+        signal = yield from _catching(vm, node.body, {"RuntimeError"} if catches else None)
     except Raised as raised:
         if not expects_error:
             if exit_contexts(vm, managers, raised):
@@ -164,8 +169,9 @@ def _try(vm: Machine, node: ast.Try | ast.TryStar) -> Plan:
     try:
         signal = yield from _try_except(vm, node)
     except Raised:
-        yield node.finalbody
-        raise
+        if (signal := (yield node.finalbody)) is None:
+            raise
+        return signal
     return (yield node.finalbody) or signal
 
 
@@ -175,6 +181,8 @@ def _try_except(vm: Machine, node: ast.Try | ast.TryStar) -> Plan:
     if node not in derived:
         expecting = [h for h in node.handlers if ast.Raise not in map(type, ast.walk(h))]
         derived[node] = set().union(*map(_caught_names, expecting))
+        if node.finalbody and isinstance(node.finalbody[-1], (ast.Return, ast.Break, ast.Continue)):
+            derived[node].add("RuntimeError")
     try:
         signal = yield from _catching(vm, node.body, derived[node])
     except Raised as raised:

@@ -7,7 +7,7 @@ from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import Container, List
 from tapecheck.interpreter.values.dictionaries import Dict
-from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.functions import Function, may_return_true
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Counting, Cursor, Zipping
 from tapecheck.interpreter.values.objects import (
@@ -23,6 +23,7 @@ from tapecheck.interpreter.values.objects import (
     name_of,
     wrapped_by,
 )
+from tapecheck.interpreter.values.origins import USER
 
 CONTAINER_BASES = {"dict": Dict, "OrderedDict": Dict, "defaultdict": Dict, "list": List}
 # Bases of the standard library that give their subclasses nothing we could miss.
@@ -194,7 +195,15 @@ class Instance(Object):
 
     @property
     def has_own_equality(self) -> bool:
-        return self.cls.is_frozen or self.cls.find("__eq__") is not MISSING
+        is_a_value = self.cls.is_frozen or self.contents is not None
+        return is_a_value or self.cls.find("__eq__") is not MISSING
+
+    @property
+    def may_swallow_exceptions(self) -> bool:
+        method = self.cls.find("__exit__")
+        if not isinstance(method, Function) or method.namespace.origin is not USER:
+            return False
+        return may_return_true(method.node)
 
     def inherited_unknown(self, vm: Machine, name: str) -> Unknown:
         if type(known := self.guessed.derived.get(name)) is not Unknown:
@@ -322,7 +331,20 @@ class Instance(Object):
         return True if self.contents is None else self.contents.truth(vm)
 
     def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
-        return self.special(vm, method, *others)
+        result = self.special(vm, method, *others)
+        if result is MISSING and method == "__ne__":
+            if (equal := self.special(vm, "__eq__", *others)) is not MISSING:
+                return equal.derive("not") if isinstance(equal, Unknown) else not vm.truth(equal)
+        if result is MISSING and self.contents is not None and method.endswith(("add__", "or__")):
+            result = self.contents.operate(vm, method, *map(contents_of, others))
+            return self if result is self.contents else result
+        is_refused = result is not MISSING and name_of(result) == "builtins.NotImplemented"
+        return MISSING if is_refused else result
+
+    def overrides(self, other: Value, method: str) -> bool:
+        if not isinstance(other, Instance) or other.cls not in self.cls.order[1:]:
+            return False
+        return self.cls.find(method) is not other.cls.find(method)
 
     def is_instance(self, class_name: str) -> bool | None:
         if class_name in self.cls.foreign_bases or self.cls.derives_from(class_name):

@@ -51,6 +51,10 @@ class Container(Object):
         own = {name[3:]: each for name, each in vars(cls).items() if name.startswith("do_")}
         cls.methods = cls.methods | own
 
+    @property
+    def has_own_equality(self) -> bool:
+        return True
+
     def known_count(self) -> int:
         raise NotImplementedError
 
@@ -140,7 +144,11 @@ class List(Container):
         self.forget()
 
     def _absent_item(self) -> Unknown:
-        return self.lost.giving("part") if self.lost else Unknown()
+        """What is done to it is done to an item like those that we know."""
+        if self.lost:
+            return self.lost.giving("part")
+        holds_objects = any(isinstance(item, Object) and is_seen(item) for item in self.items)
+        return Unknown(formula=Formula("choice", self)) if holds_objects else Unknown()
 
     def some(self, vm: Machine) -> Unknown:
         return one_of(vm, [*self.items, self.lost])
@@ -403,7 +411,9 @@ class Set(List):
 
 
 def _is_exact(container: List, *others: Value) -> bool:
-    return container.absent == 0 and all(map(is_seen, [*container.items, *others]))
+    values = [*container.items, *others]
+    has_equals = any(isinstance(value, Object) and value.has_own_equality for value in values)
+    return container.absent == 0 and not has_equals
 
 
 def collect(vm: Machine, iterable: Value) -> List:
@@ -439,10 +449,22 @@ def same(first: Value, second: Value) -> bool:
     return first is second or (is_constant(first) and is_constant(second) and first == second)
 
 
+def may_be_equal(first: Value, second: Value) -> bool:
+    """Of two values that are not the same."""
+    if isinstance(first, Unknown) or isinstance(second, Unknown):
+        return isinstance(first, Unknown)
+    if is_constant(first) and is_constant(second):
+        return False
+    return all(
+        isinstance(side, tuple) or (isinstance(side, Object) and side.has_own_equality)
+        for side in (first, second)
+    )
+
+
 def sequence_contains(items: Iterable[Value], value: Value, exact: bool) -> Value:
     if any(same(item, value) for item in items):
         return True
-    certain = exact and not any(isinstance(item, Unknown) for item in items)
+    certain = exact and not any(may_be_equal(item, value) for item in items)
     return False if certain else Unknown()
 
 

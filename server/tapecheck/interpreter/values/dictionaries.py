@@ -39,9 +39,6 @@ def _replaced(vm: Machine, old: Value, *new: Value) -> Unknown:
     return Unknown(gap=old.gap) if isinstance(old, Unknown) else one_of(vm, [old, *new])
 
 
-KEPT_VIEWS = 3  # one of each kind
-
-
 class Dict(Container):
     kind = "dict"
     on_missing: Callable[[str], None] | None = None  # of a registry: may yet fill in this key
@@ -51,7 +48,6 @@ class Dict(Container):
         self.entries: dict[Value, Value] = {} if entries is None else entries
         self.absent = absent
         self.factory: Value = None
-        self._views: list[List] = []  # the latest of its keys, values or items
         self._guessed = Unknown(
             formula=Formula("choice", self)
         )  # answers for the keys that we do not know
@@ -78,7 +74,7 @@ class Dict(Container):
         return class_name.rpartition(".")[2] in ("dict", "OrderedDict", "Mapping", "Iterable")
 
     def iterate(self, vm: Machine) -> Cursor:
-        return self.do_keys(Call(vm, [], {})).iterate(vm)
+        return List(self.listed(), self.absent).iterate(vm)
 
     def find(self, key: Value) -> Value | Missing:
         """The value, an unknown one if the key may be there, or MISSING."""
@@ -114,8 +110,6 @@ class Dict(Container):
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         self.changing(vm)
         key = resolve(key)
-        if self._views and is_hashable(key) and key not in self.entries:
-            self._outdate_views()
         if _may_equal_another(key) and key not in self.entries:
             vm.steps += len(self.entries) // 8
             # It may replace any entry, so only the constants are left as they were.
@@ -193,25 +187,41 @@ class Dict(Container):
     def listed(self) -> dict[Value, Value]:
         return self.entries
 
-    def _view(self, items: Iterable[Value]) -> List:
-        self._views.append(view := List(items, self.absent))
-        del self._views[:-KEPT_VIEWS]
-        return view
-
-    def _outdate_views(self) -> None:
-        """A real view would show the new entry. Ours gets an unknown one."""
-        for view in self._views:
-            view.items = [*view.items, Unknown(formula=Formula("choice", self))]
-        self._views = []
-
     def do_keys(self, call: Call) -> List:
-        return self._view(self.listed())
+        return View(self, dict.keys)
 
     def do_values(self, call: Call) -> Value:
-        return self._view(self.listed().values())
+        return View(self, dict.values)
 
     def do_items(self, call: Call) -> Value:
-        return self._view(self.listed().items())
+        return View(self, dict.items)
+
+
+class View(List):
+    """A dict's keys, values or items, as they are whenever it is read."""
+
+    def __init__(self, whole: Dict, part: Callable[[dict[Value, Value]], Iterable[Value]]) -> None:
+        self.whole, self.part = whole, part
+        self.gap, self.kind, self.capacity = len(whole.entries), "list", None
+
+    @property
+    def items(self) -> list[Value]:
+        return list(self.part(self.whole.listed()))
+
+    @items.setter
+    def items(self, items: list[Value]) -> None:
+        self.whole.forget()
+
+    @property
+    def absent(self) -> int | None:
+        return self.whole.absent
+
+    @absent.setter
+    def absent(self, count: int | None) -> None:
+        """Nothing can be added through a view."""
+
+    def like(self, items: Iterable[Value], absent: int | None = 0) -> List:
+        return List(items, absent)
 
 
 def _may_equal_another(key: Value) -> bool:

@@ -77,9 +77,15 @@ class Function(Object):
     def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name == "__get__":
             return Builtin(lambda call: Bound(self, call.get(0)))
+        if name == "__kwdefaults__":
+            return Dict(self.defaults)
         return self.attributes.get(name, Unknown() if name.startswith("__") else MISSING)
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
+        if name in ("__defaults__", "__kwdefaults__"):
+            self.defaults = {each: vm.unknown(gaps.UNMODELLED) for each in self.defaults}
+        elif name == "__code__":
+            self.decorated_by += (vm.gap(gaps.UNMODELLED),)
         vm.store(self.attributes, name, value)
 
     def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
@@ -167,6 +173,11 @@ def overridable(vm: Machine, label: str, default: Value) -> Value:
         zero.flag = label
         return vm.chooser.option(label, zero)
     return Unknown(prior=default) if default is None or isinstance(default, bool) else default
+
+
+def may_return_true(function: Definition) -> bool:
+    answers = (node.value for node in own_nodes(function) if isinstance(node, ast.Return))
+    return any(each and (not isinstance(each, ast.Constant) or each.value) for each in answers)
 
 
 def own_nodes(scope: ast.AST) -> Iterator[ast.AST]:

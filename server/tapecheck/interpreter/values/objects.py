@@ -57,6 +57,11 @@ class Object:
         """Whether another object may be equal to it."""
         return False
 
+    @property
+    def may_swallow_exceptions(self) -> bool:
+        """As a context manager."""
+        return False
+
     def class_names(self) -> list[str]:
         """Of a class or an instance: the full names of the class and its bases."""
         return [self.full_name]
@@ -118,6 +123,10 @@ class Object:
     def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         """Apply a special method such as `__radd__`, or return MISSING."""
         return MISSING
+
+    def overrides(self, other: Value, method: str) -> bool:
+        """Whether it is of a subclass of the other's class, with its own such method."""
+        return False
 
     def is_instance(self, class_name: str) -> bool | None:
         """Whether this is of the library class with that full name; None if we cannot tell."""

@@ -16,7 +16,7 @@ from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Cursor
-from tapecheck.interpreter.values.objects import Bound, Builtin, Object, Unknown, Value
+from tapecheck.interpreter.values.objects import Bound, Builtin, Missing, Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
 from tapecheck.libraries.torch import global_changes, syntax_clues
@@ -143,12 +143,12 @@ class _Handing:
 
     def _touch_instance(self, instance: Instance) -> list[Value]:
         attributes = instance.attributes
+        if any(_is_a_method(instance.cls.find(name)) for name in self.names):
+            self.state.lasting_gaps.setdefault(self.gap, self.vm.steps)  # it may be replaced
         if "param_groups" in attributes:  # an optimizer is asked to step or to clear, not to freeze
             self.state.training.lose_track(tensors_in(attributes["param_groups"]), self.gap)
             return []
         instance.gap, instance.stale = self.gap, set(attributes)
-        if any(isinstance(instance.cls.find(name), Function) for name in self.names):
-            self.state.lasting_gaps.setdefault(self.gap, self.vm.steps)  # it may be replaced
         instance.is_open |= self.for_effect
         forget_graphs(instance, self.gap)
         if isinstance(instance, ModuleValue):
@@ -180,6 +180,10 @@ class _Handing:
                 yield scope.names[name]
                 if name in assigned:
                     scope.names[name] = Unknown(gap=self.gap)
+
+
+def _is_a_method(value: Value | Missing) -> bool:
+    return isinstance(value, (Function, Builtin))
 
 
 def _overrides(instance: Instance) -> list[Value]:

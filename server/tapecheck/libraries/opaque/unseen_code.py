@@ -166,6 +166,8 @@ def set_item(vm: Machine, owner: Unknown, key: Value, value: Value) -> None:
         vm.store(owner.derived, ("item", key), value)
     else:
         owner.derived.clear()
+    if owner.name:
+        owner.attribute(vm, "__setitem__")  # so that its use shows, as that of any method does
 
 
 def operate(vm: Machine, operand: Unknown, method: str, *others: Value) -> Value | Missing:

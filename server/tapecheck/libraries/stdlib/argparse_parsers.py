@@ -34,6 +34,7 @@ from tapecheck.libraries.stdlib.argparse_arguments import (
 from tapecheck.libraries.stdlib.builtin_functions import leave
 from tapecheck.libraries.torch import syntax_clues
 
+LIST_CHANGES = ("append", "extend", "insert", "__setitem__")
 ONLY_TEXT = ("format_help", "format_usage", "print_help", "print_usage")
 DESCRIPTIONS = ("prog", "usage", "description", "epilog", "formatter_class", "title")
 
@@ -170,6 +171,7 @@ class ArgumentParser(Group):
         result = given if isinstance(given, Instance) else record_classes.namespace(vm, {})
         preset = {name: v for c in reversed(result.cls.order) for name, v in c.attributes.items()}
         preset |= result.attributes
+        line = _command_line(vm) if line is None else line
         parsing, words = _Parsing(vm), _literal_words(vm, line)
         values = None if words is None else parsing.of_words(self, words, preset)
         rest: Value = List(parsing.left_over)
@@ -183,6 +185,15 @@ class ArgumentParser(Group):
         if parsing.is_in_doubt or (given is not None and given is not result):
             result.doubt_settings(vm.gap(gaps.UNSEEN_CONFIGURATION))
         return result, rest
+
+
+def _command_line(vm: Machine) -> Value:
+    """The program may have set `sys.argv` itself."""
+    argv = vm.attribute(vm.library("sys"), "argv")
+    if isinstance(argv, List):
+        return argv.item(vm, slice(1, None))
+    is_changed = isinstance(argv, Unknown) and not argv.derived.keys().isdisjoint(LIST_CHANGES)
+    return Unknown() if is_changed else argv
 
 
 def _literal_words(vm: Machine, line: Value) -> list[str] | None:

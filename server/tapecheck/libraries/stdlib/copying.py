@@ -95,7 +95,14 @@ def _copy(call: Call) -> Value:
     )
 
 
+def _deep_copy(call: Call) -> Value:
+    memo = call.get(1, "memo", None)
+    if memo is not None and not (isinstance(memo, Dict) and memo.truth(call.vm) is False):
+        return call.vm.unmodelled(memo)  # it says which parts are not copied
+    return _deep(call.vm, call.get(0, "x"), {})
+
+
 MODELS: dict[str, Model] = {
     "copy.copy": _copy,
-    "copy.deepcopy": lambda call: _deep(call.vm, call.get(0), {}),
+    "copy.deepcopy": _deep_copy,
 }

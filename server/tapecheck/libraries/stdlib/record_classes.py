@@ -61,7 +61,14 @@ def _dataclass(call: Call) -> Value:
     if isinstance(cls := call.args[0], Class):
         cls.is_frozen = call.keywords.get("frozen") is True
         cls.attributes.setdefault("__init__", BuiltinMethod(_initialize))
+        if call.keywords.get("eq") is not False:
+            cls.attributes.setdefault("__eq__", BuiltinMethod(_equal_by_contents))
     return cls
+
+
+def _equal_by_contents(call: Call) -> Value:
+    first, second = call.get(0), call.get(1)
+    return first is second or (isinstance(second, (Instance, Unknown)) and Unknown())
 
 
 def _as_dict(call: Call) -> Value:
@@ -132,7 +139,7 @@ def finish_class(vm: Machine, cls: Class) -> Class:
 
 
 def namespace(vm: Machine, keywords: dict[str, Value]) -> Instance:
-    instance = Instance(vm, Class("Namespace", [], {}))
+    instance = Instance(vm, Class("Namespace", [], {"__eq__": BuiltinMethod(_equal_by_contents)}))
     given = Dict.of_keywords(keywords)
     instance.attributes, instance.is_open = given.as_attributes(), given.absent != 0
     return instance

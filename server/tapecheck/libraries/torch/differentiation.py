@@ -7,6 +7,7 @@ import ast
 from tapecheck.autograd import engine
 from tapecheck.autograd.graph import INTEGRAL, Node, Pass, ViewKind, ancestry
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, ClassLevel
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.functions import Function
@@ -105,12 +106,16 @@ def _register_on_tensor(
     tensor: TensorValue, call: Call, owners: tuple[Value, ...], gradients: int
 ) -> Value:
     hooks = runtime(call.vm).backward_hooks
-    node = tensor.node
+    node, hook = tensor.node, call.get(1, "hook")
+    is_unseen = node is not None and not node.real
 
     def is_due(current: Pass) -> bool:
-        return node.last_pass is current if node else tensor in current.reached
+        return is_unseen or (node.last_pass is current if node else tensor in current.reached)
 
-    hooks.append(entry := BackwardHook(is_due, call.get(1, "hook"), owners, gradients))
+    if is_unseen:  # so any backward may call the hook
+        gap, unsure = call.vm.gap(gaps.UNMODELLED), [hook]
+        hook = Builtin(lambda later: later.vm.host.hand_over(gap, unsure))
+    hooks.append(entry := BackwardHook(is_due, hook, owners, gradients))
     remove = Builtin(lambda _: hooks.remove(entry) if entry in hooks else None)
     return removable_handle(call.vm, remove)
 
@@ -132,7 +137,9 @@ def retain_grad(tensor: TensorValue, call: Call) -> None:
 
 
 def _autograd_backward(call: Call) -> None:
-    _backward(call, call.get(1, "grad_tensors", None), call.get(5, "inputs", None))
+    given = call.get(1, "grad_tensors", None)
+    given = call.get(4, "grad_variables", None) if given is None else given
+    _backward(call, given, call.get(5, "inputs", None))
 
 
 def _grad(call: Call) -> Value:
@@ -147,6 +154,7 @@ def _grad(call: Call) -> Value:
     lenient = lenient or call.get(6, "allow_unused", None) not in (None, False)
     results = engine.grad(state.tape, current, inputs, lenient)
     state.training.note_pass(current)
+    _run_hooks(vm, current)
     values: list[Value] = [
         value_of(result) if result else vm.unknown(UNSEEN_GRADIENT) if materializes else None
         for result in results

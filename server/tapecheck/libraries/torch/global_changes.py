@@ -23,6 +23,11 @@ HARMLESS_SETTERS = (
     *("set_rng_state", "set_warn_always", "set_deterministic", "set_start_method", "set_dir"),
     *("set_sharing_strategy", "set_anomaly", "set_device", "set_debug", "set_logs"),
 )
+# These reach what they are not given.
+FAR_REACHING = (
+    *("unittest.mock.patch", "mock.patch", "gc.get_objects", "gc.get_referrers", "ctypes."),
+    *("sys.settrace", "sys.setprofile"),
+)
 SWITCHES = (
     "set_grad_enabled",
     "set_default_dtype",
@@ -41,6 +46,8 @@ def can_be_patched(value: Value) -> bool:
 
 def is_a_switch(full_name: str) -> bool:
     """Of a function that we do not model."""
+    if full_name.startswith(FAR_REACHING):
+        return True
     name = full_name.rpartition(".")[2]
     if not full_name.startswith("torch.") or effect_of(full_name) is not Effect.ANY:
         return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from functools import cache, lru_cache, partial
 
-from tapecheck.autograd.graph import Layout, Tensor
+from tapecheck.autograd.graph import Layout
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.functions import Function
@@ -156,7 +156,8 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
             return unmeasured(vm, layer.name, [*arguments.values(), *weights])
         named = module.given.copy()
         weight = attributes.get("weight")
-        if weight is not module.first_weight or (isinstance(weight, Tensor) and weight.shape):
+        is_resized = isinstance(weight, TensorValue) and (weight.shape or weight.has_other_data)
+        if is_resized or weight is not module.first_weight:
             named |= dict.fromkeys(OUTPUT_SIZES & named.keys(), Unknown())  # the weight decides
         if "reduction" in named:
             named["reduction"] = attributes.get("reduction")

@@ -23,6 +23,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.libraries.torch import global_changes
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import hooks
 from tapecheck.libraries.torch.nn.module_tree import (
@@ -316,10 +317,17 @@ def _initialize(call: Call) -> Value:
     return call.get(0, "tensor")
 
 
+def _trace(call: Call) -> Value:
+    """The result replays a recording, where we run the code again."""
+    global_changes.note_change(call.vm)
+    return call.get(0, "func")
+
+
 MODELS: dict[str, Model] = {
     "torch.nn.init.*": _initialize,
     "torch.nn.init.calculate_gain": lambda call: graphless(),
     "torch.nn.init._calculate_fan_in_and_fan_out": lambda call: graphless(),
     "torch.nn.SyncBatchNorm.convert_sync_batchnorm": lambda call: call.get(0),
-    **dict.fromkeys(("torch.jit.script", "torch.jit.trace"), lambda call: call.get(0)),
+    "torch.jit.script": lambda call: call.get(0),
+    "torch.jit.trace": _trace,
 }

@@ -41,6 +41,8 @@ CONSTANTS = frozenset({int, float, bool, str, type(None)})
 TENSOR = Given.TENSOR  # looking up a member of an enumeration is slow
 # For real numbers, which the table has measured, these give back their operand.
 OF_COMPLEX_NUMBERS = frozenset({"conj", "conj_physical", "resolve_conj", "resolve_neg", "real"})
+# For some arguments these give back their operand, and for others a new tensor.
+MAY_DO_NOTHING = frozenset({"sum_to_size", "cartesian_prod"})
 SWITCHES = frozenset({"inplace", "training", "train"})
 
 
@@ -95,7 +97,9 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
         if (viewed := as_tensor(vm, call.get(0))) is None:
             return unmeasured(vm, name, call.values)
         return _reinterpreted(vm, viewed, dtype.name)
-    if name in OF_COMPLEX_NUMBERS and not _is_real(call.get(0, "input")):
+    if name in MAY_DO_NOTHING or (
+        name in OF_COMPLEX_NUMBERS and not _is_real(call.get(0, "input"))
+    ):
         return unmeasured(vm, name, call.values)
     if any(arguments.get(old) is not None for old in ("reduce", "size_average")):
         arguments["reduction"] = Unknown()  # the old way to choose it wins

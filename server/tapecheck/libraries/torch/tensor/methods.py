@@ -11,6 +11,7 @@ from tapecheck.autograd.facts import DiscardedResult, GraphInTheWay
 from tapecheck.autograd.graph import Gradient, Layout, Shape, Tensor, ViewKind
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import (
     MISSING,
@@ -83,6 +84,7 @@ class ModelledTensor(TensorValue):
     def _replace_data(self, source: Tensor) -> None:
         """It keeps its history and its version, but leaves its memory to the earlier aliases."""
         self.describe_like(source)
+        self.has_other_data = True
         if source.counter is not self.counter and source.counter.memory is not self.counter:
             for counter in self.data_aliases or ():
                 counter.memory = None
@@ -118,7 +120,7 @@ class ModelledTensor(TensorValue):
             return graphless(cut_in(vm, self, "item"))
         if (operator := table.operator(f"torch.Tensor.{method}")) is None:
             return MISSING
-        if others and (others[0] is None or isinstance(others[0], str)):
+        if others and not isinstance(others[0], TensorValue) and _is_no_operand(others[0]):
             return MISSING
         return call_operator(operator, Call(vm, [self, *others], {}))
 
@@ -128,6 +130,12 @@ class ModelledTensor(TensorValue):
         if class_name in ("torch.Tensor", "torch.autograd.Variable"):
             return True
         return None if class_name.endswith(("Tensor", "Iterable")) else False
+
+
+def _is_no_operand(value: Value) -> bool:
+    """A tensor leaves such a value's own reflected operator to answer."""
+    is_plain_object = isinstance(value, Instance) and not value.cls.is_open
+    return value is None or isinstance(value, str) or is_plain_object
 
 
 def _remembered(tensor: TensorValue, key: str, make: Callable[[], Value] = graphless) -> Value:

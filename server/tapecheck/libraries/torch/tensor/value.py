@@ -13,6 +13,7 @@ class TensorValue(Tensor, Object):
 
     extras: dict[str, Value] | None = None  # attributes that the program set, and our guesses
     data_aliases: list[Counter] | None = None  # of what `.data` has given
+    has_other_data = False  # `.data` was assigned, perhaps with another shape
 
 
 # Takes the receiver, and a call that still has it first, so that positions are those of torch.

@@ -286,3 +286,30 @@ DOUBLED = "out = model(None); out *= 2; return out.sum()"
 def test_the_trainer_of_hugging_face(judge, loss, hook, settings, rule):
     assert judge.agrees(TRAINER.format(loss=loss, hook=hook, settings=settings)) == rule
     assert all(str(finding.severity) == "error" for finding in judge.findings())
+
+
+def test_a_setting_that_is_assigned_to_the_trainer(judge):
+    program = lightning(CACHED, VALIDATES).replace("L.Trainer(", "trainer = L.Trainer(")
+    program = program.replace("return (self.net(x) / self.scale(x)).sum()", "return self.scale(x)")
+    program = program.replace("max_epochs=1,", "max_epochs=1, limit_train_batches=1,")
+    assert judge.agrees(program) == "no-graph"
+    judge.works(
+        program.replace(").fit(", ")\n    trainer.num_sanity_val_steps = 0\n    trainer.fit(")
+    )
+
+
+def test_a_callback_that_is_appended_to_the_trainer(judge):
+    program = lightning(CACHED).replace("L.Trainer(", "trainer = L.Trainer(")
+    added = ")\n    trainer.callbacks.append(Forget())\n    trainer.fit("
+    judge.works(program.replace(").fit(", added))
+
+
+def test_a_plugin_that_takes_over_the_backward(judge):
+    plugin = """
+    class Averaging(L.pytorch.plugins.Precision):
+        def backward(self, loss, *args, **kwargs):
+            loss.mean().backward()"""
+    step = "return self.net(torch.rand(2, 3))"
+    assert judge.agrees(lightning(step)) == "non-scalar-backward"
+    assert judge.findings()[0].message.startswith("the loss has shape [2, 1]")
+    judge.works(lightning(step, settings="plugins=[Averaging()]", then=plugin))

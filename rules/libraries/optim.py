@@ -58,6 +58,7 @@ class _FirstOrder(Optimizer):
     def __init__(self, params, *args, **settings):
         self._fused = settings["fused"] if "fused" in list(settings) else False
         super().__init__(params, {"lr": unknown()})
+        self.state = unknown()
         if "differentiable" in list(settings) and settings["differentiable"] is not False:
             hand_over([group["params"] for group in self.param_groups])
 
@@ -84,6 +85,7 @@ class LBFGS(Optimizer):
     def __init__(self, params, lr=1, max_iter=20, *args, **settings):
         self._evaluations = min(max_iter, 3) if is_seen(max_iter) else 3
         super().__init__(params, {"lr": lr})
+        self.state = unknown()
 
     def step(self, closure):
         for _ in range(self._evaluations):

@@ -32,13 +32,60 @@ PROGRAMS = {
         y = model(x)
         copy.deepcopy([y], {id(y): y})
     """,
-    "an old keyword": """
-        y = model(x)
-        torch.autograd.backward(y, grad_variables=torch.ones_like(y))
+    "an entry under a key that is not known": """
+        import os
+        cache = {"output": model(x)}
+        cache.pop(os.environ.get("STALE", "output"), None)
+        cache.get("output", x).numpy()
     """,
-    "an operator that does nothing": """
-        a = torch.rand(3, requires_grad=True)
-        torch.autograd.grad(a.sin().sum(), a.sum_to_size(3))
+    "cached properties, found by their type": """
+        from functools import cached_property
+        class Kernel:
+            @cached_property
+            def weight(self):
+                return model[0].weight.exp()
+        kernel = Kernel()
+        for batch in batches:
+            (batch @ kernel.weight).sum().backward()
+            for name, value in vars(Kernel).items():
+                if isinstance(value, cached_property):
+                    vars(kernel).pop(name)
+    """,
+    "parameters that are used up": """
+        parameters = model.parameters()
+        sum(parameter.numel() for parameter in parameters)
+        for parameter in parameters:
+            parameter.requires_grad = False
+        model(x).sum().backward()
+    """,
+    "a layer's setting": """
+        layer, image = nn.Conv2d(1, 2, 3, padding=1), torch.rand(1, 1, 5, 5)
+        layer.padding_mode = "circular"
+        loss = layer(image).sum()
+        image.mul_(0.5)
+        loss.backward()
+    """,
+    "a layer's memory format": """
+        layer = nn.Conv2d(3, 4, 1).to(memory_format=torch.channels_last)
+        flat = layer(torch.rand(2, 3, 5, 5)).sigmoid().flatten(1)
+        flat -= 0.5
+        flat.sum().backward()
+    """,
+    "a converted buffer": """
+        model.register_buffer("scale", torch.ones(4))
+        loss = (model(x) * model.scale).sum()
+        model.double().scale.mul_(2)
+        model.float()
+        loss.backward()
+    """,
+    "an optimizer's state": """
+        optimizer = torch.optim.Adam(model.parameters())
+        loss = model(x).sum()
+        for batch in batches:
+            if optimizer.state:
+                loss = model(batch).sum()
+            loss.backward()
+            optimizer.step()
     """,
 }
 

@@ -332,6 +332,40 @@ PROGRAMS = {
             x = layer(x)
         x.sum().backward()
     """,
+    "a custom backward": """
+        cache = {}
+        class Invalidate(torch.autograd.Function):
+            @staticmethod
+            def forward(context, value):
+                return value.clone()
+            @staticmethod
+            def backward(context, gradient):
+                cache.clear()
+                return gradient
+        for batch in batches:
+            if not cache:
+                cache["weight"] = Invalidate.apply(model[0].weight.exp())
+            (batch @ cache["weight"]).sum().backward()
+    """,
+    "an ordered dict's own setter": """
+        from collections import OrderedDict
+        class Log(OrderedDict):
+            def __setitem__(self, key, value):
+                super().__setitem__(key, value.detach())
+        log = Log(first=model(x))
+        log.update(second=model(x))
+        log["first"].numpy(), log["second"].numpy()
+    """,
+    "a guessed branch that replaces the loss": """
+        loss = model(x).sum()
+        for batch in batches:
+            loss.backward()
+            for _ in range(2):
+                trial = model(batch).sum()
+                if trial < 1e9:
+                    loss = trial
+                    break
+    """,
 }
 
 

@@ -225,3 +225,16 @@ def test_a_method_that_tensors_also_have_shows_no_tensor():
         uses.subtract("a")
         assert uses["a"] == 1
     """)
+
+
+def test_a_loss_that_cannot_be_seen_may_need_a_retained_graph():
+    check(
+        """
+        #- use leaves
+        y = a.exp()
+        watch(y)
+        y.sum().backward(retain_graph=True)
+        penalty().backward()
+        """,
+        unseen="kept = []; watch = kept.append; penalty = lambda: kept[0].sum()",
+    )

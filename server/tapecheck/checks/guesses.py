@@ -68,7 +68,7 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
     found = [
         condition(test.text, test.node, run)
         for test, arm in run.vm.chooser.skipping.items()
-        if scope_of(test) in scopes and any(syntax_clues.may_cure(test.at(node)) for node in arm)
+        if scope_of(test) in scopes and _may_prevent([test.at(node) for node in arm], fact)
     ]
     found += (Premise(f"{quote(test)} never changes") for test in _unturned_cures(run))
     found += (
@@ -82,21 +82,29 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
 
 def _may_go_otherwise(attempt: Site, node: ast.Try, fact: Fact) -> bool:
     """Whether an exception there would skip a cause of the failure, or run a cure for it."""
-    sites = [site for moment in fact.moments for site in moment.sites if has_position(site.node)]
+    sites = _sites_of(fact)
     going_on = [each for each in node.handlers if not isinstance(each.body[-1], ast.Raise)]
     if going_on and not any(map(attempt.holds, fact.moment.sites)):
         if any(attempt.at(later).holds(site) for later in node.body[1:] for site in sites):
             return True
-    operations = (site for site in sites if not isinstance(site.node, ast.FunctionDef))
+    return _may_prevent([attempt.at(part) for each in going_on for part in each.body], fact)
+
+
+def _sites_of(fact: Fact) -> list[Site]:
+    return [site for moment in fact.moments for site in moment.sites if has_position(site.node)]
+
+
+def _may_prevent(skipped: list[Site], fact: Fact) -> bool:
+    """Whether these statements hold a cure, or assign a name that the failing operations use."""
+    operations = (site for site in _sites_of(fact) if not isinstance(site.node, ast.FunctionDef))
     used = {name for site in operations for name in summary_of(site).names}
-    handlers = [attempt.at(statement) for each in going_on for statement in each.body]
     assigned = (
         target.id
-        for handler in handlers
-        for target in ast.walk(handler.node)
+        for statement in skipped
+        for target in ast.walk(statement.node)
         if isinstance(target, ast.Name) and isinstance(target.ctx, ast.Store)
     )
-    return any(map(syntax_clues.may_cure, handlers)) or not used.isdisjoint(assigned)
+    return any(map(syntax_clues.may_cure, skipped)) or not used.isdisjoint(assigned)
 
 
 def _unturned_cures(run: Run) -> Iterator[Site]:

@@ -75,7 +75,12 @@ def _needless_retains(state: Runtime) -> Iterator[Fact]:
     by_site: dict[Site, list[Pass]] = {}
     for retaining in state.explicit_retains:
         by_site.setdefault(retaining.moment.site, []).append(retaining)
+    # A loss that we cannot see into may share any graph that came before it.
+    blind = (p.moment.time for p in state.tape.passes if not any(root.real for root in p.roots))
+    last_blind = max(blind, default=0)
     for passes in by_site.values():
+        if passes[0].moment.time < last_blind:
+            continue
         if not any(p.was_needed_again or any(n.real for n in p.guesses) for p in passes):
             yield NeedlessRetain(passes[0].moment)
 

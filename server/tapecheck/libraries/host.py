@@ -190,7 +190,9 @@ class TorchHost:
         tape = self.runtime.tape
         mode = tape.grad_enabled, tape.inference_at
         tape.grad_enabled, tape.inference_at = True, None
+        known = len(tape.facts)
         try:
             action()
         finally:
+            del tape.facts[known:]  # it runs in part, so only that file's own run can tell
             tape.grad_enabled, tape.inference_at = mode

@@ -16,7 +16,8 @@ EFFECTS = {"mean": "gradients are averaged", "sum": "gradients are added up"}
 def diagnose(fact: NonScalarRoot, evidence: Evidence) -> Diagnosis:
     call, root = fact.moment.site, loss_of(fact.moment) or fact.created.site
     shape = ", ".join(str(size) if type(size) is int else "?" for size in fact.shape)
-    message = f"{loss_name(fact.moment)} has shape [{shape}], but backward needs a single value"
+    size = f"shape [{shape}]" if fact.shape else "a value for each sample"
+    message = f"{loss_name(fact.moment)} has {size}, but backward needs a single value"
 
     def propose() -> Iterator[Proposal]:
         # A loss is usually averaged; the gradient of each sample's score is that of their sum.

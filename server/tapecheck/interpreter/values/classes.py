@@ -112,6 +112,8 @@ class Class(Object):
             return self.name.rpartition(".")[2]
         if name == "__init__":
             return Builtin(lambda call: None)
+        if name == "__dict__" and self.metaclass is None:
+            return Dict(dict(self.attributes))
         if self.is_open:
             return vm.unknown(gaps.UNSEEN_ATTRIBUTE)
         if name in DESCRIPTIONS:
@@ -171,11 +173,24 @@ class Instance(Object):
         if name == "__dict__":
             return AttributeDict(self)
         if self.contents is not None and name in self.contents.methods:
-            if (found := self.contents.attribute(vm, name)) is not MISSING:
+            if (found := self.method_of_contents(vm, name)) is not MISSING:
                 return found
         if (fallback := self.special(vm, "__getattr__", name)) is not MISSING:
             return fallback
         return self.inherited_unknown(vm, name) if self.is_open else MISSING
+
+    def method_of_contents(self, vm: Machine, name: str) -> Value | Missing:
+        """Unlike a dict, an `OrderedDict` is filled through its subclass's `__setitem__`."""
+        if name == "update" and "collections.OrderedDict" in self.cls.foreign_bases:
+            return Builtin(self._update_by_items)
+        return MISSING if self.contents is None else self.contents.attribute(vm, name)
+
+    def _update_by_items(self, call: Call) -> None:
+        (given := Dict()).do_update(call)
+        for key, value in given.entries.items():
+            self.set_item(call.vm, key, value)
+        if self.contents is not None:
+            self.contents.leave_out(given.absent)
 
     def peek(self, name: str) -> Value | Missing:
         return self.attributes.get(name, MISSING)
@@ -412,15 +427,11 @@ class Super(Object):
         if isinstance(receiver, Class):
             is_hook = name == "__init_subclass__"
             return Builtin(lambda call: None) if is_hook else vm.unknown(gaps.UNSEEN_ATTRIBUTE)
-        contents = receiver.contents
         if name == "__init__":
-            filler = "update" if isinstance(contents, Dict) else "extend"
+            is_dict = isinstance(receiver.contents, Dict)
+            fill = receiver.method_of_contents(vm, "update" if is_dict else "extend")
             return Builtin(
-                lambda call: (
-                    vm.apply(vm.attribute(contents, filler), call)
-                    if contents and call.values
-                    else None
-                )
+                lambda call: vm.apply(fill, call) if fill is not MISSING and call.values else None
             )
         if name == "__setattr__":
             setter = vm.library("builtins.object.__setattr__")
@@ -433,7 +444,7 @@ class Super(Object):
                     else None
                 )
             )
-        if contents is not None and (found := contents.attribute(vm, name)) is not MISSING:
+        if (found := receiver.method_of_contents(vm, name)) is not MISSING:
             return found
         return receiver.inherited_unknown(vm, f"super().{name}")
 
@@ -449,6 +460,9 @@ class Property(Object):
 
     def wrapped(self) -> tuple[Value, ...]:
         return self.getter, self.setter, self.deleter
+
+    def is_instance(self, class_name: str) -> bool | None:
+        return class_name == ("functools.cached_property" if self.cached else "builtins.property")
 
     def attribute(self, vm: Machine, name: str) -> Value:
         match name:

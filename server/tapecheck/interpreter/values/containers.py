@@ -23,6 +23,7 @@ from tapecheck.interpreter.values.objects import (
     is_constant,
     is_seen,
 )
+from tapecheck.interpreter.values.origins import USER
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
@@ -166,7 +167,11 @@ class List(Container):
     def is_instance(self, class_name: str) -> bool | None:
         return class_name.rpartition(".")[2] in (self.kind, "Sequence", "Iterable")
 
+    def note_use(self, vm: Machine) -> None:
+        """Its items are about to be read in turn."""
+
     def iterate(self, vm: Machine) -> Cursor:
+        self.note_use(vm)
         if self.absent != 0 and not self.items:
             return vm.repeat(self._absent_item, self.length(vm))
         return Walking(self.items, self.absent == 0)
@@ -353,6 +358,20 @@ class List(Container):
         self.is_ordered, self.is_shuffled = len(self.items) < 2, is_shuffled
 
 
+class Yielded(List):
+    """What a library's generator gives. If the program uses it twice, some items are used up."""
+
+    is_used = False
+
+    def like(self, items: Iterable[Value], absent: int | None = 0) -> List:
+        return List(items, absent)
+
+    def note_use(self, vm: Machine) -> None:
+        if self.is_used and self.items and vm.frame.origin is USER:
+            self._lose_places(vm)
+        self.is_used = True
+
+
 class Set(List):
     def append(self, vm: Machine, value: Value) -> None:
         if not any(same(item, value) for item in self.items):
@@ -419,6 +438,7 @@ def _is_exact(container: List, *others: Value) -> bool:
 def collect(vm: Machine, iterable: Value) -> List:
     """The items, as a new list."""
     if isinstance(iterable, List):
+        iterable.note_use(vm)
         result = List(iterable.items or filter(None, [iterable.lost]), iterable.absent)
         result.is_ordered, result.lost = iterable.is_ordered, iterable.lost
         return result

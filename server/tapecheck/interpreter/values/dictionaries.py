@@ -111,17 +111,20 @@ class Dict(Container):
         self.changing(vm)
         key = resolve(key)
         if _may_equal_another(key) and key not in self.entries:
-            vm.steps += len(self.entries) // 8
-            # It may replace any entry, so only the constants are left as they were.
-            for old in [k for k, v in self.entries.items() if not is_constant(v)]:
-                if not isinstance(old, Unknown):
-                    self.entries[old] = _replaced(vm, self.entries[old], value)
-            self.absent = None
+            self._doubt_entries(vm, value)
         if is_hashable(key) and (key in self.entries or self.size() < limits.CONTAINER_ITEMS):
             vm.store(self.entries, key, value)
         else:
             vm.gap(gaps.DETAIL_LIMIT, MOST_ITEMS)
             self.absent = None
+
+    def _doubt_entries(self, vm: Machine, *replacement: Value) -> None:
+        """Any may have been replaced or removed, so only the constants are left as they were."""
+        vm.steps += len(self.entries) // 8
+        for old in [k for k, v in self.entries.items() if not is_constant(v)]:
+            if not isinstance(old, Unknown):
+                self.entries[old] = _replaced(vm, self.entries[old], *replacement)
+        self.absent = None
 
     def delete_item(self, vm: Machine, key: Value) -> None:
         self.do_pop(Call(vm, [key, None], {}))
@@ -142,7 +145,9 @@ class Dict(Container):
             return call.vm.fail("KeyError")
         found = self.do_get(call)
         self.changing(call.vm)
-        if is_hashable(key := resolve(call.get(0))):
+        if _may_equal_another(key := resolve(call.get(0))) and key not in self.entries:
+            self._doubt_entries(call.vm)
+        elif is_hashable(key):
             self.entries.pop(key, None)
         return found
 

@@ -27,6 +27,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Module, Site, last_name
+from tapecheck.source.summaries import summary_of
 
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
@@ -73,6 +74,15 @@ class Function(Object):
     @property
     def positional(self) -> list[str]:
         return self.signature.positional
+
+    def outer_variables(self) -> Iterator[tuple[str, Scope]]:
+        """Those that it names, each with the scope that has it now."""
+        for name in sorted(summary_of(self.signature.site).names - set(self.signature.parameters)):
+            scope: Scope | None = self.closure
+            while scope is not None and name not in scope.names:
+                scope = scope.parent
+            if scope is not None:
+                yield name, scope
 
     def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name == "__get__":

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.execution.assignment import Deferred
 from tapecheck.interpreter.importing.namespaces import Namespace
-from tapecheck.interpreter.machine import Machine, Scope
+from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import List
@@ -172,11 +172,8 @@ class _Handing:
             if isinstance(node, (ast.Global, ast.Nonlocal))
             for name in node.names
         }
-        for name in sorted(summary.names - set(function.signature.parameters)):
-            scope: Scope | None = function.closure
-            while scope is not None and name not in scope.names:
-                scope = scope.parent
-            if scope is not None and not isinstance(scope.names[name], Deferred):
+        for name, scope in function.outer_variables():
+            if not isinstance(scope.names[name], Deferred):
                 yield scope.names[name]
                 if name in assigned:
                     scope.names[name] = Unknown(gap=self.gap)

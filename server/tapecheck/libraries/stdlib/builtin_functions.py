@@ -283,6 +283,8 @@ def _extreme(choose: Callable[..., Value]) -> Model:
         if keys and items.absent == 0 and all(map(is_number, keys)):
             return items.items[keys.index(choose(keys))]
         if items.items and all(isinstance(v, Object) and is_seen(v) for v in items.items):
+            if len(set(map(vm.host.has_history, items.items))) > 1:
+                return items.some(vm)
             if key is None or vm.host.has_history(items.items[0]):
                 return items.items[0]  # any is one that could be taken
         return items.some(vm) if key is not None else Unknown()

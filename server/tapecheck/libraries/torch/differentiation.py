@@ -8,9 +8,10 @@ from tapecheck.autograd import engine
 from tapecheck.autograd.graph import INTEGRAL, Node, Pass, ViewKind, ancestry
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Class, ClassLevel
-from tapecheck.interpreter.values.containers import List, collect
+from tapecheck.interpreter.values.classes import Class, ClassLevel, Instance
+from tapecheck.interpreter.values.containers import Container, List, collect
 from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import (
     MISSING,
     UNSEEN_ARGUMENTS,
@@ -29,6 +30,7 @@ from tapecheck.libraries.torch.state import BackwardCall, BackwardHook, runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue, value_of
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
 from tapecheck.source.module import Site
+from tapecheck.source.summaries import summary_of
 
 CHECKPOINT_SETTINGS = frozenset(
     {
@@ -146,7 +148,8 @@ def _grad(call: Call) -> Value:
     vm, state = call.vm, runtime(call.vm)
     wanted = call.get(1, "inputs")
     inputs, exact = _listed(vm, wanted)
-    current = _start(call, call.get(0, "outputs"), call.get(2, "grad_outputs", None), 3, "grad")
+    seeds = call.get(2, "grad_outputs", None)
+    current = _start(call, call.get(0, "outputs"), seeds, 3, "grad")
     if current is None:
         return vm.unknown(UNSEEN_GRADIENT)
     materializes = call.keywords.get("materialize_grads", False) is not False
@@ -155,6 +158,8 @@ def _grad(call: Call) -> Value:
     results = engine.grad(state.tape, current, inputs, lenient)
     state.training.note_pass(current)
     _run_hooks(vm, current)
+    if not current.creates_graph and any(seed.may_need_grad for seed in tensors_in(seeds)):
+        vm.unmodelled(*(value_of(each) for each in results if each))  # one may be a seed itself
     values: list[Value] = [
         value_of(result) if result else vm.unknown(UNSEEN_GRADIENT) if materializes else None
         for result in results
@@ -203,22 +208,38 @@ def _apply_function(call: Call) -> Value:
             elif output.base is not None or output.is_parameter:
                 value = output = tape.detached(output)
         tape.attach(output, node)
+        if output.dtype is None and all(tensor.dtype for tensor in inputs):
+            output.gap = vm.gap(gaps.UNMODELLED)  # it may hold integers, which get no graph
         return value
 
     result = tuple(map(recorded, result)) if isinstance(result, tuple) else recorded(result)
-    if real and _reads_saved_tensors(vm, cls):
-        for tensor in tensors_in(tuple(marked.get("save_for_backward", ()))):
-            tape.save(node, tensor, "input")
+    found = cls.find("backward")
+    backward = found.functions[0] if isinstance(found, ClassLevel) else found
+    if real and isinstance(backward, Function):
+        _doubt_what_it_reaches(vm, backward, context, node)
+        if _reads_saved_tensors(vm, backward):
+            for tensor in tensors_in(tuple(marked.get("save_for_backward", ()))):
+                tape.save(node, tensor, "input")
     return result
 
 
-def _reads_saved_tensors(vm: Machine, cls: Class) -> bool:
+def _doubt_what_it_reaches(vm: Machine, backward: Function, context: Instance, node: Node) -> None:
+    """We do not run a custom backward, which may clear a cache or reset a state."""
+    outer = [scope.names[name] for name, scope in backward.outer_variables()]
+    values = (*outer, *context.attributes.values())
+    changeable: list[Value] = [v for v in values if isinstance(v, (Container, Instance))]
+    if {ast.Global, ast.Nonlocal} & summary_of(backward.signature.site).kinds:
+        changeable.append(backward)
+    if changeable:
+        gap = Gap(gaps.UNMODELLED, backward.signature.site)
+        hook = Builtin(lambda _: vm.host.hand_over(vm.gaps.note(gap), changeable))
+        entry = BackwardHook(lambda current: node.last_pass is current, hook, (), 0)
+        runtime(vm).backward_hooks.append(entry)
+
+
+def _reads_saved_tensors(vm: Machine, function: Function) -> bool:
     """PyTorch checks saved tensors only when the custom backward asks for them, so we
     need it to ask on every path."""
-    found = cls.find("backward")
-    function = found.functions[0] if isinstance(found, ClassLevel) else found
-    if not isinstance(function, Function):
-        return False
     vm.called.add(site := Site(function.namespace.module, function.node))
     reads = (
         site.at(node)

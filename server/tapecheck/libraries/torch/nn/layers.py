@@ -35,8 +35,9 @@ from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 RECURRENT = frozenset({"RNN", "LSTM", "GRU"})
 HAS_STATE = RECURRENT | {f"{name}Cell" for name in RECURRENT}
 PAIRED_STATE = frozenset({"LSTM", "LSTMCell"})
-# Settings that programs change, or read, on the layer. The others are fixed when it is built.
+# Settings that are read from the layer at each call, as are any that the program has assigned.
 LIVE_SETTINGS = ("training", "inplace", "p", "reduction")
+WEIGHTS = ("weight", "bias")
 OUTPUT_SIZES = frozenset({"out_features", "out_channels", "embedding_dim"})
 REMEMBERED_CALLS = 2048
 
@@ -142,7 +143,10 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
     if not isinstance(module, ModuleValue):
         return call.vm.unmodelled(module, *call.values)
     vm, attributes, settings = call.vm, module.attributes, module.settings
-    for name in LIVE_SETTINGS:
+    live: tuple[str, ...] = LIVE_SETTINGS
+    if module.reassigned:
+        live += tuple(n for n in module.reassigned if n in layer.defaults and n not in WEIGHTS)
+    for name in live:
         if name in attributes:
             settings += ((name, describe(vm, name, attributes[name])),)
     arguments = bind(layer.forward_parameters, call)
@@ -159,6 +163,8 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
         is_resized = isinstance(weight, TensorValue) and (weight.shape or weight.has_other_data)
         if is_resized or weight is not module.first_weight:
             named |= dict.fromkeys(OUTPUT_SIZES & named.keys(), Unknown())  # the weight decides
+        for name in live[len(LIVE_SETTINGS) :]:
+            named[name] = attributes.get(name)
         if "reduction" in named:
             named["reduction"] = attributes.get("reduction")
         for name in measured.behaviour.operands:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from tapecheck.autograd.graph import INTEGRAL
+from tapecheck.autograd.graph import INTEGRAL, Layout
 from tapecheck.interpreter.execution.assignment import set_attribute
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class
-from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.containers import Yielded
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
@@ -41,6 +41,7 @@ from tapecheck.libraries.torch.nn.module_tree import (
 )
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import conversions, devices, factories
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import graphless, known_tensor
 
 UNMODELLED_METHODS = (
@@ -92,7 +93,7 @@ def _listing(
             )
         if prefix != "":
             pairs = [(prefix if name == "" else dotted(prefix, name), v) for name, v in pairs]
-        result = List(pairs if named else [value for _, value in pairs])
+        result = Yielded(pairs if named else [value for _, value in pairs])
         if not pairs and _has_unseen_parts(module):
             result.absent = None
         return result
@@ -223,16 +224,30 @@ def _load_state_dict(module: ModuleValue, call: Call) -> Value:
     return graphless()
 
 
+def _replace_buffers(
+    vm: Machine, module: ModuleValue, dtype: str | Missing | None, device: object
+) -> None:
+    """Unlike a parameter, a converted buffer is another tensor."""
+    for name in sorted(module.buffers):
+        if isinstance(buffer := module.attributes.get(name), TensorValue):
+            wanted = MISSING if buffer.dtype in INTEGRAL else dtype
+            module.attributes[name] = conversions.convert(vm, buffer, wanted, device)
+
+
 def _converting(target: Callable[[Call], conversions.Target]) -> ModuleMethod:
     def model(module: ModuleValue, call: Call) -> Value:
         dtype, device = target(call)
         for _, member in module.tree():
             if isinstance(member, ModuleValue) and isinstance(member.cls.find("_apply"), Function):
                 call.vm.unmodelled(member)
+            if isinstance(member, ModuleValue):
+                _replace_buffers(call.vm, member, dtype, device)
         for tensor in state_of(call.vm, module):
             if dtype is None or (dtype is not MISSING and tensor.dtype not in INTEGRAL):
                 tensor.dtype = dtype
             tensor.device = tensor.device if device is MISSING else device
+            if "memory_format" in call.keywords:
+                tensor.layout = Layout.UNKNOWN
         return module
 
     return model

@@ -61,6 +61,7 @@ class ModuleValue(Instance):
         # Of a measured layer: its constructor's arguments, and how the table sees them.
         self.given: dict[str, Value] = {}
         self.settings: tuple[tuple[str, object], ...] = ()
+        self.reassigned: tuple[str, ...] = ()  # the attributes that the program has since replaced
 
     def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name in self.computed:
@@ -109,6 +110,8 @@ class ModuleValue(Instance):
             is_plain_tensor = isinstance(value, TensorValue) and not value.is_parameter
             if is_plain_tensor and is_parameter(self.attributes.get(name)):
                 vm.fail("TypeError")
+            if self.settings and name in self.attributes and name not in self.reassigned:
+                self.reassigned += (name,)
             super().set_attribute(vm, name, value)
 
     def delete_attribute(self, vm: Machine, name: str) -> None:

@@ -43,6 +43,8 @@ def of_result(
         return CONTIGUOUS  # only images can be channels-last
     elif name in ("reshape", "flatten", "Flatten", "matmul", "__matmul__"):
         return CONTIGUOUS if source is not UNKNOWN else source
+    elif name.lower().startswith("conv") and operands[1:] and operands[1].layout is not CONTIGUOUS:
+        return UNKNOWN  # weights that are channels-last make the result so
     is_in_order = source in (CONTIGUOUS, Layout.SLICED)
     return CONTIGUOUS if result.contiguous and is_in_order else UNKNOWN
 

@@ -117,7 +117,11 @@ def _to(tensor: TensorValue, call: Call) -> Value:
     dtype, device = target_of(call)
     if "memory_format" in call.keywords:
         dtype = None if dtype is MISSING else dtype
-    return convert(call.vm, tensor, dtype, device, call.keywords.get("copy") is True)
+    switches = [value for value in call.args if isinstance(value, bool)]  # `non_blocking`, `copy`
+    copy = switches[1] if switches[1:] else call.keywords.get("copy", False)
+    if isinstance(copy, Unknown) and dtype is MISSING:
+        dtype = None
+    return convert(call.vm, tensor, dtype, device, copy is True)
 
 
 def _type(tensor: TensorValue, call: Call) -> Value:

@@ -150,6 +150,13 @@ def _new_like(source: TensorValue, call: Call, shape: Shape) -> TensorValue:
     return make(call, shape, source.dtype, source.device)
 
 
+def _legacy_new(source: TensorValue, call: Call) -> Value:
+    """Given a tensor, it makes an alias."""
+    if (given := known_tensor(call.get(1, default=None))) is not None and given.may_need_grad:
+        return convert(call.vm, given, None)
+    return _new_like(source, call, None)
+
+
 def _new_tensor(source: TensorValue, call: Call) -> Value:
     tensor = _new_like(source, call, None)
     tensor.cut = _copied_numbers(call.vm, call.get(1, "data"))
@@ -242,7 +249,7 @@ METHODS: dict[str, TensorMethod] = {
         f"new_{name}": lambda tensor, call: _new_like(tensor, call, _sizes(call, 1))
         for name in FROM_SIZES[:3]
     },
-    "new": lambda tensor, call: _new_like(tensor, call, None),
+    "new": _legacy_new,
     "new_full": lambda tensor, call: _new_like(
         tensor, call, shapes.sizes_from([call.get(1, "size")])
     ),

@@ -57,10 +57,10 @@ class Optimizer:
 class _FirstOrder(Optimizer):
     def __init__(self, params, *args, **settings):
         self._fused = settings["fused"] if "fused" in list(settings) else False
+        if "differentiable" in list(settings) and settings["differentiable"] is not False:
+            params = hand_over(params)
         super().__init__(params, {"lr": unknown()})
         self.state = unknown()
-        if "differentiable" in list(settings) and settings["differentiable"] is not False:
-            hand_over([group["params"] for group in self.param_groups])
 
     def register_step_pre_hook(self, hook):
         return _Handle(self._before_step, hook)

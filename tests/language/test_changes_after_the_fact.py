@@ -87,6 +87,28 @@ PROGRAMS = {
             loss.backward()
             optimizer.step()
     """,
+    "a list that is multiplied in place": """
+        terms = alias = []
+        for batch in batches:
+            terms.append(model(batch).sum())
+            sum(terms).backward()
+            alias *= 0
+    """,
+    "a record that is copied": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Batch:
+            inputs: torch.Tensor
+        loss = model(x).sum()
+        dataclasses.asdict(Batch(x))["inputs"].zero_()
+        loss.backward()
+    """,
+    "a cache that tells types apart": """
+        import functools
+        loss_at = functools.lru_cache(typed=True)(lambda scale: model(x * scale).sum())
+        loss_at(1).backward()
+        loss_at(1.0).backward()
+    """,
 }
 
 
@@ -120,14 +142,23 @@ def test_a_program_sets_its_own_command_line(change):
         "Mode(1) in [Mode(1)]",
         "not Anything() != Anything()",
         "{1: 2} == {1: 2}",
+        'Reduction.MEAN == "mean"',
+        "isinstance(model, Resettable)",
         "SimpleNamespace(a=1) == SimpleNamespace(a=1)",
     ],
 )
 def test_other_objects_can_be_equal(truth):
     check_no_error(f"""
         #- use training
+        import abc, enum
         from dataclasses import dataclass
         from types import SimpleNamespace
+        class Reduction(enum.StrEnum):
+            MEAN = enum.auto()
+        class Resettable(abc.ABC):
+            @classmethod
+            def __subclasshook__(cls, other):
+                return True
         @dataclass
         class Mode:
             number: int

@@ -35,12 +35,70 @@ PROGRAMS = {
                 return torch.from_numpy(value.numpy().astype("int64"))
         Codes.apply(a).numpy()
     """,
+    "a custom function that saves only what is needed": """
+        class Scale(torch.autograd.Function):
+            @staticmethod
+            def forward(context, value, factor):
+                context.save_for_backward(value if context.needs_input_grad[1] else None, factor)
+                return value * factor
+            @staticmethod
+            def backward(context, gradient):
+                return gradient * context.saved_tensors[1], None
+        y = a + 1
+        y += Scale.apply(y, constant)
+        y.sum().backward()
+    """,
+    "a conjugate": """
+        spectrum = torch.fft.rfft(a)
+        loss = spectrum.abs().sum()
+        spectrum.conj().resolve_conj().mul_(2)
+        loss.backward()
+    """,
+    "a differentiable optimizer": """
+        torch.optim.SGD([a.clone()], lr=0.1, differentiable=True)
+    """,
+    "the type of integers": """
+        a.type(torch.arange(3).type()).numpy()
+    """,
+    "a mode that cannot be evaluated": """
+        import os
+        with torch.set_grad_enabled("NO SUCH NAME" in os.environ):
+            a.exp().numpy()
+    """,
+    "a mode that only the last round switches on": """
+        y = constant
+        for step in range(300):
+            with torch.set_grad_enabled(step == 299):
+                y = (y @ a).tanh()
+        y.sum().backward()
+    """,
+    "a tensor with a single row": """
+        y = a.exp()
+        for group in torch.zeros(4).unique():
+            y.sum().backward()
+    """,
 }
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_no_error(name):
     check_no_error("#- use leaves\n" + textwrap.dedent(PROGRAMS[name]))
+
+
+def test_the_loss_of_one_unbatched_sample_is_a_single_value():
+    check("""
+        #- use leaves
+        F.triplet_margin_loss(a[0], b[0], constant[0], reduction="none").backward()
+    """)
+
+
+def test_reshaping_an_alias_changes_no_saved_value():
+    check("""
+        #- use leaves
+        y = a.exp()
+        y.data.unsqueeze_(0)
+        y.sum().backward()
+    """)
 
 
 def test_a_loss_of_unknown_shape_is_not_said_to_have_none():

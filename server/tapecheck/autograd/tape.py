@@ -23,6 +23,10 @@ from tapecheck.autograd.graph import (
 Made_co = TypeVar("Made_co", bound=Tensor, covariant=True)  # the tensors that a tape makes
 MOST_FACTS = 2000
 SETUP = frozenset({"init", "load_state_dict"})  # writes that are never recorded
+# These change how one alias sees the memory, and no value in it.
+RESHAPING = frozenset(
+    {"unsqueeze_", "squeeze_", "t_", "transpose_", "swapaxes_", "swapdims_", "as_strided_"}
+)
 
 
 class Tape(Generic[Made_co]):
@@ -312,7 +316,7 @@ class Tape(Generic[Made_co]):
     def bump(self, target: Tensor, write: Write) -> None:
         counter = target.counter
         counter.writes.append(write)
-        if counter.memory is not None:
+        if counter.memory is not None and write.operation not in RESHAPING:
             counter.memory.untracked_writes.append(write)
         if (gradient := (counter.memory or counter).gradient) is not None:
             gradient.applied_at = None

@@ -224,6 +224,11 @@ class List(Container):
             case "__iadd__", [other] if self.kind != "tuple":
                 self.do_extend(Call(vm, [other], {}))
                 return self
+            case "__imul__", [count] if self.kind != "tuple":
+                if isinstance(repeated := self.operate(vm, "__mul__", count), List):
+                    self.changing(vm)
+                    self.items[:], self.absent = repeated.items, repeated.absent
+                return self
             case "__add__" | "__radd__", [List() | tuple() | Unknown() as other]:
                 first, second = (self, other) if method == "__add__" else (other, self)
                 joined = self.like(())

@@ -103,10 +103,8 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
         return value.derive("isinstance", kind)
     if isinstance(kind, Class) and isinstance(value, Instance) and kind in value.cls.order:
         return True
-    if isinstance(kind, Class) and any(base.endswith(".Protocol") for base in kind.foreign_bases):
-        return Unknown()  # it goes by the value's attributes
-    if isinstance(kind, Class) and kind.gap is not None and "abc.ABC" in kind.foreign_bases:
-        return Unknown()  # any class may have been registered with it
+    if isinstance(kind, Class) and _may_accept_strangers(kind):
+        return Unknown()
     if isinstance(kind, Class) and isinstance(value, Instance):
         return False
     if not name:
@@ -117,6 +115,16 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
     short = name.rpartition(".")[2]
     real = vars(builtins).get(short) if name.startswith("builtins.") else None
     return isinstance(value, real if isinstance(real, type) else ABSTRACT_CLASSES.get(short, ()))
+
+
+def _may_accept_strangers(cls: Class) -> bool:
+    """It may go by a value's attributes, or other classes may have been registered with it."""
+    return (
+        any(base.endswith(".Protocol") for base in cls.foreign_bases)
+        or (cls.gap is not None and "abc.ABC" in cls.foreign_bases)
+        or "__subclasshook__" in cls.attributes
+        or (isinstance(cls.metaclass, Class) and "__instancecheck__" in cls.metaclass.attributes)
+    )
 
 
 def _is_subclass(call: Call) -> Value:

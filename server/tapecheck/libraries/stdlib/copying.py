@@ -1,4 +1,4 @@
-"""`copy.copy` and `copy.deepcopy`."""
+"""`copy.copy`, `copy.deepcopy`, and `dataclasses.asdict`, which copies as deeply."""
 
 from __future__ import annotations
 
@@ -102,7 +102,14 @@ def _deep_copy(call: Call) -> Value:
     return _deep(call.vm, call.get(0, "x"), {})
 
 
+def _as_dict(call: Call) -> Value:
+    if not isinstance(record := call.get(0), Instance):
+        return Unknown()
+    return _deep(call.vm, Dict(dict(record.attributes)), {})
+
+
 MODELS: dict[str, Model] = {
+    "dataclasses.asdict": _as_dict,
     "copy.copy": _copy,
     "copy.deepcopy": _deep_copy,
 }

@@ -77,9 +77,10 @@ class Cached(BuiltinMethod):
         return self.cached if name == "__wrapped__" else vm.unknown(gaps.UNMODELLED)
 
     def _look_up(self, call: Call) -> Value:
-        key = (*call.args, *call.keywords, *call.keywords.values())
-        if not is_hashable(key):
+        given = (*call.args, *call.keywords, *call.keywords.values())
+        if not is_hashable(given):
             return self.cached.call(call)
+        key = given, tuple(map(type, given))  # 1 and 1.0 may have an entry each
         result = self.results.pop(key) if key in self.results else self.cached.call(call)
         self.results[key] = result
         if isinstance(self.size, int) and len(self.results) > self.size:

@@ -129,7 +129,9 @@ def finish_class(vm: Machine, cls: Class) -> Class:
         members: list[Instance] = []
         for name, value in cls.attributes.items():
             if not isinstance(value, Function) and not wrapped_by(value):
-                if bases == {"Enum"} or isinstance(value, Object):
+                if "StrEnum" in bases and isinstance(value, Unknown):  # `auto()`
+                    cls.attributes[name] = name.lower()
+                elif bases == {"Enum"} or isinstance(value, Object):
                     members.append(Instance(vm, cls))
                     members[-1].attributes |= {"name": name, "value": value}
                     equals = (each for each in members if same(each.attributes["value"], value))
@@ -148,7 +150,6 @@ def namespace(vm: Machine, keywords: dict[str, Value]) -> Instance:
 MODELS: dict[str, Model] = {
     "dataclasses.dataclass": _dataclass,
     "dataclasses.field": Field,
-    "dataclasses.asdict": _as_dict,
     "dataclasses.replace": _replace,
     "collections.namedtuple": _named_tuple,
     "types.SimpleNamespace": lambda call: namespace(call.vm, call.keywords),

@@ -183,6 +183,10 @@ def _apply_function(call: Call) -> Value:
     context.is_open = True
     parents = tape.edges(inputs) if tape.recording else []
     real = tape.recording and any(tensor.needs_grad for tensor in inputs)
+    context.attributes["needs_input_grad"] = tuple(
+        isinstance(value, (TensorValue, Unknown)) and vm.attribute(value, "requires_grad")
+        for value in args
+    )
     with unrecorded(vm, "Function"):
         if cls.find("setup_context") is not MISSING:
             result = vm.call_method(cls, "forward", *args)

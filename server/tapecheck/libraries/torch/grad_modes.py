@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tapecheck.interpreter.machine import Machine, Moment
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
@@ -35,6 +37,7 @@ class Mode(Object):
         self.created = vm.now()
         self.grad, self.inference, self.autocast = grad, inference, autocast
         self._outer: list[tuple[bool, Moment | None, Moment | None, bool]] = []
+        self.doubt: Gap | None = None  # we only guessed what it switches to
         self.is_entered_early = False  # `set_grad_enabled` acts as soon as it is called
 
     def enter(self) -> None:
@@ -43,6 +46,8 @@ class Mode(Object):
             return
         state, tape = self.runtime, self.runtime.tape
         self._outer.append((tape.grad_enabled, tape.mode_set_at, tape.inference_at, state.autocast))
+        if self.doubt is not None:
+            state.vm.under += (self.doubt,)
         if self.grad is not None:
             tape.grad_enabled, tape.mode_set_at = self.grad, self.created
         if self.inference is not None:
@@ -57,6 +62,8 @@ class Mode(Object):
             tape.grad_enabled, tape.mode_set_at, tape.inference_at, state.autocast = (
                 self._outer.pop()
             )
+            if self.doubt is not None:
+                state.vm.under = tuple(gap for gap in state.vm.under if gap is not self.doubt)
 
     def attribute(self, vm: Machine, name: str) -> Value:
         if name in ("__enter__", "__exit__"):
@@ -98,15 +105,26 @@ def _or_decorated(mode: Mode, call: Call) -> Value:
     return mode.call(call) if isinstance(call.get(0, default=None), Function) else mode
 
 
+def _doubt_about(vm: Machine, switch: Value) -> Gap | None:
+    is_open = isinstance(switch, Unknown) and switch.prior is MISSING and switch.answer is None
+    return vm.gap(gaps.UNSEEN_CONTEXT) if is_open else None
+
+
 def _set_grad_enabled(call: Call) -> Value:
-    mode = Mode(call.vm, grad=call.vm.truth(call.get(0, "mode")))
+    doubt = _doubt_about(call.vm, wanted := call.get(0, "mode"))
+    mode = Mode(call.vm, grad=call.vm.truth(wanted))
+    mode.doubt = doubt
+    call.vm.growth += 1  # so that a loop goes on to a round in which the argument differs
     mode.enter()
     mode.is_entered_early = True
     return mode
 
 
 def _inference_mode(call: Call) -> Value:
-    return _or_decorated(Mode(call.vm, inference=call.vm.truth(call.get(0, "mode", True))), call)
+    doubt = _doubt_about(call.vm, wanted := call.get(0, "mode", True))
+    mode = Mode(call.vm, inference=call.vm.truth(wanted, wanted=False))
+    mode.doubt = doubt
+    return _or_decorated(mode, call)
 
 
 def _autocast(position: int) -> Model:

@@ -332,6 +332,11 @@ def _initialize(call: Call) -> Value:
     return call.get(0, "tensor")
 
 
+def _script(call: Call) -> Value:
+    runtime(call.vm).is_scripting = Unknown()
+    return call.get(0, "obj")
+
+
 def _trace(call: Call) -> Value:
     """The result replays a recording, where we run the code again."""
     global_changes.note_change(call.vm)
@@ -343,6 +348,6 @@ MODELS: dict[str, Model] = {
     "torch.nn.init.calculate_gain": lambda call: graphless(),
     "torch.nn.init._calculate_fan_in_and_fan_out": lambda call: graphless(),
     "torch.nn.SyncBatchNorm.convert_sync_batchnorm": lambda call: call.get(0),
-    "torch.jit.script": lambda call: call.get(0),
+    "torch.jit.script": _script,
     "torch.jit.trace": _trace,
 }

@@ -8,6 +8,7 @@ from tapecheck.libraries.torch.operators import memory_layouts, saved_copies, sh
 from tapecheck.libraries.torch.operators.table import Alias, Behaviour
 
 ADDITIONS = frozenset({"__add__", "__iadd__", "__radd__", "add_", "add"})
+MAKING_COMPLEX = frozenset({"polar", "complex", "view_as_complex", "eig", "eigvals", "stft"})
 
 
 class Saving(NamedTuple):
@@ -35,6 +36,7 @@ class Recipe:
         self.permutes = self.bare_name in memory_layouts.PERMUTING
         self.may_rearrange = saved_copies.may_rearrange(name)
         self.varies_with_dtype = saved_copies.varies_with_dtype(name)
+        self.may_be_complex = name in MAKING_COMPLEX or "fft" in name
         self.copies_only_form = name.endswith("_like") or name.startswith("new_")
         self._savings: dict[tuple[str, ...], Saving] = {}
 

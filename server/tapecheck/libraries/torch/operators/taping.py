@@ -185,7 +185,8 @@ class Operation:
 
     def _note_samples(self, tensor: TensorValue, result: Result) -> None:
         if self.arguments.get("reduction") == "none":
-            tensor.is_per_sample = True
+            is_unbatched = tensor.shape is None and len(self.all[0].shape or ()) == 1
+            tensor.is_per_sample = not is_unbatched
         elif result.shape in ("first", "broadcast") and "reduction" not in self.arguments:
             for operand in self.all:
                 tensor.is_per_sample |= operand.is_per_sample
@@ -224,7 +225,7 @@ class Operation:
                     dtype = other.dtype
         is_kept = is_copy or self.recipe.name == "clone"
         if (is_kept or (dtype in FLOATING and not self.runtime.autocast)) and (
-            "dtype" not in self.arguments
+            "dtype" not in self.arguments and not self.recipe.may_be_complex
         ):
             tensor.dtype = dtype
         tensor.device = device

@@ -126,7 +126,9 @@ def _to(tensor: TensorValue, call: Call) -> Value:
 
 def _type(tensor: TensorValue, call: Call) -> Value:
     if len(call.values) < 2:
-        return graphless()
+        names = (name for name, dtype in LEGACY_TYPES.items() if dtype == tensor.dtype)
+        name = next(names, None) if tensor.device == "cpu" else None
+        return graphless() if name is None else f"torch.{name}"
     kind = call.get(1, "dtype")
     return convert(
         call.vm, tensor, dtype_of(kind), None if isinstance(kind, (Builtin, str)) else MISSING

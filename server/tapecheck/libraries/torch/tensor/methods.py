@@ -105,7 +105,9 @@ class ModelledTensor(TensorValue):
         indexing.set_item(vm, self, key, value)
 
     def iterate(self, vm: Machine) -> Cursor:
-        return vm.repeat(lambda: indexing.get_item(vm, self, 0, ViewKind.SIBLING), self.length(vm))
+        if not isinstance(length := self.length(vm), int):
+            vm.chooser.guesses.add(vm.node)  # it may have a single row
+        return vm.repeat(lambda: indexing.get_item(vm, self, 0, ViewKind.SIBLING), length)
 
     def length(self, vm: Machine) -> Value:
         return _size(self, Call(vm, [self, 0], {}))

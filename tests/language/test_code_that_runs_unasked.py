@@ -366,6 +366,20 @@ PROGRAMS = {
                     loss = trial
                     break
     """,
+    "a helper's guessed branch": """
+        import os
+        def plain(value):
+            if "NO SUCH NAME" not in os.environ:
+                return value.detach()
+            return value
+        plain(model(x)).numpy()
+    """,
+    "a scripted function": """
+        @torch.jit.script
+        def plain(value):
+            return value if not torch.jit.is_scripting() else value.detach()
+        plain(model(x)).numpy()
+    """,
 }
 
 

@@ -12,7 +12,7 @@ from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, has_position
+from tapecheck.source.module import Site, defined_name, has_position
 from tapecheck.source.summaries import summary_of
 
 OUTCOMES = {True: "is true", False: "is false", None: "goes the other way"}
@@ -68,7 +68,7 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
     found = [
         condition(test.text, test.node, run)
         for test, arm in run.vm.chooser.skipping.items()
-        if scope_of(test) in scopes and _may_prevent([test.at(node) for node in arm], fact)
+        if _is_a_skipped_cure([test.at(node) for node in arm], scope_of(test), scopes, fact)
     ]
     found += (Premise(f"{quote(test)} never changes") for test in _unturned_cures(run))
     found += (
@@ -78,6 +78,15 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
         if _may_go_otherwise(attempt, attempt.node, fact)
     )
     return found
+
+
+def _is_a_skipped_cure(arm: list[Site], scope: Site, near: set[Site], fact: Fact) -> bool:
+    """It is near the failure, or it is what a function that is called from there returns."""
+    if scope in near:
+        return _may_prevent(arm, fact)
+    if not any(isinstance(s.node, ast.Return) and syntax_clues.may_cure(s) for s in arm):
+        return False
+    return any(defined_name(scope.node) in summary_of(caller).called for caller in near)
 
 
 def _may_go_otherwise(attempt: Site, node: ast.Try, fact: Fact) -> bool:

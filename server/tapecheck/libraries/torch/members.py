@@ -57,7 +57,6 @@ MODELS: dict[str, Model] = {
     **versions.MODELS,
     **{f"torch.{name}": _as_method(name) for name in ("detach", "numel", "is_floating_point")},
     **dict.fromkeys(("torch.jit.is_tracing", "torch.compiler.is_compiling"), lambda call: False),
-    "torch.jit.is_scripting": lambda call: runtime(call.vm).is_scripting,
     **dict.fromkeys(("torch.save", "torch.equal", "torch.allclose"), lambda call: graphless()),
     "torch.Size": lambda call: as_tuple(collect(call.vm, call.get(0, default=()))),
     "torch.cuda.is_available": _cuda_is_available,

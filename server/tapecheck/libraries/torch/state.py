@@ -48,7 +48,7 @@ class Runtime:
         self.unplaced_optimizers: set[Unknown] = set()  # unseen ones that stepped, owning nothing
         self.backward_hooks: list[BackwardHook] = []
         self.autocast = False
-        self.is_scripting: Value = False  # unknown, once anything has been scripted
+        self.scripted: set[Value] = set()  # the functions that `torch.jit.script` was given
         self.has_cuda = Unknown()
         self.cuda_is_optional = False  # the program asked whether it has a GPU
         self.default_dtype: str | None = "float32"

@@ -333,8 +333,9 @@ def _initialize(call: Call) -> Value:
 
 
 def _script(call: Call) -> Value:
-    runtime(call.vm).is_scripting = Unknown()
-    return call.get(0, "obj")
+    if isinstance(given := call.get(0, "obj"), Function):
+        runtime(call.vm).scripted.add(given)
+    return given
 
 
 def _trace(call: Call) -> Value:
@@ -348,6 +349,7 @@ MODELS: dict[str, Model] = {
     "torch.nn.init.calculate_gain": lambda call: graphless(),
     "torch.nn.init._calculate_fan_in_and_fan_out": lambda call: graphless(),
     "torch.nn.SyncBatchNorm.convert_sync_batchnorm": lambda call: call.get(0),
+    "torch.jit.is_scripting": lambda call: not runtime(call.vm).scripted.isdisjoint(call.vm.active),
     "torch.jit.script": _script,
     "torch.jit.trace": _trace,
 }

@@ -1,4 +1,4 @@
-"""`torch.utils.data`. Every batch is like the first sample."""
+"""`torch.utils.data`. A batch is like one of its samples."""
 
 import torch
 
@@ -71,7 +71,8 @@ class DataLoader:
         )
         # Other datasets are left unread, unless they are lists or their samples may carry a graph.
         is_listed = is_indexed and type(dataset) is list and is_seen(len(dataset)) and len(dataset)
-        self._is_sampled = is_indexed and (is_listed or holds_graph(dataset))
+        self._has_graphs = is_indexed and holds_graph(dataset)
+        self._is_sampled = is_listed or self._has_graphs
         self._length = number()
         self._size = number()
         is_sized = is_seen(dataset) and not is_sampled and is_seen(len(dataset)) and len(dataset)
@@ -89,15 +90,22 @@ class DataLoader:
 
     def __iter__(self):
         convert = self._tapecheck_convert
-        draw = self._batch if convert is None else lambda: convert(self._batch())
+        drawn = []
+
+        def draw():
+            batch = self._batch(len(drawn))
+            if self._has_graphs:  # each sample may have its own
+                drawn.append(None)
+            return batch if convert is None else convert(batch)
+
         return repeat(draw, self._length)
 
-    def _batch(self):
+    def _batch(self, index):
         if not self._is_batched:
             sample = self.dataset[0] if self._is_visible else unknown()
             return list(sample) if is_seen(sample) and type(sample) is tuple else sample
         if not self._is_visible:
-            return _collated(self.dataset[0]) if self._is_sampled else unknown()
+            return _collated(self.dataset[index]) if self._is_sampled else unknown()
         if isinstance(self.dataset, TensorDataset):
             return [tensor[: self._size].clone() for tensor in self.dataset.tensors]
         return self.dataset[: self._size].clone()

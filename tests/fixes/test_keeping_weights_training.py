@@ -335,7 +335,7 @@ def test_a_backward_is_not_removed_for_a_total_that_only_sometimes_holds_it():
         for batch in batches:
             y = model(batch)
             task, other = y.square().mean(), y.abs().mean()
-            task.backward()  # error: backward-twice
+            task.backward()  # warning: backward-twice
             if y.max() > 0:
                 other = other + task
             other.backward()

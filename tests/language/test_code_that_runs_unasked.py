@@ -380,6 +380,12 @@ PROGRAMS = {
             return value if not torch.jit.is_scripting() else value.detach()
         plain(model(x)).numpy()
     """,
+    "a comprehension in a class's body": """
+        y = x
+        class Report:
+            y, rounds = model(x), 2
+            arrays = [y.numpy() for _ in range(rounds)]
+    """,
 }
 
 

@@ -77,6 +77,30 @@ PROGRAMS = {
         for group in torch.zeros(4).unique():
             y.sum().backward()
     """,
+    "the data of a packed sequence": """
+        packed = nn.utils.rnn.pack_padded_sequence(a.exp()[None], [1] * 4)
+        packed.data.sum().backward()
+    """,
+    "what a recurrent layer makes of a packed sequence": """
+        output, _ = nn.GRU(4, 4)(nn.utils.rnn.pack_sequence([constant]))
+        output[1].numpy()
+        output.data.sum().backward()
+    """,
+    "an array that is asked to need gradients": """
+        torch.asarray(constant, requires_grad=True)
+        constant.exp().sum().backward()
+    """,
+    "samples with a graph each": """
+        for batch in torch.utils.data.DataLoader([a.exp() for _ in range(4)], batch_size=2):
+            batch.sum().backward()
+    """,
+    "a fused group": """
+        optimizer = torch.optim.Adam([{"params": [a], "fused": True}])
+        loss = a.square().sum()
+        loss.backward(retain_graph=True)
+        optimizer.step()
+        loss.backward()
+    """,
 }
 
 

@@ -39,6 +39,15 @@ def guesses_around(moments: list[Moment], run: Run, loops: bool = True) -> list[
     return list(dict.fromkeys(premise for _, premise in found))
 
 
+def guessed_links(fact: Fact, run: Run) -> list[Premise]:
+    """Conditions under which the code around a backward joins the failing graph to its loss."""
+    if not isinstance(fact, facts.GraphFailure) or not run.vm.chooser.guesses:
+        return []
+    scope = scope_of(fact.moment.site)
+    moments = (node.moment for node in fact.path if node.leaf is None)
+    return guesses_around([m for m in moments if scope_of(m.site) == scope], run, loops=False)
+
+
 def _guessed_loop(loop: Site, guesses: set[ast.AST]) -> str:
     match loop.node:
         case ast.For(_, items) if items in guesses:

@@ -43,7 +43,15 @@ def needed_assumptions(fact: Fact, run: Run) -> list[Assumption] | None:
         found += search.for_a_graph_behind(fact.needs, entirely=type(fact) is facts.InferenceUse)
     elif fact.needs is not None:  # any layer may have changed the shape
         found += _under_changed_objects(n.moment for n in ancestry([fact.needs]) if not n.leaf)
+        found += _after_shortened_loops(fact, fact.needs.moment, run)
     return list(dict.fromkeys(found))
+
+
+def _after_shortened_loops(fact: Fact, made: Moment, run: Run) -> Iterator[Assumption]:
+    """The rounds that were not run may have changed the shape of what a loop leaves behind."""
+    for loop in {r.loop for r in made.rounds} - {r.loop for r in fact.moment.rounds}:
+        if loop in run.vm.shortened_loops:
+            yield Assumption(Claim.CHANGES_NOTHING, Gap(gaps.SHORTENED_LOOP, loop))
 
 
 def _uncalled_cures(run: Run) -> Iterator[Gap]:

@@ -157,6 +157,8 @@ class TorchHost:
             module_tree.weights_of(self.vm, network := self.vm.unknown(gaps.UNSEEN_LIBRARY, name))
             return network
         if name.rpartition(".")[0] in members.OPERATOR_PACKAGES:
+            if "requires_grad" in call.keywords:  # `asarray` sets it on its argument
+                self.vm.unmodelled(*call.args)
             return unmeasured(self.vm, name.rpartition(".")[2], call.values)
         return unseen_code.call(callee, call)
 

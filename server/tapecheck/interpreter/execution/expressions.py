@@ -41,6 +41,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
+from tapecheck.source.summaries import summary_of
 from tapecheck.source.unread_code import UnreadCode
 
 BINARY = {
@@ -215,9 +216,14 @@ def _named(vm: Machine, node: ast.NamedExpr) -> Value:
     return value
 
 
-def _inner_frame(vm: Machine) -> Frame:
+def _inner_frame(vm: Machine, first: ast.expr) -> Frame:
+    """Of a class's own names, a comprehension sees only those in its `first` iterable."""
     outer = vm.frame
-    frame = Frame(outer.namespace, Scope({}, outer.scope), outer.stack, outer.function)
+    scope = Scope({}, outer.scope)
+    if outer.caller is None and outer.scope is not outer.namespace.scope:
+        seen = summary_of(Site(outer.module, first)).names
+        scope = Scope({n: v for n, v in outer.scope.names.items() if n in seen}, outer.scope.parent)
+    frame = Frame(outer.namespace, scope, outer.stack, outer.function)
     frame.caller, frame.receiver = outer, outer.receiver
     return frame
 
@@ -249,7 +255,7 @@ def _comprehension(vm: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp)
                     run(clauses[1:])
         return result.leave_out(0 if cursor.exact else None)
 
-    outer, vm.frame = vm.frame, _inner_frame(vm)
+    outer, vm.frame = vm.frame, _inner_frame(vm, node.generators[0].iter)
     try:
         run(node.generators)
     finally:
@@ -275,7 +281,7 @@ def _generator(vm: Machine, node: ast.GeneratorExp) -> Value:
                 yield vm.evaluate(node.elt)
 
     first = vm.iterate(vm.evaluate(node.generators[0].iter))
-    items = within(vm, _inner_frame(vm), produce(node.generators, first))
+    items = within(vm, _inner_frame(vm, node.generators[0].iter), produce(node.generators, first))
     is_one_for_one = len(node.generators) == 1 and type(node.elt) is not ast.Starred
     generator = Generating(items, first if is_one_for_one else None)
     generator.exact = first.exact

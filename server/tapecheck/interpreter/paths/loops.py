@@ -70,6 +70,7 @@ class Guard(NamedTuple):
 class Growing(Protocol):
     def size(self) -> int: ...
     def leave_out(self, count: int | None) -> None: ...
+    def doubt_graphs_from_before(self, vm: Machine, time: int) -> None: ...
 
 
 class Summary(NamedTuple):
@@ -102,6 +103,7 @@ class Loop:
         self.marker = round_marker
         self.parent = vm.loop
         self.last_round = False  # a `while` loop should now take its `break`
+        self.overwritten: dict[Growing, None] = {}  # containers in which it replaced an item
         # What the current round did.
         self.guards: dict[object, Guard] = {}
         self.counters: dict[tuple[int, object], dict[Any, Value]] = {}
@@ -119,7 +121,7 @@ class Loop:
         self._has_just_turned = False  # the last round took an arm that no round had taken
         self._has_eventful_inner_loop = False
         self._outer_rounds = vm.rounds
-        self._first_step = vm.steps
+        self.first_step = vm.steps
 
     def __enter__(self) -> Iterator[Value]:
         self.vm.loop = self
@@ -140,7 +142,7 @@ class Loop:
 
     def note_keeper(self, keeper: object, born: int) -> None:
         """An object has been given something with a history to keep."""
-        if born < self._first_step:
+        if born < self.first_step:
             self._keepers.setdefault(keeper, self._count)
             if self.parent is not None:
                 self.parent.note_keeper(keeper, born)
@@ -192,6 +194,8 @@ class Loop:
                 skipped = self._plan(remaining, vm.pace.agree(needed) if vm.pace else needed)
                 if skipped != 0 and self.marker is not None:
                     vm.shortened_loops[self.marker.loop] = None
+                for container in self.overwritten if skipped != 0 else ():
+                    container.doubt_graphs_from_before(vm, self.first_step)
                 if skipped is None and not self.endless:
                     self._leave_out(remaining)
                     return
@@ -229,12 +233,12 @@ class Loop:
     def _is_cheap(self, remaining: int | None, cost: int) -> bool:
         budget = limits.CHEAP_LOOP_STEPS
         if remaining is None:
-            return self.vm.steps - self._first_step + cost < budget // 4
+            return self.vm.steps - self.first_step + cost < budget // 4
         return remaining * cost <= budget
 
     def _meets_new_things(self, walking: bool) -> bool:
         """Cutting a loop over layers or parameters would leave some of them out."""
-        if self.vm.steps - self._first_step > limits.WALKING_LOOP_STEPS:
+        if self.vm.steps - self.first_step > limits.WALKING_LOOP_STEPS:
             if walking:
                 self._give_up(gaps.DETAIL_LIMIT, f"{limits.WALKING_LOOP_STEPS:,} steps in a loop")
             return False

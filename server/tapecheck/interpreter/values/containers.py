@@ -75,6 +75,14 @@ class Container(Object):
         if vm.loop is not None and self not in vm.loop.grown:
             vm.loop.grown[self] = self.size()
 
+    def overwriting(self, vm: Machine) -> None:
+        if vm.loop is not None:
+            vm.loop.overwritten[self] = None
+
+    def doubt_graphs_from_before(self, vm: Machine, time: int) -> None:
+        """Rounds that were not run may have replaced them."""
+        raise NotImplementedError
+
     def length(self, vm: Machine) -> Value:
         return self._guessed_length() if self.absent is None else self.size()
 
@@ -120,6 +128,11 @@ def one_of(vm: Machine, values: Iterable[Value]) -> Unknown:
     return Unknown()
 
 
+def unless_older(vm: Machine, value: Value, time: int) -> Value:
+    is_old = isinstance(value, Object) and value.predates(time) and vm.host.has_history(value)
+    return vm.unknown(gaps.SHORTENED_LOOP) if is_old else value
+
+
 class List(Container):
     """Also a deque, and a tuple of which we know only a part."""
 
@@ -139,6 +152,9 @@ class List(Container):
 
     def forget(self) -> None:
         self.items, self.absent = [], None
+
+    def doubt_graphs_from_before(self, vm: Machine, time: int) -> None:
+        self.items[:] = [unless_older(vm, item, time) for item in self.items]
 
     def _lose_places(self, vm: Machine, *added: Value) -> None:
         self.lost = one_of(vm, [*self.items, *added, self.lost])
@@ -204,6 +220,7 @@ class List(Container):
         if not self.is_ordered and key != slice(None):
             self._lose_places(vm, value)
         elif isinstance(key, int):
+            self.overwriting(vm)
             if -len(self.items) <= key < len(self.items):
                 self.items[key] = value
         elif is_integer_slice(key) and key.step is None:
@@ -248,6 +265,7 @@ class List(Container):
         self.changing(vm)
         self.items.append(value)
         if self.capacity is not None and self.size() > self.capacity:
+            self.overwriting(vm)
             del self.items[0]
         elif len(self.items) > limits.CONTAINER_ITEMS:
             vm.gap(gaps.DETAIL_LIMIT, MOST_ITEMS)
@@ -509,8 +527,11 @@ def _item_at(vm: Machine, items: Sequence[Value], key: Value, exact: bool) -> Va
         return one_of(vm, items) if isinstance(items, tuple) else Unknown()
     count = range_length(items) if isinstance(items, range) else len(items)
     if not -count <= key < count:
-        return vm.fail("IndexError") if exact else Unknown()
-    if exact:
+        result = vm.fail("IndexError") if exact else Unknown()
+        if isinstance(items, list) and any(isinstance(item, Object) for item in items):
+            result.formula = Formula("choice", tuple(items))  # we may have missed one like them
+        return result
+    if exact or isinstance(items[key], Object):
         note_index(vm, key)
     return items[key]
 

@@ -15,6 +15,7 @@ from tapecheck.interpreter.values.containers import (
     collect,
     note_index,
     one_of,
+    unless_older,
 )
 from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import (
@@ -112,11 +113,18 @@ class Dict(Container):
         key = resolve(key)
         if _may_equal_another(key) and key not in self.entries:
             self._doubt_entries(vm, value)
+            if vm.loop is not None:  # keys that we cannot compare come round again
+                self.doubt_graphs_from_before(vm, vm.loop.first_step)
+        elif is_hashable(key) and key in self.entries:
+            self.overwriting(vm)
         if is_hashable(key) and (key in self.entries or self.size() < limits.CONTAINER_ITEMS):
             vm.store(self.entries, key, value)
         else:
             vm.gap(gaps.DETAIL_LIMIT, MOST_ITEMS)
             self.absent = None
+
+    def doubt_graphs_from_before(self, vm: Machine, time: int) -> None:
+        self.entries.update({k: unless_older(vm, v, time) for k, v in self.entries.items()})
 
     def _doubt_entries(self, vm: Machine, *replacement: Value) -> None:
         """Any may have been replaced or removed, so only the constants are left as they were."""

@@ -76,9 +76,18 @@ def _has_graph(value: Value) -> bool:
     return (tensor := known_tensor(value)) is not None and tensor.needs_grad
 
 
+def _may_be_a_record(unknown: Unknown) -> bool:
+    """Such as a `PackedSequence`, whose `data` is a field that keeps its graph."""
+    return _has_graph(unknown) and not (usage(unknown).is_tensor or usage(unknown).was_operand)
+
+
 def attribute(vm: Machine, owner: Unknown, name: str) -> Value:
     if not is_graphless(owner):
         is_tensor_like = _has_graph(owner) or bool(known_tensor(owner) and usage(owner).was_operand)
+        if name == "data" and _may_be_a_record(owner):
+            field = owner.derived[name] = owner.giving("attribute", name)
+            usage(field).tensor = runtime(vm).tape.unseen_tensor()
+            return field
         if name in ("data", "grad", "T") and is_tensor_like:
             return vm.attribute(known_tensor(owner), name)
         if name in DESCRIPTIVE and is_used_as_tensor(owner):

@@ -26,7 +26,7 @@ HARMLESS_SETTERS = (
 # These reach what they are not given.
 FAR_REACHING = (
     *("unittest.mock.patch", "mock.patch", "gc.get_objects", "gc.get_referrers", "ctypes."),
-    *("sys.settrace", "sys.setprofile"),
+    *("sys.settrace", "sys.setprofile", "copyreg."),
 )
 SWITCHES = (
     "set_grad_enabled",

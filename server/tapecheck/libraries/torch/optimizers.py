@@ -62,8 +62,9 @@ def _step(call: Call) -> None:
     vm, optimizer, groups = call.vm, call.get(0), call.get(1)
     vm.effects += 1
     vm.updates += 1
-    fused = call.get(2)
-    is_fused = fused is True or (isinstance(fused, Unknown) and vm.truth(fused))
+    listed = groups.items if isinstance(groups, List) else []
+    choices = [call.get(2), *(g.entries.get("fused") for g in listed if isinstance(g, Dict))]
+    is_fused = any(c is True or (isinstance(c, Unknown) and vm.truth(c)) for c in choices)
     training = runtime(vm).training
     if not _is_complete(groups):
         training.lose_track([])

@@ -34,6 +34,7 @@ from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 
 RECURRENT = frozenset({"RNN", "LSTM", "GRU"})
 HAS_STATE = RECURRENT | {f"{name}Cell" for name in RECURRENT}
+PACKED = "PackedSequence"
 PAIRED_STATE = frozenset({"LSTM", "LSTMCell"})
 # Settings that are read from the layer at each call, as are any that the program has assigned.
 LIVE_SETTINGS = ("training", "inplace", "p", "reduction")
@@ -188,7 +189,15 @@ def _recur(
     if name in PAIRED_STATE and _state_needs_gradient(named.get("hx")):
         behaviour = _with_saved_weights(behaviour)
     result = record(vm, recipe(name, behaviour), named, [])
+    if _is_packed(named.get("input")) and isinstance(result, tuple):
+        return unmeasured(vm, PACKED, [result[0]]), *result[1:]
     return _shaped(vm, module, name, known_tensor(named.get("input")), result)
+
+
+def _is_packed(sequence: Value) -> bool:
+    gap = sequence.gap if isinstance(sequence, Unknown) else None
+    maker = gap.origin.subject.rpartition(".")[2] if gap else ""
+    return maker in (PACKED, "pack_padded_sequence", "pack_sequence")
 
 
 def _may_be_one_step(module: ModuleValue, sequence: Value) -> bool:

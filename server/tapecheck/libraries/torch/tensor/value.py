@@ -15,6 +15,9 @@ class TensorValue(Tensor, Object):
     data_aliases: list[Counter] | None = None  # of what `.data` has given
     has_other_data = False  # `.data` was assigned, perhaps with another shape
 
+    def predates(self, time: int) -> bool:
+        return self.node is not None and self.node.moment.time < time
+
 
 # Takes the receiver, and a call that still has it first, so that positions are those of torch.
 TensorMethod = Callable[[TensorValue, Call], Value]

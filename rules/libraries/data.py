@@ -81,6 +81,9 @@ class DataLoader:
         elif is_sized and is_seen(batch_size) and batch_size:
             self._length = (len(dataset) + (0 if drop_last else batch_size - 1)) // batch_size
             self._size = min(batch_size, len(dataset))
+        batches = given.get("batch_sampler", settings.get("batch_sampler"))
+        if is_seen(batches) and type(batches) is list:
+            self._length = len(batches)
 
     def __getattr__(self, name):
         return unknown()

@@ -386,6 +386,62 @@ PROGRAMS = {
             y, rounds = model(x), 2
             arrays = [y.numpy() for _ in range(rounds)]
     """,
+    "a generator that is decorated with a mode": """
+        @torch.no_grad()
+        def samples():
+            for batch in batches:
+                yield model(batch)
+        for sample in samples():
+            sample.numpy()
+        model(x).sum().backward()
+    """,
+    "a field's converter": """
+        import attrs
+        @attrs.define
+        class Record:
+            value: torch.Tensor = attrs.field(converter=torch.Tensor.detach)
+        record = Record(x)
+        record.value = model(x)
+        record.value.numpy()
+    """,
+    "a dataclass's own setter": """
+        import dataclasses
+        @dataclasses.dataclass
+        class Record:
+            value: torch.Tensor
+            def __setattr__(self, name, value):
+                object.__setattr__(self, name, value.detach())
+        Record(model(x)).value.numpy()
+    """,
+    "a class that a decorator registers": """
+        import abc
+        class Learning(abc.ABC):
+            pass
+        @Learning.register
+        class Term:
+            pass
+        with torch.set_grad_enabled(isinstance(Term(), Learning)):
+            loss = model(x).sum()
+        loss.backward()
+    """,
+    "a text that resets": """
+        class Meter:
+            total = 0
+            def __str__(self):
+                self.total = 0
+                return "reset"
+        meter = Meter()
+        for batch in batches:
+            meter.total = meter.total + model(batch).sum()
+            meter.total.backward()
+            f"{meter}"
+    """,
+    "hooks that are cleared": """
+        from collections import OrderedDict
+        model.register_forward_hook(lambda module, inputs, output: output.detach())
+        model._forward_hooks = OrderedDict()
+        model(x).sum().backward()
+    """,
 }
 
 

@@ -51,6 +51,17 @@ PROGRAMS = {
             loss.backward()
             step += 1
     """,
+    "an array with a single item": """
+        import numpy as np
+        y = model(x)
+        for scale in np.arange(0, 1, 1.0):
+            (y * scale).sum().backward()
+    """,
+    "a single batch": """
+        y = model(x)
+        for batch in torch.utils.data.DataLoader(batches, batch_sampler=[[0, 1]]):
+            (y * batch).sum().backward()
+    """,
 }
 
 

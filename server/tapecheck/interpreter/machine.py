@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from enum import Enum, auto
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
@@ -85,6 +86,9 @@ class Host(Protocol):
 
     def is_harmless(self, unknown: Unknown) -> bool:
         """Whether it is known to change nothing that it is given, or that it wraps."""
+
+    def is_computed_data(self, unknown: Unknown) -> bool:
+        """Whether it is known to be mere numbers, and so no stream of batches."""
 
     def has_history(self, value: Value) -> bool: ...
     def looked_back(self, since: int) -> bool:
@@ -266,6 +270,14 @@ class Machine:
         return make_tuple(
             Moment, (site, frame.stack, self.rounds, self.steps, self.actor, in_library, self.under)
         )
+
+    @contextmanager
+    def inside(self, wrappers: tuple[Gap, ...]) -> Iterator[None]:
+        under, self.under = self.under, self.under + wrappers
+        try:
+            yield
+        finally:
+            self.under = under
 
     def gap(self, kind: GapKind, subject: str = "", cause: Gap | None = None) -> Gap:
         """Give up at the present place."""

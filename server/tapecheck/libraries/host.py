@@ -40,6 +40,7 @@ from tapecheck.libraries.torch.operators.argument_matching import unmeasured
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.libraries.torch.tensor import methods
 from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import is_graphless
 from tapecheck.source.module import Module
 
 # What pasted fragments use without importing.
@@ -88,6 +89,9 @@ class TorchHost:
     def has_history(self, value: Value) -> bool:
         held = tensors_in(value)
         return bool(held) and any(tensor.needs_grad for tensor in held)
+
+    def is_computed_data(self, unknown: Unknown) -> bool:
+        return self.vm.frame.origin is USER and is_graphless(unknown)
 
     def looked_back(self, since: int) -> bool:
         recent = takewhile(lambda p: p.moment.time >= since, reversed(self.runtime.tape.passes))

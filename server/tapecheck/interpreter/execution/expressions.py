@@ -204,6 +204,8 @@ def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
     for part in node.values:
         if isinstance(part, ast.FormattedValue):
             value = resolve(vm.evaluate(part.value))
+            if isinstance(value, Object):
+                value.show(vm)
             is_plain = part.format_spec is None and part.conversion == -1
             parts.append(str(value) if is_plain and isinstance(value, (str, int)) else None)
         else:

@@ -9,13 +9,13 @@ from tapecheck.interpreter.execution.assignment import assign
 from tapecheck.interpreter.execution.control_flow import PLANS, yields
 from tapecheck.interpreter.machine import Frame, Machine, Signal
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.interpreter.values.iterators import Cursor, Generating, drain
+from tapecheck.interpreter.values.iterators import Generating, drain
 from tapecheck.interpreter.values.objects import MISSING, Missing, Raised, Value
 
 Steps = Generator[Value, None, Signal | None]
 
 
-def start_generator(vm: Machine, frame: Frame, body: list[ast.stmt]) -> Cursor:
+def start_generator(vm: Machine, frame: Frame, body: list[ast.stmt]) -> Generating:
     generator = Generating(within(vm, frame, _block(vm, body)))
     generator.made_by = vm.node
     return generator

@@ -116,6 +116,10 @@ def _decorate(vm: Machine, decorators: list[ast.expr], value: Value) -> Value:
         elif isinstance(value, Function) and not vm.host.is_harmless(decorated):
             # It nearly always registers, compiles or documents what it is given.
             value.decorated_by += (vm.gap(gaps.UNSEEN_CONTEXT, cause=decorated.gap),)
+        elif isinstance(value, Class) and not vm.host.is_harmless(decorated):
+            value.is_decorated = True
+            if isinstance(registry := decorated.formula.subject, Class):  # as an ABC's `register`
+                vm.unmodelled(registry)
     return value
 
 

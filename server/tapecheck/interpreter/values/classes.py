@@ -34,6 +34,7 @@ DESCRIPTIONS = ("__doc__", "__module__", "__qualname__", "__annotations__")
 
 class Class(Object):
     gap: Gap | None = None  # the latest at which code that we do not follow was given it
+    is_decorated = False  # by something that we cannot see
 
     def __init__(self, name: str, bases: list[Value], attributes: dict[str, Value]) -> None:
         self.name = name
@@ -72,6 +73,11 @@ class Class(Object):
     @property
     def full_name(self) -> str:
         return self.name
+
+    @property
+    def may_convert_fields(self) -> bool:
+        """A library of records may validate or convert what is assigned to them."""
+        return self.instance_type is Instance and (self.is_open or self.is_decorated)
 
     def complete(self, vm: Machine, metaclass: Value) -> None:
         """Do what Python does once the body has run. A metaclass may wrap or add any method."""
@@ -246,6 +252,8 @@ class Instance(Object):
             if not isinstance(contents, Dict) or contents.absent != 0:
                 self.override_any(vm)
         elif self.special(vm, "__setattr__", name, value) is MISSING:
+            if name in self.cls.fields and self.cls.may_convert_fields:
+                vm.unmodelled(*filter(vm.host.has_history, [value]))
             vm.store(
                 self.attributes, name if name in self.cls.attributes else _mangled(vm, name), value
             )
@@ -310,6 +318,8 @@ class Instance(Object):
 
     def set_item(self, vm: Machine, key: Value, value: Value) -> None:
         if self.special(vm, "__setitem__", key, value) is MISSING:
+            if self.cls.is_open and isinstance(key, str) and key in self.attributes:
+                self.attributes[key] = vm.unknown(gaps.UNSEEN_ATTRIBUTE, key)  # it may mirror items
             self._inherited.set_item(vm, key, value)
 
     def delete_item(self, vm: Machine, key: Value) -> None:
@@ -355,6 +365,11 @@ class Instance(Object):
             return self if result is self.contents else result
         is_refused = result is not MISSING and name_of(result) == "builtins.NotImplemented"
         return MISSING if is_refused else result
+
+    def show(self, vm: Machine) -> None:
+        for name in ("__format__", "__str__", "__repr__"):
+            if self.special(vm, name, *[""] * (name == "__format__")) is not MISSING:
+                return
 
     def overrides(self, other: Value, method: str) -> bool:
         if not isinstance(other, Instance) or other.cls not in self.cls.order[1:]:

@@ -16,6 +16,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
     is_constant,
+    shown,
 )
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value | Missing:
         if name == "join":
             args = [as_tuple(collect(vm, call.get(0)))]
         if call.keywords or not all(map(is_constant, args)):
-            return Unknown()
+            return shown(vm, call.values if name == "format" else ())
         if name == "format":
             is_plain = owner.count("{") == owner.count("{}")
             if not is_plain or not all(isinstance(value, (str, int)) for value in args):

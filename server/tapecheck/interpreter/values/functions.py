@@ -117,7 +117,10 @@ class Function(Object):
         frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
         vm.called.add(self.signature.site)
         if is_generator and not isinstance(node, ast.Lambda):
-            return start_generator(vm, frame, node.body)
+            generator = start_generator(vm, frame, node.body)
+            if self.decorated_by:
+                generator.contexts.append(lambda: vm.inside(self.decorated_by))
+            return generator
         position = vm.node, vm.module, vm.actor
         vm.frame = frame
         vm.actor = vm.actor if frame.origin is not USER else None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from typing import TYPE_CHECKING
 
 from tapecheck.interpreter.values.objects import (
@@ -157,13 +157,19 @@ class Generating(Cursor):
         self.source = source
         self.exact = source is None or source.exact
         self.running = False
+        self.contexts: list[Callable[[], AbstractContextManager[object]]] = []  # around each item
 
     def next(self, vm: Machine) -> Value | Missing:
         if self.running:
             return MISSING
         self.running = True
         try:
-            return next(self.items, MISSING)
+            if not self.contexts:
+                return next(self.items, MISSING)
+            with ExitStack() as stack:
+                for context in reversed(self.contexts):
+                    stack.enter_context(context())
+                return next(self.items, MISSING)
         finally:
             self.running = False
 

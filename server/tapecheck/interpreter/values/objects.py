@@ -6,7 +6,7 @@ Numbers, strings, `None`, slices, ranges and tuples stand for themselves. Everyt
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from types import EllipsisType
 from typing import TYPE_CHECKING, Final, NamedTuple, TypeAlias, TypeGuard, final
@@ -124,6 +124,9 @@ class Object:
         """Apply a special method such as `__radd__`, or return MISSING."""
         return MISSING
 
+    def show(self, vm: Machine) -> None:
+        """It is turned into text."""
+
     def overrides(self, other: Value, method: str) -> bool:
         """Whether it is of a subclass of the other's class, with its own such method."""
         return False
@@ -223,6 +226,8 @@ class Unknown(Object):
         vm.host.set_unknown_item(self, key, value)
 
     def iterate(self, vm: Machine) -> Cursor:
+        if vm.host.is_computed_data(self):
+            vm.chooser.guesses.add(vm.node)  # it may have a single item
         return vm.repeat(lambda: vm.host.part_of(self), self.length(vm))
 
     def length(self, vm: Machine) -> Value:
@@ -373,6 +378,14 @@ class ZeroOption(float):
 def name_of(value: Value) -> str:
     """The full name of a class or of a library's member; empty for other values."""
     return value.full_name if isinstance(value, Object) else ""
+
+
+def shown(vm: Machine, values: Iterable[Value]) -> Unknown:
+    """Their text, which we do not compute."""
+    for value in values:
+        if isinstance(value, Object):
+            value.show(vm)
+    return Unknown()
 
 
 def wrapped_by(value: Value) -> tuple[Value, ...]:

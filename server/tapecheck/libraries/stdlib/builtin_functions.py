@@ -52,11 +52,13 @@ from tapecheck.interpreter.values.objects import (
     is_number,
     is_seen,
     name_of,
+    shown,
 )
 from tapecheck.interpreter.values.origins import USER
 
 NAMES = frozenset(dir(builtins))
-ONLY_READING = "ascii bin chr dir format hash hex input oct open ord print repr".split()  # noqa: SIM905
+ONLY_READING = ("bin", "chr", "dir", "hash", "hex", "input", "oct", "open", "ord")
+SHOWING = ("ascii", "format", "print", "repr")
 ABSTRACT_CLASSES = {
     "Sequence": (tuple, str, range),
     "Iterable": (tuple, str, range),
@@ -404,6 +406,7 @@ _MODELS: dict[str, Model] = {
     "tuple": _keeping_unknown(lambda call: as_tuple(_listed(call))),
     "type": _type,
     "zip": lambda call: Zipping([call.vm.iterate(value) for value in call.args], tuple),
+    **dict.fromkeys(SHOWING, lambda call: shown(call.vm, call.args)),
     **dict.fromkeys(ONLY_READING, lambda call: Unknown()),
 }
 MODELS = {f"builtins.{name}": model for name, model in _MODELS.items()}

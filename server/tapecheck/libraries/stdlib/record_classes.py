@@ -51,7 +51,9 @@ def _initialize(call: Call) -> None:
                 vm.gap(gaps.UNSEEN_CONFIGURATION)
             if default is not MISSING:
                 default = overridable(vm, name, default)
-        instance.attributes[name] = call.get(position, name, default)
+        value = call.get(position, name, default)
+        if instance.cls.is_frozen or instance.special(vm, "__setattr__", name, value) is MISSING:
+            instance.attributes[name] = value
     instance.special(vm, "__post_init__")
 
 

@@ -9,6 +9,7 @@ from tapecheck.interpreter.machine import Machine, Moment
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.interpreter.values.iterators import Generating
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
@@ -18,6 +19,7 @@ from tapecheck.interpreter.values.objects import (
     Object,
     Unknown,
     Value,
+    function_of,
     wrapped_by,
 )
 from tapecheck.libraries.torch.state import runtime
@@ -65,6 +67,14 @@ class Mode(Object):
             if self.doubt is not None:
                 state.vm.under = tuple(gap for gap in state.vm.under if gap is not self.doubt)
 
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        self.enter()
+        try:
+            yield
+        finally:
+            self.exit()
+
     def attribute(self, vm: Machine, name: str) -> Value:
         if name in ("__enter__", "__exit__"):
             return Builtin(lambda call: self.enter() if name == "__enter__" else self.exit())
@@ -79,9 +89,12 @@ class Mode(Object):
         def decorated(later: Call) -> Value:
             self.enter()
             try:
-                return later.vm.apply(function, later)
+                result = later.vm.apply(function, later)
             finally:
                 self.exit()
+            if isinstance(result, Generating) and _is_a_generator(function):
+                result.contexts.append(self.applied)
+            return result
 
         wrapper = BuiltinMethod(decorated)
         wrapper.functions = wrapped_by(function) or (function,)
@@ -93,11 +106,14 @@ def unrecorded(vm: Machine, actor: str) -> Iterator[None]:
     """`actor` names the part of torch that switches recording off for the user's code."""
     mode = Mode(vm, grad=False)
     mode.created = mode.created._replace(actor=actor)
-    mode.enter()
-    try:
+    with mode.applied():
         yield
-    finally:
-        mode.exit()
+
+
+def _is_a_generator(function: Value) -> bool:
+    """Then torch sets the mode each time that it resumes."""
+    inner = (function_of(function), *wrapped_by(function))
+    return any(isinstance(each, Function) and each.signature.is_generator for each in inner)
 
 
 def _or_decorated(mode: Mode, call: Call) -> Value:

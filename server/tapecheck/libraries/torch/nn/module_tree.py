@@ -102,6 +102,9 @@ class ModuleValue(Instance):
         if name in self.computed:
             self.computed[name] = ComputedWeight(self.computed[name].originals)
             vm.unmodelled(self, value)
+        elif name.startswith(("_forward_", "_backward_")) and name.endswith("hooks"):
+            self.hooks_before, self.hooks_after, self.backward_hooks = [], [], []
+            vm.unmodelled(self, value)
         elif isinstance(members, Dict) and name in members.entries:
             members.set_item(vm, name, value)
         elif isinstance(members, List) and name.isdecimal():

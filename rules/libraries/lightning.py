@@ -573,6 +573,11 @@ class Fabric(unknown()):
     log = log_dict = print = save = clip_gradients = seed_everything = barrier = _ignore
     all_gather = all_reduce = _unknown_result
 
+    def call(self, hook_name, *args, **kwargs):
+        for callback in self._callbacks:
+            if not _is_none(hook := getattr(callback, hook_name, None)):
+                hook(*args, **kwargs)
+
     def launch(self, function=None, *args, **kwargs):
         return None if _is_none(function) else function(self, *args, **kwargs)
 

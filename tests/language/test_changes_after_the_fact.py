@@ -109,6 +109,12 @@ PROGRAMS = {
         loss_at(1).backward()
         loss_at(1.0).backward()
     """,
+    "one of a recurrent layer's weights": """
+        layer, weight = nn.GRU(4, 4).requires_grad_(False), torch.rand(12, 4, requires_grad=True)
+        del layer.weight_hh_l0
+        layer.weight_hh_l0 = F.dropout(weight)
+        layer(batches)[0].sum().backward()
+    """,
 }
 
 

@@ -442,6 +442,26 @@ PROGRAMS = {
         model._forward_hooks = OrderedDict()
         model(x).sum().backward()
     """,
+    "a function that NumPy calls": """
+        import numpy as np
+        losses = []
+        np.vectorize(lambda index: losses.append(model(batches[index]).sum()))(np.arange(3))
+        sum(losses, torch.zeros(())).backward()
+    """,
+    "a class that sees each read": """
+        class Record:
+            def __getattribute__(self, name):
+                return object.__getattribute__(self, name).detach()
+        record = Record()
+        record.output = model(x)
+        record.output.numpy()
+    """,
+    "hooks on one saved tensor": """
+        y = model(x).exp()
+        y.grad_fn._raw_saved_result.register_hooks(torch.clone, lambda saved: saved)
+        y += 1
+        y.sum().backward()
+    """,
 }
 
 

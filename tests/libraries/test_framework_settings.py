@@ -313,3 +313,21 @@ def test_a_plugin_that_takes_over_the_backward(judge):
     assert judge.agrees(lightning(step)) == "non-scalar-backward"
     assert judge.findings()[0].message.startswith("the loss has shape [2, 1]")
     judge.works(lightning(step, settings="plugins=[Averaging()]", then=plugin))
+
+
+def test_a_hook_that_fabric_is_asked_to_call(judge):
+    program = """
+        import lightning as L
+        import torch
+
+        class Thaw:
+            def begin(self):
+                model.requires_grad_(True)
+
+        model = torch.nn.Linear(3, 1).requires_grad_(False)
+        fabric = L.Fabric(accelerator="cpu", callbacks=[Thaw()])
+        fabric.call("{}")
+        fabric.backward(model(torch.rand(2, 3)).sum())
+    """
+    judge.works(program.format("begin"))
+    assert judge.agrees(program.format("end")) == "no-graph"

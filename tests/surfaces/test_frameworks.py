@@ -207,7 +207,7 @@ LAUNCHERS = {
 MODELLED_METHODS = {
     "accelerate.Accelerator": """accumulate autocast backward prepare prepare_data_loader
         prepare_model prepare_optimizer unwrap_model""",
-    "lightning.Fabric": """autocast backward launch setup setup_dataloaders setup_module
+    "lightning.Fabric": """autocast backward call launch setup setup_dataloaders setup_module
         setup_optimizers to_device""",
     "lightning.Trainer": "",
 }

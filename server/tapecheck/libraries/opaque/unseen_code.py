@@ -105,6 +105,8 @@ def set_attribute(vm: Machine, owner: Unknown, name: str, value: Value) -> bool:
         global_changes.note_change(vm)
     if not is_graphless(owner) and (name == "requires_grad" or _is_a_choice(owner)):
         hand_over_wholes(vm, owner)
+    if owner.gap is not None and owner.gap.kind is gaps.UNMODELLED and _has_graph(value):
+        hand_over(vm, owner.gap, [value], for_effect=False)  # its class may give back another
     if name != "requires_grad" or (tensor := as_tensor(vm, owner)) is None:
         return False
     usage(owner).is_tensor = True
@@ -229,6 +231,8 @@ def _call(callee: Unknown, call: Call) -> Value:
     method = str(names[0]) if operation == "attribute" else ""
     is_stable = method.startswith(STABLE_ANSWERS) and all(map(is_constant, call.values))
     if is_graphless(callee) or effect_of(callee.name) is Effect.NUMBERS:
+        if callbacks := list(filter(_is_a_callback, call.values)):
+            hand_over(vm, vm.gap(gaps.UNSEEN_LIBRARY, callee.name), callbacks)
         answer = callee.derive("call", *call.values) if is_stable else None
         return graphless(cut_in(vm, (callee, *call.values), "item"), answer)
     if method and isinstance(owner, Unknown):

@@ -278,7 +278,7 @@ def _next(call: Call) -> Value:
 
 def _sum(call: Call) -> Value:
     items, total = _listed(call), call.get(1, "start", 0)
-    for item in items.items:
+    for item in items.items or [Unknown()] * (items.absent != 0):
         total = arithmetic.binary(call.vm, "add", total, item)
     return Unknown() if items.absent != 0 and is_constant(total) else total
 

@@ -109,5 +109,5 @@ MODELS: dict[str, Model] = {
     "random.randint": lambda call: Unknown(formula=RANDOM),
     "random.randrange": lambda call: Unknown(formula=RANDOM),
     "random.sample": _random_sample,
-    "random.shuffle": _shuffle,
+    **dict.fromkeys(("random.shuffle", "numpy.random.shuffle"), _shuffle),
 }

@@ -25,6 +25,7 @@ from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import known_weights, usage
 
 POOLED_WEIGHTS = "other_weights"  # the table's one name for a layer's remaining parameters
+RECURRENT_WEIGHTS = ("weight_ih", "weight_hh", "weight_hr", "bias_ih", "bias_hh")  # among those
 SETTINGS = frozenset({int, float, bool, str, tuple, type(None)})
 Named = list[tuple[Value, Value]]
 
@@ -113,6 +114,8 @@ class ModuleValue(Instance):
             is_plain_tensor = isinstance(value, TensorValue) and not value.is_parameter
             if is_plain_tensor and is_parameter(self.attributes.get(name)):
                 vm.fail("TypeError")
+            if POOLED_WEIGHTS in self.attributes and name.startswith(RECURRENT_WEIGHTS):
+                vm.unmodelled(self)
             if self.settings and name in self.attributes and name not in self.reassigned:
                 self.reassigned += (name,)
             super().set_attribute(vm, name, value)

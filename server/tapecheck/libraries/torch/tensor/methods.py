@@ -134,6 +134,15 @@ class ModelledTensor(TensorValue):
         return None if class_name.endswith(("Tensor", "Iterable")) else False
 
 
+class _GraphNode(Object):
+    """A tensor's `grad_fn`."""
+
+    def attribute(self, vm: Machine, name: str) -> Value | Missing:
+        if name.startswith("_raw_saved"):  # hooks on it may replace what was saved
+            global_changes.note_change(vm)
+        return super().attribute(vm, name)
+
+
 def _is_no_operand(value: Value) -> bool:
     """A tensor leaves such a value's own reflected operator to answer."""
     is_plain_object = isinstance(value, Instance) and not value.cls.is_open
@@ -323,7 +332,7 @@ ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
     "dtype": _dtype,
     "grad": _grad,
     "grad_fn": lambda vm, t: _certainly(
-        vm, t, _remembered(t, "grad_fn", Object) if t.node else None
+        vm, t, _remembered(t, "grad_fn", _GraphNode) if t.node else None
     ),
     "is_cpu": _is_on("cpu"),
     "is_cuda": _is_on("cuda"),

@@ -20,14 +20,7 @@ from tapecheck.interpreter.paths.loops import start_loop
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance, contents_of
 from tapecheck.interpreter.values.constants import bounded
-from tapecheck.interpreter.values.containers import (
-    MOST_ITEMS,
-    Container,
-    List,
-    Set,
-    as_tuple,
-    collect,
-)
+from tapecheck.interpreter.values.containers import MOST_ITEMS, Container, List, as_tuple, collect
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.iterators import Cursor, Generating, drain
@@ -40,6 +33,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.sets import Set
 from tapecheck.source.module import Site
 from tapecheck.source.summaries import summary_of
 from tapecheck.source.unread_code import UnreadCode

@@ -1,4 +1,4 @@
-"""Lists, sets and tuples, which may hold more than we know of."""
+"""Lists and tuples, which may hold more than we know of."""
 
 from __future__ import annotations
 
@@ -324,7 +324,7 @@ class List(Container):
         self.changing(call.vm)
         if position is not None:
             del self.items[position]
-        elif _is_exact(self, call.get(0)):
+        elif is_exact(self, call.get(0)):
             call.vm.fail("ValueError")
         else:
             self.do_pop(Call(call.vm, [Unknown()], {}))
@@ -395,64 +395,7 @@ class Yielded(List):
         self.is_used = True
 
 
-class Set(List):
-    def append(self, vm: Machine, value: Value) -> None:
-        if not any(same(item, value) for item in self.items):
-            super().append(vm, value)
-
-    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
-        name = {"or": "union", "and": "intersection", "sub": "difference"}.get
-        if combination := name(method.strip("_")):
-            return self.methods[combination](self, Call(vm, list(others), {}))
-        if combination := name(method.strip("_").removeprefix("i")):
-            result = self.methods[combination](self, Call(vm, list(others), {}))
-            self.changing(vm)
-            assert isinstance(result, Set)
-            self.items, self.absent, self.lost = result.items, result.absent, result.lost
-            return self
-        return one_of(vm, [*self.items, *others]) if "xor" in method else Unknown()
-
-    do_add = List.do_append
-
-    def do_update(self, call: Call) -> None:
-        for other in call.args:
-            self.do_extend(Call(call.vm, [other], {}))
-
-    def do_discard(self, call: Call) -> None:
-        if self.contains(call.vm, call.get(0)) is not False or not is_seen(call.get(0)):
-            self.do_remove(call)
-
-    def do_union(self, call: Call) -> Value:
-        result = self.like(self.items, self.absent)
-        for other in call.args:
-            result.do_extend(Call(call.vm, [other], {}))
-        return result
-
-    def _filtered(self, call: Call, keeps_shared: bool) -> Value:
-        result = self.like(self.items, self.absent)
-        for other in (collect(call.vm, each) for each in call.args):
-            if _is_exact(result, *other.items) and other.absent == 0:
-                call.vm.steps += len(result.items) * len(other.items) // 64
-                shared = [any(same(v, each) for each in other.items) for v in result.items]
-                pairs = zip(result.items, shared, strict=True)
-                result.items = [item for item, is_shared in pairs if is_shared == keeps_shared]
-            else:
-                result._lose_places(call.vm)
-        return result
-
-    def do_intersection(self, call: Call) -> Value:
-        return self._filtered(call, keeps_shared=True)
-
-    def do_difference(self, call: Call) -> Value:
-        return self._filtered(call, keeps_shared=False)
-
-    def _compare(self, call: Call) -> Value:
-        return Unknown()
-
-    do_issubset = do_issuperset = do_isdisjoint = _compare
-
-
-def _is_exact(container: List, *others: Value) -> bool:
+def is_exact(container: List, *others: Value) -> bool:
     values = [*container.items, *others]
     has_equals = any(isinstance(value, Object) and value.has_own_equality for value in values)
     return container.absent == 0 and not has_equals

@@ -20,13 +20,7 @@ from tapecheck.interpreter.values.classes import (
     contents_of,
 )
 from tapecheck.interpreter.values.constants import bounded
-from tapecheck.interpreter.values.containers import (
-    Container,
-    List,
-    Set,
-    as_tuple,
-    collect,
-)
+from tapecheck.interpreter.values.containers import Container, List, as_tuple, collect
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.iterators import (
@@ -55,6 +49,7 @@ from tapecheck.interpreter.values.objects import (
     shown,
 )
 from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.sets import Set
 
 NAMES = frozenset(dir(builtins))
 ONLY_READING = ("bin", "chr", "dir", "hash", "hex", "input", "oct", "open", "ord")

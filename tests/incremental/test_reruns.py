@@ -164,6 +164,15 @@ def test_a_keystroke_keeps_the_findings_of_further_runs(tmp_path):
     assert finding.culprit.span.position.line == 8
 
 
+def test_a_keystroke_repeats_no_run_that_only_found_the_same(tmp_path):
+    text = BRANCHED + "loss = torch.ones(1, requires_grad=True).exp()\n" + "loss.backward()\n" * 2
+    text = text.replace("y += 1", "y = y.exp()")
+    project = Project(tmp_path, {"a.py": text})
+    assert project.first_runs == 2
+    project.depth = Depth.QUICK
+    assert (project.write("a.py", "n = 1\n" + text), len(project.findings)) == (1, 1)
+
+
 def test_a_cancelled_check_keeps_the_runs_that_it_finished(tmp_path):
     project = Project(tmp_path, FILES)
     workspace = project.workspace

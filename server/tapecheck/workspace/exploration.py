@@ -180,7 +180,7 @@ class _Visit:
     ) -> Iterator[tuple[Scenario, Outcome]]:
         known = self.explorer.remembered(entry.path).setdefault(entry, {})
         start = Scenario(entry)
-        steps, told, made = first.steps, first.causes, {start}
+        steps, told, made = first.steps, list(first.diagnoses), {start}
         scenarios: Iterable[Scenario] = [
             each
             for each in map(start.with_flips, flips)
@@ -196,8 +196,8 @@ class _Visit:
             made.add(scenario)
             outcome = self._outcome(scenario)
             steps += outcome.steps
-            outcome.adds_a_finding = bool(outcome.causes - told)
-            told |= outcome.causes
+            outcome.adds_a_finding = kept_runs.adds_to(told, scenario, outcome)
+            told += outcome.diagnoses
             yield scenario, outcome
         if self.depth is Depth.FULL:
             for outdated in known.keys() - made:

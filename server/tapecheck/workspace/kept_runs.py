@@ -38,7 +38,6 @@ class Outcome:
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     steps: int = 0
     adds_a_finding: bool = False  # to those of the entry point's earlier runs
-    causes: frozenset[Hashable] = frozenset()  # its findings, in terms that survive an edit
 
     @property
     def sites(self) -> list[Site]:
@@ -69,10 +68,6 @@ def _fill(outcome: Outcome, run: Run) -> None:
         outcome.sweep, outcome.steps = sweep_of(run), run.vm.steps
         return
     outcome.diagnoses = [replace(found, propose=tuple) for _, found in diagnoses(run)]
-    outcome.causes = frozenset(
-        (d.rule, d.culprit.site.module.path, d.culprit.site.text, *d.premises)
-        for d in outcome.diagnoses
-    )
     outcome.sightings = sightings(run)
     outcome.steps, outcome.reached = run.vm.steps, run.reached
     partly = f"{run.entry.title} was checked only in part: it reached the limit of"
@@ -131,4 +126,25 @@ def surest(shown: list[tuple[Scenario, Diagnosis]]) -> tuple[Diagnosis, Scenario
         return diagnosis if scenario.flips else replace(diagnosis, premises=needed)
 
     candidates = ((without_idle_conditions(*pair), pair[0]) for pair in shown)
-    return min(candidates, key=lambda c: (c[0].severity is Severity.INFO, len(c[0].premises)))
+    return min(candidates, key=lambda candidate: _doubt(candidate[0]))
+
+
+def adds_to(told: list[Diagnosis], scenario: Scenario, outcome: Outcome) -> bool:
+    """Whether this further run shows a new finding, or changes what `surest` makes of one."""
+    flipped = {flip.subject for flip in scenario.flips}
+    for diagnosis in outcome.diagnoses:
+        earlier = [each for each in told if _cause(each) == _cause(diagnosis)]
+        if all(_doubt(diagnosis) < _doubt(each) for each in earlier):
+            return True
+        if any(premise.condition in flipped for premise in earlier[0].premises):
+            return True
+    return False
+
+
+def _cause(diagnosis: Diagnosis) -> Hashable:
+    """In terms that survive an edit."""
+    return diagnosis.rule, diagnosis.culprit.site.module.path, diagnosis.culprit.site.text
+
+
+def _doubt(diagnosis: Diagnosis) -> tuple[bool, int]:
+    return diagnosis.severity is Severity.INFO, len(diagnosis.premises)

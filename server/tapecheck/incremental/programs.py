@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from tapecheck.source.text import SourceText
 # Syntax trees take about forty times the memory of their text.
 MOST_PARSED_CHARACTERS = 1_500_000
 MOST_PARSED_IN_A_BATCH = 6_000_000  # the command line does not hold its memory all day
+MOST_LISTED_ENTRIES = 1024
 
 
 class _Parsed:
@@ -106,6 +109,18 @@ class Programs:
         self._parsed.put(module)
         return module
 
+    def listing(self, folder: Path, script: Path) -> tuple[str, ...] | None:
+        """The names in a folder of the script's project, sorted."""
+        root = self.resolver.project_of(script)
+        try:
+            if not folder.resolve().is_relative_to(root.resolve()):
+                return None
+            with os.scandir(folder) as entries:
+                names = [entry.name for entry in islice(entries, MOST_LISTED_ENTRIES + 1)]
+        except (OSError, ValueError, RuntimeError):
+            return None
+        return tuple(sorted(names)) if len(names) <= MOST_LISTED_ENTRIES else None
+
     def usable_module(self, path: Path) -> Module | None:
         try:
             module = self.module(path)
@@ -157,6 +172,8 @@ class Reader:
                 return text is not None and (name in text or "import *" in text)
             case "text", path:
                 return hash(programs.text(path))
+            case "listing", folder:
+                return programs.listing(folder, self.script)
             case "parses", path:
                 return programs.usable_module(path) is not None
             case "fingerprint", path, key:
@@ -180,6 +197,10 @@ class Reader:
     def load(self, path: Path) -> Module | None:
         self.ask(("parses" if self.programs.sees_edits else "text", path))
         return self.programs.usable_module(path)
+
+    def listing(self, folder: Path) -> tuple[str, ...] | None:
+        names = self.ask(("listing", folder))
+        return names if isinstance(names, tuple) else None
 
     def may_define(self, path: Path, name: str) -> bool:
         return bool(self.ask(("mentions", path, name)))

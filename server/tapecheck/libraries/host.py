@@ -27,20 +27,23 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.interpreter.values.origins import USER, Origin
 from tapecheck.libraries import numpy_functions
+from tapecheck.libraries.configs import members as configuration_members
 from tapecheck.libraries.opaque import handing_over, unseen_code
 from tapecheck.libraries.opaque.pretrained import builds_network
 from tapecheck.libraries.registry import Policy, library_of
 from tapecheck.libraries.stdlib import members as standard_members
+from tapecheck.libraries.stdlib import process
 from tapecheck.libraries.stdlib.record_classes import finish_class
 from tapecheck.libraries.stubs import intrinsics, loading
 from tapecheck.libraries.torch import global_changes, members, syntax_clues
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import module_tree
 from tapecheck.libraries.torch.operators.argument_matching import unmeasured
-from tapecheck.libraries.torch.state import Runtime
+from tapecheck.libraries.torch.state import Runtime, Surroundings
 from tapecheck.libraries.torch.tensor import methods
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import is_graphless
+from tapecheck.source.installed_packages import Libraries
 from tapecheck.source.module import Module
 
 # What pasted fragments use without importing.
@@ -60,6 +63,7 @@ TORCH_HIERARCHIES = tuple(
 )
 MODELS: dict[str, Model] = {
     **standard_members.MODELS,
+    **configuration_members.MODELS,
     **intrinsics.MODELS,
     **members.MODELS,
     **numpy_functions.MODELS,
@@ -77,13 +81,13 @@ class TorchHost:
     def __init__(
         self,
         vm: Machine,
-        ancestors: Callable[[str], tuple[str, ...]],
+        surroundings: Surroundings,
+        installed: Libraries,
         tape_type: type[Tape[TensorValue]],
     ) -> None:
-        """`ancestors` gives the bases of a class in an installed library."""
         self.vm = vm
-        self.runtime = Runtime(vm, methods.ModelledTensor, tape_type)
-        self._ancestors = ancestors
+        self.runtime = Runtime(vm, surroundings, methods.ModelledTensor, tape_type)
+        self._installed = installed
         self._stubs: dict[Module, Namespace] = {}
 
     def has_history(self, value: Value) -> bool:
@@ -117,6 +121,8 @@ class TorchHost:
             return Builtin(model, full_name)
         if library_of(full_name)[1].policy is Policy.OPAQUE:
             return Unknown(full_name)
+        if (found := process.member(self.vm, full_name)) is not MISSING:
+            return found
         if full_name in standard_members.CONSTANTS:
             return standard_members.CONSTANTS[full_name]
         if (found := self._from_stub(full_name)) is not MISSING:
@@ -144,7 +150,7 @@ class TorchHost:
             return [base]
         if "forward" in defined and "backward" not in defined:
             return [base, self.vm.library("torch.nn.Module")]
-        for ancestor in self._ancestors(base.name)[1:] if base.name else ():
+        for ancestor in self._installed.ancestors(base.name)[1:] if base.name else ():
             if isinstance(modelled := self.vm.library(ancestor), Class):
                 return [base, modelled]
         return [base]

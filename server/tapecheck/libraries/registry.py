@@ -7,6 +7,8 @@ from enum import Enum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
+from tapecheck.libraries.configs import packages as configuration_packages
+
 REMEMBERED_NAMES = 4096
 
 
@@ -83,6 +85,11 @@ LIBRARIES: dict[str, Library] = {
     **_opaque(
         Effect.NONE, "accelerate.logging transformers.optimization transformers.get_scheduler"
     ),
+    **dict.fromkeys(configuration_packages.NATIVE, Library(Policy.NATIVE, Effect.NONE)),
+    **{
+        package: Library(Policy.STUB, Effect.NONE, stub)
+        for package, stub in configuration_packages.STUBS.items()
+    },
 }
 
 

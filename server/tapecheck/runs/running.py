@@ -21,9 +21,10 @@ from tapecheck.interpreter.paths.chooser import Chooser
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Raised
+from tapecheck.libraries.configs.state import Configurations
 from tapecheck.libraries.host import TorchHost
 from tapecheck.libraries.stdlib import builtin_functions
-from tapecheck.libraries.torch.state import Runtime
+from tapecheck.libraries.torch.state import Runtime, Surroundings
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.runs.entry_points import enter
 from tapecheck.runs.replay import Tracer
@@ -87,7 +88,8 @@ def start(
     )
     module = reader.programs.module(entry.path)
     vm = Machine(module, EXPRESSIONS, STATEMENTS, chooser, cancelled)
-    host = vm.host = TorchHost(vm, reader.programs.libraries.ancestors, tape_type)
+    surroundings = Surroundings(scenario.launch, scenario.platform, Configurations(reader))
+    host = vm.host = TorchHost(vm, surroundings, reader.programs.libraries, tape_type)
     vm.importer = Importer(reader, builtin_functions.NAMES.__contains__)
     namespace = Namespace(module, entry.path.stem.strip("_") if entry.name else "__main__")
     vm.importer.adopt(namespace)

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.interpreter.paths.chooser import Flip
+from tapecheck.libraries.torch.platforms import Platform
+from tapecheck.source.launches.launch import Launch
 
 
 class Entry(NamedTuple):
@@ -23,10 +25,12 @@ class Scenario(NamedTuple):
 
     entry: Entry
     flips: frozenset[Flip] = frozenset()  # the answers that differ from the default
+    launch: Launch | None = None
+    platform: Platform = Platform()
 
     @property
     def first(self) -> Scenario:
-        return Scenario(self.entry)
+        return self.with_flips()
 
     @property
     def is_sweep(self) -> bool:
@@ -34,4 +38,8 @@ class Scenario(NamedTuple):
         return len(self.flips) > 1
 
     def with_flips(self, *flips: Flip) -> Scenario:
-        return Scenario(self.entry, frozenset(flips))
+        return Scenario(self.entry, frozenset(flips), self.launch, self.platform)
+
+    def at(self, entry: Entry) -> Scenario:
+        """The first run of another entry point, on the same platform."""
+        return Scenario(entry, platform=self.platform)

@@ -47,6 +47,9 @@ class ImportResolver:
             self._resolved[key] = self._resolve(name, level, importer, script, search_paths)
         return self._resolved[key]
 
+    def project_of(self, script: Path) -> Path:
+        return self._lineage(script.parent)[-1]
+
     def importers(self, path: Path, search_paths: Sequence[Path], text_of: TextOf) -> list[Path]:
         """The scripts and notebooks that import `path` directly, nearest first."""
         lineage = self._lineage(path.parent)

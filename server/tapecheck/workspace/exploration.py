@@ -13,6 +13,7 @@ from tapecheck.interpreter import limits
 from tapecheck.interpreter.importing.namespaces import imported_modules
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.libraries.torch import syntax_clues
+from tapecheck.libraries.torch.platforms import Platform
 from tapecheck.runs import entry_points
 from tapecheck.runs.limits import CALLER_STEPS, MOST_CALLERS, MOST_IMPORTERS, MOST_RUNS
 from tapecheck.runs.scenarios import Entry, Scenario
@@ -20,7 +21,9 @@ from tapecheck.source.definitions import Key
 from tapecheck.source.module import Module
 from tapecheck.workspace import kept_runs
 from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.settings import Settings
 
 MOST_REMEMBERED_FILES = 256
 
@@ -64,12 +67,16 @@ class Explorer:
     def explore(
         self,
         module: Module,
-        search_paths: Sequence[Path],
+        settings: Settings,
         depth: Depth,
         cancelled: Callable[[], bool],
     ) -> Iterator[tuple[Scenario, Outcome]]:
         """The outcomes of the file's script, of its callers, and of what those leave unreached."""
-        visit = _Visit(self, search_paths, depth, cancelled)
+        search_paths, platform = (
+            settings.search_paths,
+            platform_for(module.path, settings, self.programs),
+        )
+        visit = _Visit(self, search_paths, platform, depth, cancelled)
         trains = entry_points.is_script(module) or entry_points.differentiates(module)
         if not entry_points.only_defines(module):
             yield from visit.entry(Entry(module.path), trains=trains)
@@ -128,12 +135,14 @@ class _Visit:
         self,
         explorer: Explorer,
         search_paths: Sequence[Path],
+        platform: Platform,
         depth: Depth,
         cancelled: Callable[[], bool],
     ) -> None:
         self.explorer = explorer
         self.programs = explorer.programs
         self.search_paths = search_paths
+        self.platform = platform
         self.depth = depth
         self.cancelled = cancelled
         self.reached: set[tuple[Path, Key]] = set()  # by first runs, so that both tiers agree
@@ -163,9 +172,9 @@ class _Visit:
     def entry(
         self, entry: Entry, serving: Path | None = None, trains: bool = True
     ) -> Iterator[tuple[Scenario, Outcome]]:
-        first = self._outcome(Scenario(entry))
+        first = self._outcome(Scenario(entry, platform=self.platform))
         self.reached |= first.reached
-        yield Scenario(entry), first
+        yield Scenario(entry, platform=self.platform), first
         serves = serving is None or any(path == serving for path, _ in first.reached)
         alternatives = first.alternatives.flips if trains else first.alternatives.writing
         flips = alternatives[: MOST_RUNS - 1] if serves else []
@@ -179,7 +188,7 @@ class _Visit:
         self, entry: Entry, first: Outcome, flips: list[Flip], is_partial: bool
     ) -> Iterator[tuple[Scenario, Outcome]]:
         known = self.explorer.remembered(entry.path).setdefault(entry, {})
-        start = Scenario(entry)
+        start = Scenario(entry, platform=self.platform)
         steps, told, made = first.steps, list(first.diagnoses), {start}
         scenarios: Iterable[Scenario] = [
             each
@@ -207,7 +216,10 @@ class _Visit:
                     f"not every branch of {entry.title} was tried: it has more than "
                     f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
                 )
-                yield Scenario(entry), Outcome({}, notes=[(NoteKind.LIMIT, message)])
+                yield (
+                    Scenario(entry, platform=self.platform),
+                    Outcome({}, notes=[(NoteKind.LIMIT, message)]),
+                )
 
     def functions(
         self, module: Module, differentiating: set[str], serving: Path | None = None

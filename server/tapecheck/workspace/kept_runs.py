@@ -37,6 +37,7 @@ class Outcome:
     reached: set[tuple[Path, Key]] = field(default_factory=set)
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     steps: int = 0
+    rejection: str = ""  # why the program's parser refused the launch
     adds_a_finding: bool = False  # to those of the entry point's earlier runs
 
     @property
@@ -68,6 +69,7 @@ def _fill(outcome: Outcome, run: Run) -> None:
         outcome.sweep, outcome.steps = sweep_of(run), run.vm.steps
         return
     outcome.diagnoses = [replace(found, propose=tuple) for _, found in diagnoses(run)]
+    outcome.rejection = run.state.rejection
     outcome.sightings = sightings(run)
     outcome.steps, outcome.reached = run.vm.steps, run.reached
     partly = f"{run.entry.title} was checked only in part: it reached the limit of"

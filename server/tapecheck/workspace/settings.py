@@ -18,7 +18,15 @@ if TYPE_CHECKING:
 
 FILE_NAMES = ("tapecheck.toml", "pyproject.toml")  # in order of precedence
 MAX_SETTINGS_SIZE = 1_000_000
-_KEYS = ("select", "ignore", "severities", "exclude", "per-file-ignores", "search-paths")
+_KEYS = (
+    "select",
+    "ignore",
+    "severities",
+    "exclude",
+    "per-file-ignores",
+    "search-paths",
+    "launches",
+)
 
 
 class BadSettings(Exception):
@@ -39,6 +47,7 @@ class Settings:
     exclude: GitIgnoreSpec | None = None
     per_file_ignores: tuple[tuple[GitIgnoreSpec, frozenset[str]], ...] = ()
     search_paths: tuple[Path, ...] = ()
+    launches: tuple[str, ...] = ()  # commands, as run from `folder`
 
     def excludes(self, path: Path) -> bool:
         return self.exclude is not None and self._matches(self.exclude, path)
@@ -145,6 +154,7 @@ def _settings(table: dict[str, object], folder: Path) -> Settings:
         search_paths=tuple(
             Path(os.path.normpath(folder / os.path.expanduser(path))) for path in search_paths
         ),
+        launches=tuple(_strings(table.get("launches", []), "launches")),
     )
 
 

@@ -98,9 +98,7 @@ class Workspace:
             flow.placed(never_entered(s), None, programs) for s in written_backwards(module)
         ]
         if programs.usable_module(path) and explorer.may_touch_torch(module, settings.search_paths):
-            for scenario, outcome in explorer.explore(
-                module, settings.search_paths, depth, cancelled
-            ):
+            for scenario, outcome in explorer.explore(module, settings, depth, cancelled):
                 is_own = scenario.entry.path == path
                 notes += kept_runs.notes_of(outcome, path) if is_own else []
                 backwards += (flow.placed(each, scenario, programs) for each in outcome.sightings)
@@ -211,16 +209,16 @@ class Workspace:
         """Runs, not yet started, that between them go through the file."""
         self._programs.refresh()
         try:
-            search_paths = self._settings.for_file(path).search_paths
+            settings = self._settings.for_file(path)
         except BadSettings:
             return
         module = self._programs.usable_module(path)
-        if module is not None and self._explorer.may_touch_torch(module, search_paths):
+        if module is not None and self._explorer.may_touch_torch(module, settings.search_paths):
             for scenario, _ in list(
-                self._explorer.explore(module, search_paths, Depth.QUICK, cancelled)
+                self._explorer.explore(module, settings, Depth.QUICK, cancelled)
             ):
                 if not scenario.flips:
-                    reader = Reader(self._programs, scenario.entry.path, search_paths)
+                    reader = Reader(self._programs, scenario.entry.path, settings.search_paths)
                     yield running.start(scenario, reader, cancelled)
 
     def flow_in(self, path: Path, cancelled: Poll = never) -> dict[Span, Backward]:

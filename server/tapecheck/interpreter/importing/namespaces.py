@@ -31,6 +31,9 @@ class Loader(Protocol):
 
     def load(self, path: Path) -> Module | None: ...
 
+    def listing(self, folder: Path) -> tuple[str, ...] | None:
+        """The names in a folder of the project, sorted. None for any other path."""
+
     def may_define(self, path: Path, name: str) -> bool:
         """A cheap test, to spare parsing."""
 

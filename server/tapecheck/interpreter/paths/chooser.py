@@ -193,6 +193,13 @@ class Chooser:
         self.flipped.add(flip)
         return flip.answer
 
+    def choose(self, label: str, candidates: Sequence[str], use: Site) -> str:
+        """One of them must be meant. The first is tried first, and each other is worth a run."""
+        for name in candidates[1:]:
+            self.alternatives.setdefault(Flip(None, label, name), set()).add(use)
+        chosen = self.option(label, candidates[0])
+        return chosen if isinstance(chosen, str) and chosen in candidates else candidates[0]
+
     def settle_length(self, length: Value) -> int:
         """Give an unknown loop bound a value, so that `i == n - 1` is true exactly once."""
         _settle(length, FORMULA_DEPTH)

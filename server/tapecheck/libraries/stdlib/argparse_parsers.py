@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 
 from tapecheck.interpreter.machine import Machine
-from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List, collect
@@ -23,7 +22,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.stdlib import record_classes
+from tapecheck.libraries.stdlib import process, record_classes
 from tapecheck.libraries.stdlib.argparse_arguments import (
     ACTIONS,
     ENDING,
@@ -34,7 +33,6 @@ from tapecheck.libraries.stdlib.argparse_arguments import (
 from tapecheck.libraries.stdlib.builtin_functions import leave
 from tapecheck.libraries.torch import syntax_clues
 
-LIST_CHANGES = ("append", "extend", "insert", "__setitem__")
 ONLY_TEXT = ("format_help", "format_usage", "print_help", "print_usage")
 DESCRIPTIONS = ("prog", "usage", "description", "epilog", "formatter_class", "title")
 
@@ -171,8 +169,8 @@ class ArgumentParser(Group):
         result = given if isinstance(given, Instance) else record_classes.namespace(vm, {})
         preset = {name: v for c in reversed(result.cls.order) for name, v in c.attributes.items()}
         preset |= result.attributes
-        line = _command_line(vm) if line is None else line
-        parsing, words = _Parsing(vm), _literal_words(vm, line)
+        line = process.command_line(vm) if line is None else line
+        parsing, words = _Parsing(vm), process.words_of(vm, line)
         values = None if words is None else parsing.of_words(self, words, preset)
         rest: Value = List(parsing.left_over)
         if values is None:
@@ -185,23 +183,6 @@ class ArgumentParser(Group):
         if parsing.is_in_doubt or (given is not None and given is not result):
             result.doubt_settings(vm.gap(gaps.UNSEEN_CONFIGURATION))
         return result, rest
-
-
-def _command_line(vm: Machine) -> Value:
-    """The program may have set `sys.argv` itself."""
-    argv = vm.attribute(vm.library("sys"), "argv")
-    if isinstance(argv, List):
-        return argv.item(vm, slice(1, None))
-    is_changed = isinstance(argv, Unknown) and not argv.derived.keys().isdisjoint(LIST_CHANGES)
-    return Unknown() if is_changed else argv
-
-
-def _literal_words(vm: Machine, line: Value) -> list[str] | None:
-    if not isinstance(line, (List, tuple)) and line != "":
-        return None
-    words = collect(vm, line or ())
-    is_literal = words.absent == 0 and all(isinstance(word, str) for word in words.items)
-    return [str(word) for word in words.items] if is_literal else None
 
 
 def _is_the_command_line(line: Value) -> bool:
@@ -267,7 +248,9 @@ class _Parsing:
         values |= {name: each.open_default(vm) for name, each in unset.items()} | preset
         for members in filter(None, parser.required_groups):
             labels = [each.label for each in members]
-            chosen = members[labels.index(self._choose(f"({' | '.join(labels)})", labels))]
+            chosen = members[
+                labels.index(vm.chooser.choose(f"({' | '.join(labels)})", labels, vm.site))
+            ]
             values |= {e.dest: e.converted(vm, e.default) for e in members if e.dest in unset}
             word = Unknown()
             word.answer = True
@@ -282,17 +265,11 @@ class _Parsing:
         parsers = subcommands.parsers
         label = "{" + ",".join(parsers) + "}"  # as the usage line has it
         names = sorted(parsers, key=lambda name: not _trains(parsers[name]))
-        name = self._choose(label, [*names, ""] if subcommands.is_optional else names)
+        name = self.vm.chooser.choose(
+            label, [*names, ""] if subcommands.is_optional else names, self.vm.site
+        )
         stored = {subcommands.dest: name or subcommands.default} if subcommands.is_stored else {}
         return stored | (self.of_defaults(parsers[name], {}) if name else {})
-
-    def _choose(self, label: str, names: list[str]) -> str:
-        """The command line must name one. Each of the others is worth a further run."""
-        chooser = self.vm.chooser
-        for name in names[1:]:
-            chooser.alternatives.setdefault(Flip(None, label, name), set()).add(self.vm.site)
-        chosen = chooser.option(label, names[0])
-        return chosen if isinstance(chosen, str) and chosen in names else names[0]
 
 
 def _trains(parser: ArgumentParser) -> bool:

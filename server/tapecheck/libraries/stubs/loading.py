@@ -15,7 +15,7 @@ from tapecheck.source.text import SourceText
 
 @cache
 def stub(name: str) -> Module | None:
-    resource = files("tapecheck_rules").joinpath("libraries", f"{name}.py")
+    resource = files("tapecheck_rules").joinpath("libraries", *f"{name}.py".split("/"))
     if not resource.is_file():
         return None
     text = resource.read_text(encoding="utf-8")

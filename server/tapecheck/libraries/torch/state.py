@@ -15,9 +15,12 @@ from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Raised, Unknown, Value
 from tapecheck.libraries.torch import gap_kinds
+from tapecheck.libraries.torch.platforms import Platform
 from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.source.launches.launch import Launch
 
 if TYPE_CHECKING:
+    from tapecheck.libraries.configs.state import Configurations
     from tapecheck.libraries.torch.operators.taping import Operation
 
 
@@ -34,11 +37,25 @@ class BackwardHook(NamedTuple):
     gradients: int  # how many follow them
 
 
+class Surroundings(NamedTuple):
+    """What a run finds when it starts, apart from the code."""
+
+    launch: Launch | None
+    platform: Platform
+    configurations: Configurations
+
+
 class Runtime:
     def __init__(
-        self, vm: Machine, tensor_type: type[TensorValue], tape_type: type[Tape[TensorValue]]
+        self,
+        vm: Machine,
+        surroundings: Surroundings,
+        tensor_type: type[TensorValue],
+        tape_type: type[Tape[TensorValue]],
     ) -> None:
         self.vm = vm
+        self.launch, self.platform, self.configurations = surroundings
+        self.rejection = ""  # why the program's parser refused the launch
         self.tape = tape_type(tensor_type, vm.now, self._on_failure, vm.tick)
         self.training = Training(self.tape, lambda moment: moment.sites)
         self.around_operations: Callable[[Operation], Value] | None = None  # each measured one

@@ -133,7 +133,7 @@ def _other_scripts(trial: Trial) -> Iterator[Scenario]:
     for module in trial.modules or ():
         entry = Entry(module.path)
         if entry != trial.original.scenario.entry and not entry_points.only_defines(module):
-            yield Scenario(entry)
+            yield trial.original.scenario.at(entry)
 
 
 def _harms(trial: Trial, scenario: Scenario, after: Run) -> bool:

@@ -35,7 +35,7 @@ class _Inquiry:
 
     def doubt(self) -> Doubt | None:
         trial = self.trial
-        if doubt := self._compare(self.scenario) or self._compare_paths(self.scenario.entry):
+        if doubt := self._compare(self.scenario) or self._compare_paths(self.scenario.first):
             return doubt
         run = trial.transcripts(self.scenario)[1].run
         if isinstance(trial.original.target, AFTER_A_CUT) and learning.idle_weights(run):
@@ -71,18 +71,18 @@ class _Inquiry:
             return Doubt.UNSEEN_CODE
         for module in dict.fromkeys(m.module for m in callers.ways_to(edited, self.seen, modules)):
             if module.path != entry.path and not entry_points.only_defines(module):
-                if doubt := self._compare_paths(Entry(module.path)):
+                if doubt := self._compare_paths(self.scenario.at(Entry(module.path))):
                     return doubt
         ways = callers.ways_to(edited, self.seen, modules)  # now with what those runs built
         is_closed = all(callers.is_followed(way, self.seen) for way in ways)
         is_closed &= not any(map(callers.is_in_a_registered_definition, [*edited, *ways]))
         return None if is_closed else Doubt.UNSEEN_CODE
 
-    def _compare_paths(self, entry: Entry) -> Doubt | None:
+    def _compare_paths(self, first: Scenario) -> Doubt | None:
         """The first run, and one for each answer that the edit may hang on."""
-        if doubt := self._compare(first := Scenario(entry)):
+        if doubt := self._compare(first):
             return doubt
-        files: set[Path | None] = {entry.path, *self.trial.paths}
+        files: set[Path | None] = {first.entry.path, *self.trial.paths}
         files |= {h.path for each in self.comparisons.values() for h in each.exposure.holders}
         alternatives = self.trial.original.transcript(first).run.vm.chooser.alternatives
         flips = [f for f, at in alternatives.items() if any(s.module.path in files for s in at)]

@@ -1,0 +1,1 @@
+"""Configuration files, and the libraries that read them."""

@@ -1,0 +1,7 @@
+"""Every member of a configuration library that we model natively, by its full name."""
+
+from __future__ import annotations
+
+from tapecheck.interpreter.values.objects import Model
+
+MODELS: dict[str, Model] = {}

@@ -1,0 +1,1 @@
+"""Installed libraries, followed in their source."""

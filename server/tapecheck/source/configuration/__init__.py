@@ -1,0 +1,1 @@
+"""Configuration files as data. They are parsed, never run."""

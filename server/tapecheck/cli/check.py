@@ -21,6 +21,7 @@ from tapecheck.cli.plan import Plan
 from tapecheck.cli.results import Outcome, Remark
 from tapecheck.cli.terminal import write_lines
 from tapecheck.cli.worker_processes import Job, check_files, roots_of
+from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import Unreadable, decode, encode, size_limit, write
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.discovery import discover
@@ -34,6 +35,7 @@ class Request:
     fix: bool
     diff: bool
     unsafe: bool
+    launches: tuple[Launch, ...]
 
 
 @dataclass
@@ -54,7 +56,7 @@ def check(request: Request) -> int:
     names = FileNames(given.files)
     # A diff shows no help, but its summary tells of the fixes that it leaves out.
     wants_fixes = not request.unsafe if request.diff else request.output_format == "full"
-    job = Job(roots_of(paths), given.buffers, wants_fixes)
+    job = Job(roots_of(paths), given.buffers, wants_fixes, launches=request.launches)
     files = check_files(given.files, job)
 
     plan = Plan()

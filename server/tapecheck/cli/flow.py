@@ -18,6 +18,7 @@ from tapecheck.cli.no_files import no_file_remark
 from tapecheck.cli.results import Outcome, Remark
 from tapecheck.cli.terminal import Line, width, write_lines
 from tapecheck.cli.worker_processes import Job, check_files, roots_of
+from tapecheck.source.launches.launch import Launch
 from tapecheck.workspace.discovery import discover
 from tapecheck.workspace.flow import Status
 
@@ -29,14 +30,15 @@ STATUS_STYLES = {
 }
 
 
-def flow(named: Sequence[str], output_format: str) -> int:
+def flow(named: Sequence[str], output_format: str, launches: tuple[Launch, ...]) -> int:
     log_to_stderr()
     paths = [Path(os.path.abspath(path)) for path in named]
     found = discover(paths)
     remarks = list(map(Remark.of, found.notes))
     if not found.files and not any(remark.is_failure for remark in remarks):
         remarks.append(no_file_remark(paths, found.excluded))
-    files = check_files(found.files, Job(roots_of(paths), (), wants_fixes=False, wants_flow=True))
+    job = Job(roots_of(paths), (), wants_fixes=False, wants_flow=True, launches=launches)
+    files = check_files(found.files, job)
     names = FileNames(found.files)
     outcome = Outcome.merged(files, remarks, lambda path: shown_path(names.chosen(path)))
     if output_format == "json":

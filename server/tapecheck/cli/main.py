@@ -6,10 +6,14 @@ import argparse
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NoReturn
 
 from tapecheck.cli.ending import ending_at_signals
 from tapecheck.cli.streams import guard_stderr, guard_stdout
+
+if TYPE_CHECKING:
+    from tapecheck.source.launches.launch import Launch
 
 OUTPUT_FORMATS = ("full", "concise", "json", "github", "sarif")
 _INTERRUPTED = 130
@@ -80,6 +84,7 @@ def _parser() -> argparse.ArgumentParser:
     check.add_argument(
         "--stdin-filename", metavar="PATH", help="read stdin as the content of this file"
     )
+    _add_launch_option(check)
     check.set_defaults(run=_check, refuse=check.error)
 
     flow = command("flow", "say what each backward trains, and what was not seen")
@@ -88,7 +93,8 @@ def _parser() -> argparse.ArgumentParser:
     flow.add_argument(
         "--output-format", choices=("full", "json"), default="full", help="default: full"
     )
-    flow.set_defaults(run=_flow)
+    _add_launch_option(flow)
+    flow.set_defaults(run=_flow, refuse=flow.error)
 
     explain = command("explain", "print a rule's page")
     explain.add_argument("rule", metavar="RULE", help="a rule's name, such as backward-twice")
@@ -103,6 +109,28 @@ def _parser() -> argparse.ArgumentParser:
     server.add_argument("--stdio", action="store_true", help="accepted for clients that pass it")
     server.set_defaults(run=_server)
     return parser
+
+
+def _add_launch_option(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--launch",
+        action="append",
+        default=[],
+        metavar="COMMAND",
+        help="check the program as this command starts it, without running it; may be repeated",
+    )
+
+
+def _launches(options: argparse.Namespace) -> tuple[Launch, ...]:
+    from tapecheck.cli.launches import given_launches
+    from tapecheck.cli.terminal import printable
+    from tapecheck.source.launches.given import BadLaunch
+
+    refuse: Callable[[str], NoReturn] = options.refuse
+    try:
+        return given_launches(options.launch)
+    except BadLaunch as error:
+        refuse(printable(f"--launch {error}"))
 
 
 def _check(options: argparse.Namespace) -> int:
@@ -128,6 +156,7 @@ def _check(options: argparse.Namespace) -> int:
         fix=options.fix and not options.diff,
         diff=options.diff,
         unsafe=options.unsafe_fixes,
+        launches=_launches(options),
     )
     with ending_at_signals():
         return check(request)
@@ -137,7 +166,7 @@ def _flow(options: argparse.Namespace) -> int:
     from tapecheck.cli.flow import flow
 
     with ending_at_signals():
-        return flow(options.paths or ["."], options.output_format)
+        return flow(options.paths or ["."], options.output_format, _launches(options))
 
 
 def _explain(options: argparse.Namespace) -> int:

@@ -18,6 +18,7 @@ from tapecheck.cli.faults import internal_error, log_to_stderr
 from tapecheck.cli.garbage_collection import Collector
 from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
+from tapecheck.source.launches.launch import Launch
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.flow import Backward
 from tapecheck.workspace.workspace import Workspace
@@ -40,9 +41,10 @@ class Job:
     buffers: tuple[SourceText, ...]  # texts that win over the disk
     wants_fixes: bool
     wants_flow: bool = False  # what each backward trains
+    launches: tuple[Launch, ...] = ()
 
     def workspace(self) -> Workspace:
-        workspace = Workspace(self.roots, watch=False)
+        workspace = Workspace(self.roots, watch=False, launches=self.launches)
         for buffer in self.buffers:
             workspace.open(buffer)
         return workspace

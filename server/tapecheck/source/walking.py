@@ -52,6 +52,7 @@ class Walk:
         top: Path,
         excludes: Callable[[Path], bool] | None = None,
         max_entries: int | None = None,
+        endings: tuple[str, ...] = SUFFIXES,
     ) -> None:
         self.files: list[Path] = []
         self.data_folders: list[Path] = []
@@ -60,6 +61,7 @@ class Walk:
         self.complete = True  # False once `max_entries` has ended the walk
         self._excludes = excludes
         self._max_entries = max_entries
+        self._endings = endings
         self._stamps: list[tuple[str, Stamp | None]] = []
         self._visit(str(top), _inherited_ignore_files(top), depth=0)
 
@@ -95,7 +97,7 @@ class Walk:
         wanted = (
             name
             for name, entry in entries.items()
-            if name.lower().endswith(SUFFIXES) or entry.is_dir(follow_symlinks=False)
+            if name.lower().endswith(self._endings) or entry.is_dir(follow_symlinks=False)
         )
         for name in sorted(wanted):
             path, is_folder = entries[name].path, entries[name].is_dir(follow_symlinks=False)

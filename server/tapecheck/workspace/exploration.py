@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 
+from tapecheck.checks.evidence import Diagnosis
 from tapecheck.incremental.fingerprints import can_move
 from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter import limits
@@ -15,17 +17,23 @@ from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.platforms import Platform
 from tapecheck.runs import entry_points
+from tapecheck.runs.backward_status import Status
 from tapecheck.runs.limits import CALLER_STEPS, MOST_CALLERS, MOST_IMPORTERS, MOST_RUNS
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key
+from tapecheck.source.launches.given import rejected
+from tapecheck.source.launches.launch import Launch
 from tapecheck.source.module import Module
+from tapecheck.source.reading import is_notebook
 from tapecheck.workspace import kept_runs
 from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.settings import Settings
 
 MOST_REMEMBERED_FILES = 256
+LAUNCH_STEPS = 100_000  # for the first runs of the launches that were found for one script
 
 Remembered = dict[Entry, dict[Scenario, Outcome]]
 
@@ -37,15 +45,16 @@ class Depth(Enum):
 
 
 class Explorer:
-    def __init__(self, programs: Programs) -> None:
+    def __init__(self, programs: Programs, launches: LaunchFinder) -> None:
         self.programs = programs
+        self.launches = launches
         self.runs_made = 0
         self._outcomes: dict[Path, Remembered] = {}
         self._callers: dict[Path, list[Path]] = {}
 
     def on(self, programs: Programs) -> Explorer:
         """An explorer of other texts, which starts from what this one knows."""
-        other = Explorer(programs)
+        other = Explorer(programs, self.launches)
         other._outcomes = {
             path: {entry: dict(runs) for entry, runs in known.items()}
             for path, known in self._outcomes.items()
@@ -72,11 +81,8 @@ class Explorer:
         cancelled: Callable[[], bool],
     ) -> Iterator[tuple[Scenario, Outcome]]:
         """The outcomes of the file's script, of its callers, and of what those leave unreached."""
-        search_paths, platform = (
-            settings.search_paths,
-            platform_for(module.path, settings, self.programs),
-        )
-        visit = _Visit(self, search_paths, platform, depth, cancelled)
+        platform = platform_for(module.path, settings, self.programs)
+        visit = _Visit(self, settings, platform, depth, cancelled)
         trains = entry_points.is_script(module) or entry_points.differentiates(module)
         if not entry_points.only_defines(module):
             yield from visit.entry(Entry(module.path), trains=trains)
@@ -84,8 +90,12 @@ class Explorer:
         defines = any(isinstance(n, (ast.FunctionDef, ast.ClassDef)) for n in module.tree.body)
         if defines and module.source.cells is None and syntax_clues.is_about_torch(module):
             if depth is Depth.FULL or module.path not in self._callers:
-                found = self._find_callers(module.path, bool(differentiating), search_paths)
-                self._callers[module.path] = found
+                found = self._find_callers(
+                    module.path, bool(differentiating), settings.search_paths
+                )
+                launched = (launch.script for launch in self.launches.given(settings))
+                others = [path for path in dict.fromkeys(launched) if path != module.path]
+                self._callers[module.path] = [*dict.fromkeys(others[:MOST_CALLERS] + found)]
             callers = [*filter(None, map(self.programs.usable_module, self._callers[module.path]))]
             for caller in callers:
                 if not entry_points.only_defines(caller):
@@ -130,18 +140,58 @@ class Explorer:
         return known
 
 
+@dataclass
+class _Budget:
+    runs: int = MOST_RUNS - 1  # further ones that are left
+    first_steps: int = 0
+    further_steps: int = 0
+    is_spent: bool = False  # some run was not made
+
+
+@dataclass
+class _Tried:
+    """What the runs of one entry point have shown so far."""
+
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    flips: set[Flip] = field(default_factory=set)
+    backwards: set[tuple[Path, str, Status]] = field(default_factory=set)  # of first runs
+    is_partial: bool = False
+
+    def tell(self, scenario: Scenario, outcome: Outcome) -> None:
+        outcome.adds_a_finding = kept_runs.adds_to(self.diagnoses, scenario, outcome)
+        self.diagnoses += outcome.diagnoses
+
+    def worth_making(self, flips: list[Flip], first: Outcome, is_found: bool) -> list[Flip]:
+        """A launch that was found repeats a flip only if it sees more of some backward."""
+        backwards = {
+            (sighting.site.module.path, sighting.site.text, status)
+            for sighting in first.sightings
+            for status in list(Status)[list(Status).index(sighting.status) : -1]
+        }
+        if is_found and backwards <= self.backwards:
+            flips = [flip for flip in flips if flip not in self.flips]
+        self.flips.update(flips)
+        self.backwards |= backwards
+        return flips
+
+
+def _noting(kind: NoteKind, message: str) -> Outcome:
+    return Outcome({}, notes=[(kind, message)])
+
+
 class _Visit:
     def __init__(
         self,
         explorer: Explorer,
-        search_paths: Sequence[Path],
+        settings: Settings,
         platform: Platform,
         depth: Depth,
         cancelled: Callable[[], bool],
     ) -> None:
         self.explorer = explorer
         self.programs = explorer.programs
-        self.search_paths = search_paths
+        self.settings = settings
+        self.search_paths = settings.search_paths
         self.platform = platform
         self.depth = depth
         self.cancelled = cancelled
@@ -172,24 +222,65 @@ class _Visit:
     def entry(
         self, entry: Entry, serving: Path | None = None, trains: bool = True
     ) -> Iterator[tuple[Scenario, Outcome]]:
-        first = self._outcome(Scenario(entry, platform=self.platform))
-        self.reached |= first.reached
-        yield Scenario(entry, platform=self.platform), first
-        serves = serving is None or any(path == serving for path, _ in first.reached)
-        alternatives = first.alternatives.flips if trains else first.alternatives.writing
-        flips = alternatives[: MOST_RUNS - 1] if serves else []
-        if serving is not None and entry.name:
-            self._caller_steps += min(first.steps * (1 + len(flips)), limits.STEPS)
-        if serves:
-            is_partial = len(flips) < len(alternatives)
-            yield from self._further(entry, first, flips, is_partial)
+        """The runs of an entry point: with its defaults, or as its launches start it."""
+        known = self.explorer.remembered(entry.path).setdefault(entry, {})
+        made: set[Scenario] = set()
+        tried = _Tried()
+        shared = _Budget()  # by the launches that were found
+        for launch in self._starts_of(entry):
+            start = Scenario(entry, launch=launch, platform=self.platform)
+            is_found = launch is not None and not launch.is_given
+            if is_found and shared.first_steps > LAUNCH_STEPS:
+                break
+            # At a keystroke, a launch that showed nothing more is taken to show nothing still.
+            is_idle = is_found and start in known and not known[start].adds_a_finding
+            is_kept = is_idle and self.depth is Depth.QUICK
+            first = known[start] if is_kept else self._outcome(start)
+            made.add(start)
+            if launch is not None and first.rejection:
+                if launch.is_given:
+                    yield start, _noting(NoteKind.LAUNCH, str(rejected(launch, first.rejection)))
+                continue
+            budget = shared if is_found else _Budget()
+            budget.first_steps += first.steps
+            self.reached |= first.reached
+            if not is_kept:
+                tried.tell(start, first)
+                yield start, first
+            serves = serving is None or any(path == serving for path, _ in first.reached)
+            flips = first.alternatives.flips if trains else first.alternatives.writing
+            flips = tried.worth_making(flips if serves else [], first, is_found)
+            if serving is not None and entry.name:
+                runs = min(1 + len(flips), MOST_RUNS)
+                self._caller_steps += min(first.steps * runs, limits.STEPS)
+            for scenario, outcome in self._further(start, first, flips, budget):
+                made.add(scenario)
+                tried.tell(scenario, outcome)
+                yield scenario, outcome
+            tried.is_partial |= budget.is_spent and not is_found
+        if self.depth is Depth.FULL:
+            for outdated in known.keys() - made:
+                del known[outdated]
+            if tried.is_partial:
+                message = (
+                    f"not every branch of {entry.title} was tried: it has more than "
+                    f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
+                )
+                yield Scenario(entry, platform=self.platform), _noting(NoteKind.LIMIT, message)
+
+    def _starts_of(self, entry: Entry) -> list[Launch | None]:
+        finder = self.explorer.launches
+        if (entry.name or is_notebook(entry.path)) and not finder.given(self.settings):
+            return [None]
+        return finder.starts_of(entry.path, self.settings)
 
     def _further(
-        self, entry: Entry, first: Outcome, flips: list[Flip], is_partial: bool
+        self, start: Scenario, first: Outcome, flips: list[Flip], budget: _Budget
     ) -> Iterator[tuple[Scenario, Outcome]]:
-        known = self.explorer.remembered(entry.path).setdefault(entry, {})
-        start = Scenario(entry, platform=self.platform)
-        steps, told, made = first.steps, list(first.diagnoses), {start}
+        known = self.explorer.remembered(start.entry.path).setdefault(start.entry, {})
+        budget.is_spent |= len(flips) > budget.runs
+        flips = flips[: budget.runs]
+        budget.runs -= len(flips)
         scenarios: Iterable[Scenario] = [
             each
             for each in map(start.with_flips, flips)
@@ -199,27 +290,12 @@ class _Visit:
         if self.depth is Depth.FULL:
             scenarios = first.alternatives.plan(start, flips, lambda swept: known[swept].sweep)
         for scenario in scenarios:
-            if steps > limits.STEPS:
-                is_partial = True
+            if budget.first_steps + budget.further_steps > limits.STEPS:
+                budget.is_spent = True
                 break
-            made.add(scenario)
             outcome = self._outcome(scenario)
-            steps += outcome.steps
-            outcome.adds_a_finding = kept_runs.adds_to(told, scenario, outcome)
-            told += outcome.diagnoses
+            budget.further_steps += outcome.steps
             yield scenario, outcome
-        if self.depth is Depth.FULL:
-            for outdated in known.keys() - made:
-                del known[outdated]
-            if is_partial:
-                message = (
-                    f"not every branch of {entry.title} was tried: it has more than "
-                    f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
-                )
-                yield (
-                    Scenario(entry, platform=self.platform),
-                    Outcome({}, notes=[(NoteKind.LIMIT, message)]),
-                )
 
     def functions(
         self, module: Module, differentiating: set[str], serving: Path | None = None

@@ -15,6 +15,7 @@ class NoteKind(Enum):
     UNREADABLE = auto()  # missing, undecodable or too large: nothing was checked
     SYNTAX = auto()  # the script, or one cell, does not parse
     SETTINGS = auto()  # the nearest settings file is wrong: nothing was checked
+    LAUNCH = auto()  # the script's parser rejects a launch that the user gave
     LIMIT = auto()  # a limit cut the analysis short
     INTERNAL = auto()  # a fault of ours cost one entry point
 

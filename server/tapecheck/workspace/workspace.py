@@ -18,13 +18,17 @@ from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
 from tapecheck.runs.backward_status import Status, never_entered, written_backwards
 from tapecheck.runs.running import Run
-from tapecheck.runs.scenarios import Scenario
+from tapecheck.runs.scenarios import Entry, Scenario
+from tapecheck.source.launches.given import rejected
+from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import SourceText, Span
 from tapecheck.workspace import flow, kept_runs
 from tapecheck.workspace.exploration import Depth, Explorer
 from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.launches import LaunchFinder
+from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.settings import BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import is_suppressed
@@ -50,12 +54,19 @@ def never() -> bool:
 
 class Workspace:
     def __init__(
-        self, roots: Sequence[Path] = (), environment: Path | None = None, *, watch: bool = True
+        self,
+        roots: Sequence[Path] = (),
+        environment: Path | None = None,
+        *,
+        watch: bool = True,
+        launches: Sequence[Launch] = (),
     ) -> None:
-        """Without `watch`, each file is read from the disk once."""
+        """Without `watch`, each file is read from the disk once. `launches` replace the setting."""
         gc.set_threshold(*COLLECTION_THRESHOLDS)
         self._programs = Programs(roots, environment, watch)
-        self._explorer = Explorer(self._programs)
+        self._watches = watch
+        self._launches = LaunchFinder(self._programs.resolver, launches)
+        self._explorer = Explorer(self._programs, self._launches)
         self._settings = SettingsFinder()
         self._flows = FlowMemory(self._explorer)
 
@@ -79,7 +90,22 @@ class Workspace:
 
     def check(self, path: Path, depth: Depth = Depth.FULL, cancelled: Poll = never) -> Report:
         self._programs.refresh()
+        if self._watches and depth is Depth.FULL:
+            self._launches.forget()
         return self._check(self._explorer, path, depth, cancelled)
+
+    def require_accepted(self, launch: Launch) -> None:
+        """Raises `BadLaunch` if its script's parser would reject it."""
+        try:
+            settings = self._settings.for_file(launch.script)
+        except BadSettings:
+            return  # checking the file reports it
+        if self._programs.usable_module(launch.script):
+            platform = platform_for(launch.script, settings, self._programs)
+            scenario = Scenario(Entry(launch.script), launch=launch, platform=platform)
+            outcome = kept_runs.compute(scenario, self._reader(self._programs, scenario), never)
+            if outcome.rejection:
+                raise rejected(launch, outcome.rejection)
 
     def _check(self, explorer: Explorer, path: Path, depth: Depth, cancelled: Poll) -> Report:
         programs = explorer.programs
@@ -87,6 +113,7 @@ class Workspace:
             settings = self._settings.for_file(path)
             if settings.excludes(path):
                 return Report()
+            self._launches.given(settings)
             module = programs.module(path)
         except Unreadable as error:
             return Report(notes=(Note(NoteKind.UNREADABLE, path, str(error)),))
@@ -172,9 +199,15 @@ class Workspace:
 
         run, fact, diagnosis = self._reproduce(programs, finding, cancelled) or (None, None, None)
         if run is not None and fact is not None and diagnosis is not None:
-            for fix in verified(run, fact, diagnosis.propose(), cancelled):
+            for fix in verified(run, fact, diagnosis.propose(), self._starts_of, cancelled):
                 # An info hangs on a fact that we cannot see, so acting on it is a choice.
                 yield replace(fix, safe=False) if finding.severity is Severity.INFO else fix
+
+    def _starts_of(self, script: Path) -> list[Launch | None]:
+        try:
+            return self._launches.starts_of(script, self._settings.for_file(script))
+        except BadSettings:
+            return [None]
 
     def fix_all(
         self,
@@ -209,7 +242,7 @@ class Workspace:
         """Runs, not yet started, that between them go through the file."""
         self._programs.refresh()
         try:
-            settings = self._settings.for_file(path)
+            self._launches.given(settings := self._settings.for_file(path))
         except BadSettings:
             return
         module = self._programs.usable_module(path)
@@ -246,7 +279,7 @@ class Workspace:
         """Those that came to a backward by another way than the defaults take."""
         backwards = self.check(path, Depth.FULL, cancelled).backwards
         for scenario in dict.fromkeys(backward.scenario for backward in backwards):
-            if scenario is not None and scenario.flips:
+            if scenario is not None and (scenario.flips or scenario.launch):
                 yield running.start(scenario, self._reader(self._programs, scenario), cancelled)
 
     def hints(self, path: Path, cancelled: Poll = never) -> list[Hint]:

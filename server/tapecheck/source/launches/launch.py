@@ -14,5 +14,10 @@ class Launch(NamedTuple):
     folder: Path  # the working directory
     arguments: tuple[str, ...] = ()
     environment: tuple[tuple[str, str], ...] = ()  # only what the command and its launcher set
-    command: str = ""  # as it was written
+    command: str = ""  # as the user gave it; if it was found, with its variables filled in
     found_in: Path | None = None  # the project's file that holds it; None if the user gave it
+
+    @property
+    def is_given(self) -> bool:
+        """If so, it says all: an option or a variable that it leaves out is not set."""
+        return self.found_in is None

@@ -16,7 +16,7 @@ from tapecheck.checks.fixes.verification import learning
 from tapecheck.checks.fixes.verification.equivalence import Doubt, has_a_harmful_copy
 from tapecheck.checks.fixes.verification.forgiving import leaves_in_the_way
 from tapecheck.checks.fixes.verification.safety import doubt_about
-from tapecheck.checks.fixes.verification.trials import Original, Trial
+from tapecheck.checks.fixes.verification.trials import Original, StartsOf, Trial
 from tapecheck.checks.judging import cause
 from tapecheck.checks.whole_run_facts import facts_of
 from tapecheck.interpreter.values.functions import own_nodes
@@ -35,11 +35,15 @@ REFUSALS = (facts.LeafWrite, facts.InferenceUse)
 
 
 def verified(
-    run: Run, target: Fact, proposals: Iterable[Proposal | None], cancelled: Callable[[], bool]
+    run: Run,
+    target: Fact,
+    proposals: Iterable[Proposal | None],
+    starts_of: StartsOf,
+    cancelled: Callable[[], bool],
 ) -> Iterator[Fix]:
     """In the rule's order, but among neighbours that mean to change nothing the safest is first."""
     doubted: list[tuple[int, Fix]] = []
-    for proposal, trial in _working(Original(run, target, cancelled), proposals):
+    for proposal, trial in _working(Original(run, target, starts_of, cancelled), proposals):
         if not proposal.may_be_safe:
             yield from _mildest_first(doubted)
             yield Fix(proposal.title, trial.edits, False)
@@ -101,7 +105,8 @@ def _works(trial: Trial, proposal: Proposal) -> bool:
         return False
     # On the paths beside the finding's, it need not help, but it must do no harm.
     steps = 0
-    for scenario in chain(_flips_nearby(original, first, edits), _other_scripts(trial)):
+    nearby = _flips_nearby(original, first, edits)
+    for scenario in chain(_other_launches(original), nearby, _other_scripts(trial)):
         if (steps := steps + original.run(scenario).vm.steps) > NEARBY_STEPS:
             break
         if _harms(trial, scenario, trial.run(scenario)):
@@ -128,12 +133,19 @@ def _flips_nearby(
             yield first.with_flips(flip)
 
 
+def _other_launches(original: Original) -> list[Scenario]:
+    """Of the finding's own script. Its defaults count as one."""
+    first = original.scenario.first
+    return [s for s in (first.at(first.entry), *original.launched(first.entry)) if s != first]
+
+
 def _other_scripts(trial: Trial) -> Iterator[Scenario]:
     """Those that may call the edited code."""
     for module in trial.modules or ():
         entry = Entry(module.path)
         if entry != trial.original.scenario.entry and not entry_points.only_defines(module):
             yield trial.original.scenario.at(entry)
+            yield from trial.original.launched(entry)
 
 
 def _harms(trial: Trial, scenario: Scenario, after: Run) -> bool:

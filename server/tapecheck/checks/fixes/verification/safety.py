@@ -37,6 +37,8 @@ class _Inquiry:
         trial = self.trial
         if doubt := self._compare(self.scenario) or self._compare_paths(self.scenario.first):
             return doubt
+        if doubt := self._compare_launches(self.scenario.entry):
+            return doubt
         run = trial.transcripts(self.scenario)[1].run
         if isinstance(trial.original.target, AFTER_A_CUT) and learning.idle_weights(run):
             return Doubt.UNTRAINED
@@ -71,12 +73,17 @@ class _Inquiry:
             return Doubt.UNSEEN_CODE
         for module in dict.fromkeys(m.module for m in callers.ways_to(edited, self.seen, modules)):
             if module.path != entry.path and not entry_points.only_defines(module):
-                if doubt := self._compare_paths(self.scenario.at(Entry(module.path))):
+                if doubt := self._compare_launches(Entry(module.path)):
                     return doubt
         ways = callers.ways_to(edited, self.seen, modules)  # now with what those runs built
         is_closed = all(callers.is_followed(way, self.seen) for way in ways)
         is_closed &= not any(map(callers.is_in_a_registered_definition, [*edited, *ways]))
         return None if is_closed else Doubt.UNSEEN_CODE
+
+    def _compare_launches(self, entry: Entry) -> Doubt | None:
+        """The paths from the defaults, since any option may be set tomorrow, and each launch."""
+        doubts = map(self._compare, self.trial.original.launched(entry))
+        return self._compare_paths(self.scenario.at(entry)) or next(filter(None, doubts), None)
 
     def _compare_paths(self, first: Scenario) -> Doubt | None:
         """The first run, and one for each answer that the edit may hang on."""

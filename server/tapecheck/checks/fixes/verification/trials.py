@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,22 +13,33 @@ from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.runs import running
 from tapecheck.runs.limits import MOST_IMPORTERS
 from tapecheck.runs.running import Run
-from tapecheck.runs.scenarios import Scenario
+from tapecheck.runs.scenarios import Entry, Scenario
+from tapecheck.source.launches.launch import Launch
 from tapecheck.source.module import Module, Site, decorators_of
 from tapecheck.source.text import Edit
+
+StartsOf = Callable[[Path], Sequence[Launch | None]]  # the ways in which a script is started
 
 
 class Original:
     """It serves all the fixes for one finding, so each of its runs is made once."""
 
-    def __init__(self, run: Run, target: Fact, cancelled: Callable[[], bool]) -> None:
+    def __init__(
+        self, run: Run, target: Fact, starts_of: StartsOf, cancelled: Callable[[], bool]
+    ) -> None:
         self.programs = run.reader.programs
         self.search_paths = run.reader.search_paths
         self.target = target
+        self._starts_of = starts_of
         self.cancelled = cancelled
         self.scenario = run.scenario
         self._runs = {self.scenario: run}
         self._transcripts: dict[Scenario, Transcript] = {}
+
+    def launched(self, entry: Entry) -> list[Scenario]:
+        """The first run of each launch of a script."""
+        launches = [] if entry.name else filter(None, self._starts_of(entry.path))
+        return [self.scenario.at(entry)._replace(launch=launch) for launch in launches]
 
     def reader(self, programs: Programs, scenario: Scenario) -> Reader:
         return Reader(programs, scenario.entry.path, self.search_paths)

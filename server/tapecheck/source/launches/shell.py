@@ -1,0 +1,291 @@
+"""Goes through shell commands for the scripts that they would start. Nothing is run."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from tapecheck.source.launches import shell_syntax as syntax
+from tapecheck.source.launches.expansion import ARGUMENTS, Variables
+from tapecheck.source.launches.files import LaunchFiles
+from tapecheck.source.launches.launch import UNSEEN, Launch
+from tapecheck.source.launches.launchers import Start, start_of
+from tapecheck.source.launches.shell_syntax import ASSIGNMENT, BadSyntax, Command
+from tapecheck.source.reading import Unreadable
+
+MOST_EXPANDED_WORDS = 50_000  # for one file or one given command, with the scripts that it runs
+MOST_NESTED_SCRIPTS = 6  # and calls of shell functions
+CHARACTERS_A_WORD = 16  # what reading a text counts for
+DECLARING = ("export", "local", "declare", "readonly")
+
+
+class _Exhausted(Exception):
+    pass
+
+
+@dataclass
+class _State:
+    folders: tuple[Path, ...]  # each may be the working directory, the likeliest first
+    variables: Variables = field(default_factory=Variables)
+    exported: set[str] = field(default_factory=set)
+    functions: dict[str, Command] = field(default_factory=dict)
+    has_ended: bool = False
+
+    def copy(self) -> _State:
+        variables = replace(self.variables, values=dict(self.variables.values))
+        return _State(self.folders, variables, set(self.exported), dict(self.functions))
+
+    def join(self, arms: list[_State]) -> None:
+        """Go on after one of them was taken."""
+        going = [arm for arm in arms if not arm.has_ended]
+        self.has_ended = not going
+        for name in {name for arm in going for name in arm.variables.values}:
+            values = {arm.variables.values.get(name) for arm in going}
+            self.variables.values[name] = (len(values) == 1 and values.pop()) or (UNSEEN,)
+            if name == ARGUMENTS and not any(arm.variables.values[name] for arm in going):
+                self.variables.values[name] = ()
+        self.folders = tuple(dict.fromkeys(f for arm in going for f in arm.folders))
+        for arm in going:
+            self.exported |= arm.exported
+            self.functions |= arm.functions
+
+
+class Shell:
+    """Collects `launches`, and in `problems` why some commands gave none.
+
+    `folders` may each be the working directory. With several, a `cd` that fails is passed over.
+    """
+
+    def __init__(self, files: LaunchFiles, folders: Sequence[Path], found_in: Path | None) -> None:
+        self.launches: list[Launch] = []
+        self.problems: list[str] = []
+        self.work = 0
+        self._files = files
+        self._folders = tuple(folders)
+        self._found_in = found_in
+        self._depth = 0
+
+    def read(self, text: str) -> None:
+        state = _State(self._folders)
+        if self._found_in:
+            state.variables.values |= dict.fromkeys(("0", "BASH_SOURCE"), (str(self._found_in),))
+        try:
+            self._read(text, state)
+        except _Exhausted:
+            self.problems.append(f"it is past the limit of {MOST_EXPANDED_WORDS:,} words")
+
+    def start(self, words: Sequence[str], environment: dict[str, str]) -> None:
+        """One command whose words need no expansion."""
+        if (start := start_of(words, environment)) and not start.is_shell:
+            self._launch(start, words, self._folders)
+
+    def _spend(self, words: int) -> None:
+        self.work += words
+        if self.work > MOST_EXPANDED_WORDS:
+            raise _Exhausted
+
+    def _read(self, text: str, state: _State) -> None:
+        self._spend(len(text) // CHARACTERS_A_WORD)
+        try:
+            self._nested(syntax.parse(text), state)
+        except BadSyntax as error:
+            self.problems.append(str(error))
+
+    def _nested(self, commands: list[Command], state: _State) -> None:
+        if self._depth > MOST_NESTED_SCRIPTS:
+            raise BadSyntax(f"it nests more than {MOST_NESTED_SCRIPTS} scripts and functions")
+        self._depth += 1
+        try:
+            self._run(commands, state)
+        finally:
+            self._depth -= 1
+
+    def _run(self, commands: Iterable[Command], state: _State) -> None:
+        variables = state.variables
+        for command in commands:
+            if state.has_ended:
+                return
+            self._spend(1)
+            variables.folder = state.folders[0] if len(state.folders) == 1 else None
+            match command:
+                case syntax.Simple(words):
+                    self._simple(words, state)
+                case syntax.Group(body, is_subshell):
+                    self._run(body, self._copy(state) if is_subshell else state)
+                case syntax.Definition(name, body):
+                    state.functions[name] = body
+                case syntax.Loop(name, words, body):
+                    for word in self._words(words, state) or [UNSEEN]:
+                        variables.values[name] = (UNSEEN if "*" in word else word,)
+                        self._run(body, state)
+                        state.has_ended = False
+                case syntax.Conditional(test, body, otherwise):
+                    answer = self._answer(test, state)
+                    arms = [body] * (answer is not False) + [otherwise] * (answer is not True)
+                    self._one_of(arms, state)
+                case syntax.Case():
+                    self._case(command, state)
+
+    def _copy(self, state: _State) -> _State:
+        self._spend(len(state.variables.values) // CHARACTERS_A_WORD)
+        return state.copy()
+
+    def _words(self, written: list[str], state: _State) -> list[str]:
+        words = state.variables.words(written)
+        self._spend(len(words) + sum(map(len, (*written, *words))) // CHARACTERS_A_WORD)
+        return words
+
+    def _one_of(self, arms: list[list[Command]], state: _State) -> None:
+        states = [self._copy(state) for _ in arms]
+        for arm, own in zip(arms, states, strict=True):
+            self._run(arm, own)
+        state.join(states)
+
+    def _answer(self, test: list[Command], state: _State) -> bool | None:
+        match test:
+            case [syntax.Simple(["[" | "[[", *written, "]" | "]]"] | ["test", *written])]:
+                self._spend(sum(map(len, written)) // CHARACTERS_A_WORD)
+                words = list(map(state.variables.text, written))
+            case _:
+                return None
+        match words if UNSEEN not in "".join(words) else []:
+            case ["-z" | "-n" as question, word]:
+                return bool(word) == (question == "-n")
+            case [left, "=" | "==" | "!=" as comparison, right] if "*" not in right:
+                return (left == right) == (comparison != "!=")
+        return None
+
+    def _case(self, case: syntax.Case, state: _State) -> None:
+        word, arms = state.variables.text(case.word), list[list[Command]]()
+        for written, body in case.arms:
+            patterns = self._words(written, state)
+            if UNSEEN in word + "".join(patterns):
+                arms.append(body)
+            if UNSEEN not in word or "*" in patterns:
+                if any(fnmatchcase(word, pattern) for pattern in patterns):
+                    self._one_of([*(arm for arm in arms if arm is not body), body], state)
+                    return
+        self._one_of([*arms, []], state)
+
+    def _simple(self, written: list[str], state: _State) -> None:
+        count = next((i for i, w in enumerate(written) if not ASSIGNMENT.fullmatch(w)), None)
+        if count is None or written[0] in DECLARING:
+            names = self._assign(written, state)
+            state.exported.update(names if written[0] == "export" else ())
+            return
+        words, values = self._words(written[count:], state), state.variables.values
+        match words:
+            case ["cd" | "pushd", folder]:
+                self._change_folder(folder, state)
+            case ["shift", *by]:
+                places = int(by[0]) if by and by[0] in "123456789" and len(by[0]) == 1 else 1
+                values[ARGUMENTS] = values.get(ARGUMENTS, ())[places:]
+            case ["unset", *names]:
+                values |= dict.fromkeys(names, ("",))
+                state.exported -= set(names)
+            case ["read" | "getopts", *names]:
+                values |= dict.fromkeys(names, (UNSEEN,))
+            case ["exit" | "return" | "continue" | "break", *_]:
+                state.has_ended = True
+            case ["eval", *rest]:
+                self._read(" ".join(rest), state)
+            case ["source" | ".", name, *arguments]:
+                self._script(name, arguments or values.get(ARGUMENTS, ()), state)
+                state.has_ended = False
+            case [name, *arguments] if name in state.functions:
+                outer, values[ARGUMENTS] = values.get(ARGUMENTS, ()), tuple(arguments)
+                self._nested([state.functions[name]], state)
+                values[ARGUMENTS], state.has_ended = outer, False
+            case _:
+                self._program(written[:count], words, state)
+
+    def _assign(self, written: list[str], state: _State) -> list[str]:
+        """Gives the names."""
+        variables = state.variables
+        for parts in filter(None, map(ASSIGNMENT.fullmatch, written)):
+            name, adds, value = parts.groups()
+            before = variables.values.get(name, ()) if adds else ()
+            if value.startswith("("):
+                items = [token for token in syntax.tokens(value[1:-1]) if token != "\n"]
+                variables.values[name] = (*before, *self._words(items, state))
+            else:
+                variables.values[name] = ("".join(before) + variables.text(value),)
+            self._spend((len(value) + sum(map(len, variables.values[name]))) // CHARACTERS_A_WORD)
+        return [word.partition("=")[0] for word in written]
+
+    def _change_folder(self, name: str, state: _State) -> None:
+        folders = [Path(os.path.normpath(each / name)) for each in self._bases(state.folders)]
+        if self._found_in is None:
+            state.folders = tuple(folders)
+        else:  # such as `cd project` after `git clone`
+            state.folders = tuple(filter(os.path.isdir, dict.fromkeys(folders))) or state.folders
+
+    def _bases(self, folders: tuple[Path, ...]) -> Iterable[Path]:
+        """The commands in a file need not all be meant for one session."""
+        return dict.fromkeys(folders + self._folders) if self._found_in else folders
+
+    def _program(self, assignments: list[str], words: list[str], state: _State) -> None:
+        own = self._copy(state)
+        names = [*sorted(own.exported), *self._assign(assignments, own)]
+        values = own.variables.values
+        environment = {name: " ".join(values[name]) for name in names if name in values}
+        if (start := start_of(words, environment)) is None:
+            return
+        if not start.is_shell:
+            self._launch(start, [*assignments_in(assignments, environment), *words], state.folders)
+            return
+        child = _State(state.folders, exported=set(start.environment))
+        child.variables.values |= {name: (value,) for name, value in start.environment.items()}
+        if start.target:
+            self._script(start.target, start.arguments, child)
+        else:
+            self._read(start.arguments[0], child)
+
+    def _script(self, name: str, arguments: Sequence[str], state: _State) -> None:
+        if (found := self._find([name], state.folders)) is None:
+            return
+        try:
+            text = self._files.text(found[0])
+        except Unreadable as error:
+            self.problems.append(f"{name}: {error.cause}")
+            return
+        values = state.variables.values
+        values |= {ARGUMENTS: tuple(arguments), "BASH_SOURCE": (str(found[0]),)}
+        values.setdefault("0", values["BASH_SOURCE"])
+        self._read(text, state)
+
+    def _find(self, names: list[str], folders: tuple[Path, ...]) -> tuple[Path, Path] | None:
+        """The file, and the working directory from which it was found."""
+        for folder in self._bases(folders):
+            for name in names:
+                if self._files.exists(path := os.path.normpath(os.path.join(folder, name))):
+                    return Path(path), folder
+        unseen = UNSEEN in names[0]
+        self.problems.append("a file's name is not known" if unseen else f"there is no {names[0]}")
+        return None
+
+    def _launch(self, start: Start, words: Sequence[str], folders: tuple[Path, ...]) -> None:
+        names = [start.target]
+        if start.is_module:
+            roots = ["", *start.environment.get("PYTHONPATH", "").split(":"), "src"]
+            stems = (os.path.join(root, *start.target.split(".")) for root in roots)
+            names = [stem + ending for stem in stems for ending in (".py", "/__main__.py")]
+        if found := self._find(names, folders):
+            shown = " ".join(map(_shown, words))
+            environment = tuple(sorted(start.environment.items()))
+            self.launches.append(
+                Launch(*found, start.arguments, environment, shown, self._found_in)
+            )
+
+
+def assignments_in(written: list[str], environment: dict[str, str]) -> list[str]:
+    names = (word.partition("=")[0].rstrip("+") for word in written)
+    return [f"{name}={environment[name]}" for name in names if name in environment]
+
+
+def _shown(word: str) -> str:
+    return shlex.quote(word.replace(UNSEEN, "..."))

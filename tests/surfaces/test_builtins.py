@@ -30,11 +30,11 @@ def analysed(folder, text):
 
 
 IMPORTS = """
-import contextlib, dataclasses, functools, importlib, itertools, json, operator, sys
+import contextlib, dataclasses, functools, importlib, itertools, json, operator, re, sys
 from collections import OrderedDict, defaultdict, deque, namedtuple
 """
 BOX = IMPORTS + "class Box:\n    pass\nbox = Box()\n"
-HARMLESS = "ascii bin chr dir format hash hex input oct open ord print repr"
+HARMLESS = "ascii bin chr format hash hex input oct open ord print repr"
 
 
 def public(owner):
@@ -68,6 +68,7 @@ BUILTINS = {
     "all": ["all([1, 0])"],
     "any": ["any([1, 0])"],
     "bool": ["bool([])"],
+    "dir": ["'Box' in dir(sys.modules[__name__]) if __name__ == '__main__' else True"],
     "divmod": ["divmod(7, 2)"],
     "id": ["[id(box) == id(box), id(box) == id(Box)]"],
     "callable": ["callable(Box)", "callable(box)"],
@@ -116,6 +117,7 @@ LIBRARY_SAMPLES = [
     "defaultdict(list, a=1)",
     "tuple(namedtuple('P', 'a b', defaults=[2])(1))",
     "list(itertools.islice(itertools.count(1, 2), 3))",
+    "re.sub('^np.', 'numpy.', 'np.ones')",
     "operator.iadd(items := [1], [2]), items",
     "importlib.import_module('operator').mul(2, 3)",
     "sys.modules[__name__].Box is Box if __name__ == '__main__' else True",
@@ -252,6 +254,45 @@ def test_an_effect_is_not_dropped(thawing):
 
 
 CLASS_MACHINERY = {
+    "new": """
+class Single:
+    made = None
+    def __new__(cls, size):
+        if cls.made is None:
+            cls.made = super().__new__(cls)
+        return cls.made
+    def __init__(self, size):
+        self.size = size
+class Factory:
+    def __new__(cls):
+        return Single(3)
+result = Single(1) is Single(2), Single.made.size, Factory().size""",
+    "metaclass": """
+import abc
+result = []
+class Listing(abc.ABCMeta):
+    def __new__(meta, name, bases, body, tag=0):
+        body["tag"] = tag
+        return super().__new__(meta, name, bases, body)
+    def __init__(cls, name, bases, body, tag=0):
+        super().__init__(name, bases, body)
+        result.append(cls.__name__)
+    def __call__(cls, size):
+        made = super().__call__(size + 1)
+        made.is_finished = True
+        return made
+    def twice(cls):
+        return cls.tag * 2
+class Base(metaclass=Listing):
+    def __init__(self, size):
+        self.size = size
+class Derived(Base, tag=4): ...
+result += Derived(1).size, Derived(1).is_finished, Derived.twice(), isinstance(Derived, Listing)""",
+    "subclasses": """
+class Base: ...
+class First(Base): ...
+class Second(First): ...
+result = [each.__name__ for each in Base.__subclasses__()], issubclass(Second, (dict, Base))""",
     "descriptor": """
 class Doubled:
     def __set_name__(self, owner, name):

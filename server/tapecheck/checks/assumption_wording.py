@@ -29,7 +29,7 @@ WORDS = {
 
 
 def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Premise]:
-    found = [*_flipped(run), *_worded(fact, assumptions)]
+    found = [*_flipped(run), *_worded(fact, assumptions, run)]
     found += (
         guesses.guesses_around(fact.moments, run)
         or guesses.guessed_links(fact, run)
@@ -52,11 +52,13 @@ def _flipped(run: Run) -> Iterator[Premise]:
             yield guesses.condition(flip.subject, run.vm.chooser.flipped_node, run)
 
 
-def _worded(fact: Fact, assumptions: list[Assumption]) -> Iterator[Premise]:
+def _worded(fact: Fact, assumptions: list[Assumption], run: Run) -> Iterator[Premise]:
     subjects: dict[Claim, dict[str, None]] = {}
     for assumption in assumptions:
         if assumption.claim is Claim.SEVERAL_SAMPLES:
             yield Premise("the batch holds more than one sample")
+        elif (name := run.vm.gaps.guessed_names.get(assumption.gap)) is not None:
+            yield Premise(f"`{assumption.gap.subject}` is {name!r}", assumption.gap.subject)
         elif assumption.gap.kind is gaps.SHORTENED_LOOP:
             yield Premise(f"{_subject(assumption)} ends as it does in the rounds that were run")
         else:

@@ -10,6 +10,8 @@ CONTAINER_ITEMS = 1024
 STRING_LENGTH = 4096
 IMPORTED_CHARACTERS = 1_200_000  # within what stays parsed between runs
 REGISTERING_MODULES = 32  # searched for the definition that registers a key
+SEARCHED_MODULES = 512  # likewise, if their text holds that very key
+CANDIDATES = 8  # that are tried for a name that we cannot see
 ADDED_FOLDERS = 16  # that a program puts on `sys.path`
 
 ROUNDS = 12  # of a loop that is only chasing its integer guards

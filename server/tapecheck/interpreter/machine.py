@@ -90,6 +90,9 @@ class Host(Protocol):
     def is_computed_data(self, unknown: Unknown) -> bool:
         """Whether it is known to be mere numbers, and so no stream of batches."""
 
+    def guess_key(self, key: Unknown, entries: Mapping[Value, Value]) -> str | None:
+        """The entry that this run takes an unknown key to mean, if any is worth trying."""
+
     def has_history(self, value: Value) -> bool: ...
     def looked_back(self, since: int) -> bool:
         """Whether a milestone after that time depended on anything from before it."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import takewhile
 from pathlib import Path
 
@@ -32,7 +32,7 @@ from tapecheck.libraries.opaque import handing_over, unseen_code
 from tapecheck.libraries.opaque.pretrained import builds_network
 from tapecheck.libraries.registry import Policy, library_of
 from tapecheck.libraries.stdlib import members as standard_members
-from tapecheck.libraries.stdlib import process
+from tapecheck.libraries.stdlib import name_guessing, process
 from tapecheck.libraries.stdlib.record_classes import finish_class
 from tapecheck.libraries.stubs import intrinsics, loading
 from tapecheck.libraries.torch import global_changes, members, syntax_clues
@@ -116,6 +116,10 @@ class TorchHost:
     def is_harmless(self, unknown: Unknown) -> bool:
         return not (unknown.name or unknown.gap) or handing_over.only_reads(unknown)
 
+    def guess_key(self, key: Unknown, entries: Mapping[Value, Value]) -> str | None:
+        self.vm.steps += len(entries) // 8
+        return name_guessing.guess(self.vm, key, name_guessing.among_values(entries))
+
     def member(self, full_name: str) -> Value:
         if (model := MODELS.get(full_name)) is not None:
             return Builtin(model, full_name)
@@ -179,6 +183,9 @@ class TorchHost:
         return unseen_code.set_attribute(self.vm, owner, name, value)
 
     def unknown_item(self, owner: Unknown, key: Value) -> Value:
+        if owner.name.endswith(".__dict__"):
+            module = self.vm.library(owner.name.removesuffix(".__dict__"))
+            return self.vm.call(self.vm.library("builtins.getattr"), module, key)
         return unseen_code.item(self.vm, owner, key)
 
     def set_unknown_item(self, owner: Unknown, key: Value, value: Value) -> None:

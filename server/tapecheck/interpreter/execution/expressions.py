@@ -33,6 +33,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.partial_strings import joined
 from tapecheck.interpreter.values.sets import Set
 from tapecheck.source.module import Site
 from tapecheck.source.summaries import summary_of
@@ -194,17 +195,21 @@ def _dict(vm: Machine, node: ast.Dict) -> Value:
 
 
 def _formatted(vm: Machine, node: ast.JoinedStr) -> Value:
-    parts = []
+    parts: list[Value] = []
     for part in node.values:
         if isinstance(part, ast.FormattedValue):
             value = resolve(vm.evaluate(part.value))
             if isinstance(value, Object):
                 value.show(vm)
-            is_plain = part.format_spec is None and part.conversion == -1
-            parts.append(str(value) if is_plain and isinstance(value, (str, int)) else None)
+            if part.format_spec is not None or part.conversion != -1:
+                value = None
+            elif isinstance(value, (str, int)):
+                value = str(value)
+            parts.append(value if isinstance(value, (str, Unknown)) else None)
         else:
             parts.append(str(part.value) if isinstance(part, ast.Constant) else "")
-    return Unknown() if None in parts else bounded(vm, "".join(filter(None, parts)))
+    texts = [part for part in parts if isinstance(part, str)]
+    return bounded(vm, "".join(texts)) if len(texts) == len(parts) else joined(parts)
 
 
 def _named(vm: Machine, node: ast.NamedExpr) -> Value:

@@ -14,6 +14,7 @@ from tapecheck.interpreter.execution.assignment import (
     set_attribute,
     set_item,
 )
+from tapecheck.interpreter.execution.class_definitions import define_class
 from tapecheck.interpreter.execution.control_flow import PLANS, follow_plan
 from tapecheck.interpreter.execution.expressions import BINARY
 from tapecheck.interpreter.execution.unknown_syntax import execute_unknown
@@ -21,9 +22,9 @@ from tapecheck.interpreter.importing.namespaces import execute_import, execute_i
 from tapecheck.interpreter.machine import Executors, Frame, Machine, Scope, Signal
 from tapecheck.interpreter.paths.conditions import test
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Class, ClassLevel
+from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.functions import Function
-from tapecheck.interpreter.values.objects import Call, Raised, Unknown, Value, wrapped_by
+from tapecheck.interpreter.values.objects import Raised, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
 
@@ -137,24 +138,15 @@ def _class(vm: Machine, node: ast.ClassDef) -> None:
     finally:
         vm.frame = outer
     body.names = {}  # methods close over this scope, and must not see the class's own names
-    known_bases = []
-    for base in bases:
-        known_bases += (
-            vm.host.library_bases(base, attributes) if isinstance(base, Unknown) else [base]
-        )
     prefix = f"{outer.namespace.name}." if outer.origin is not USER else ""
-    cls = Class(prefix + node.name, known_bases, attributes)
+    keywords = {k.arg: vm.evaluate(k.value) for k in node.keywords if k.arg is not None}
+    cls = define_class(vm, prefix + node.name, bases, attributes, keywords)
+    cls.definition, cls.module_name = Site(outer.module, node), outer.namespace.name
     cls.fields = [
         statement.target.id
         for statement in node.body
         if isinstance(statement, ast.AnnAssign) and isinstance(statement.target, ast.Name)
     ]
-    cls.complete(
-        vm, next((vm.evaluate(k.value) for k in node.keywords if k.arg == "metaclass"), None)
-    )
-    if isinstance(hook := cls.find("__init_subclass__", after=cls), (Function, ClassLevel)):
-        keywords = {k.arg: vm.evaluate(k.value) for k in node.keywords if k.arg is not None}
-        vm.apply((*wrapped_by(hook), hook)[0], Call(vm, [cls], keywords))
     bind_name(vm, node.name, _decorate(vm, node.decorator_list, vm.host.finish_class(cls)))
 
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
@@ -18,9 +19,11 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import MISSING, Missing, Object, Raised, Unknown, Value
 from tapecheck.interpreter.values.origins import USER, Origin
-from tapecheck.source.module import Module, per_module
+from tapecheck.source.module import Module, called_name, per_module
 
 EVERYTHING = "*"  # as a name: all of a module's top-level statements
+REFLECTION = frozenset({"import_module", "__import__", "getmembers"})
+DYNAMIC_BINDINGS = ("global", "exec(", "def __getattr__(name", "sys.modules")
 
 
 class Loader(Protocol):
@@ -52,6 +55,7 @@ class Outline:
         for statement in module.tree.body:
             for name in dict.fromkeys(self._names(statement)):
                 self.concerning.setdefault(name, []).append(statement)
+        self.setting_any = self.concerning.get("globals", [])  # as `globals()[name] = value` does
         for name in self._changed - self._bound:  # such as `range`, in `for i in range(3)`
             self.concerning.pop(name, None)
 
@@ -91,7 +95,7 @@ outline = per_module(Outline)
 
 def _only_sets_up(loop: ast.For) -> bool:
     """A loop that fills or configures objects. One with variables of its own is the program."""
-    return not any(
+    return any(called_name(node) in REFLECTION for node in ast.walk(loop)) or not any(
         isinstance(node, (ast.For, ast.While))
         or (isinstance(node, ast.Assign) and isinstance(node.targets[0], (ast.Name, ast.Tuple)))
         for statement in loop.body
@@ -123,6 +127,10 @@ class Namespace(Object):
         self.origin = origin
         self.scope = Scope({"__name__": name, "__file__": str(module.path)}, None)
         self.is_lazy = name != "__main__"
+        self.is_package = module.path.stem == "__init__"
+        self.scope.names["__package__"] = name if self.is_package else name.rpartition(".")[0]
+        if self.is_package:
+            self.scope.names["__path__"] = (str(module.path.parent),)
         self._outline = outline(module)
         self.stars: list[ast.ImportFrom] = self._outline.stars if self.is_lazy else []
         self._executed: set[ast.stmt] = set()
@@ -142,11 +150,40 @@ class Namespace(Object):
                 vm.importer.loader.note_read(self.module, name)
             if statements := self._outline.concerning.get(name):
                 vm.host.at_import_time(lambda: self._execute(vm, name, statements))
+            elif self.origin is USER and not vm.importer.is_builtin(name):
+                for statement in self._outline.setting_any:
+                    self.run(vm, statement)
         value = self.scope.names.get(name, MISSING)
         if isinstance(value, Deferred):
             self.scope.names[name] = Unknown()  # what an import cycle will find
             value = self.scope.names[name] = value.force(vm)
         return self._find_in_stars(vm, name) if value is MISSING else value
+
+    def run(self, vm: Machine, statement: ast.stmt) -> None:
+        """Run a top-level statement for its effects, unless it has run."""
+        if isinstance(statement, (ast.ClassDef, ast.FunctionDef)):
+            self.find(vm, statement.name)
+        elif statement not in self._executed:
+            vm.importer.loader.note_read(self.module, EVERYTHING)
+            vm.host.at_import_time(lambda: self._execute(vm, "", [statement]))
+
+    def names(self, vm: Machine) -> tuple[list[str], bool]:
+        """Those that it has or may have, and whether they are all."""
+        found: dict[str, None] = {}
+        queue, is_complete = [self], True
+        for namespace in queue:
+            vm.importer.loader.note_read(namespace.module, EVERYTHING)
+            for statement in namespace._outline.setting_any if namespace.is_lazy else ():
+                namespace.run(vm, statement)
+            own = [*namespace._outline.concerning] * namespace.is_lazy + [*namespace.scope.names]
+            found |= dict.fromkeys(n for n in own if namespace is self or not n.startswith("_"))
+            for star in namespace.stars:
+                path = vm.importer.locate(star.module or "", star.level, namespace)
+                source = path and vm.importer.namespace(vm, path)
+                is_complete &= isinstance(source, Namespace)
+                queue += [source] if isinstance(source, Namespace) and source not in queue else []
+        vm.tick(len(found) // 4)
+        return list(found), is_complete
 
     def _execute(self, vm: Machine, name: str, statements: list[ast.stmt]) -> None:
         saved = vm.frame, vm.node, vm.module, vm.loop, vm.rounds, vm.catching, vm.chooser.asking
@@ -207,10 +244,22 @@ class Namespace(Object):
     def attribute(self, vm: Machine, name: str) -> Value:
         if (value := self.find(vm, name)) is not MISSING:
             return value
-        if self.module.path.stem == "__init__":
+        if name == "__dict__":
+            return vm.call(vm.library("builtins.vars"), self)
+        if self.is_package:
             return Package(self.module.path.parent).attribute(vm, name)
-        kind = gaps.COMPUTED_NAME if name == "__dict__" else gaps.UNDEFINED_NAME
-        return self._unbound.setdefault(name, vm.unknown(kind, f"{self.name}.{name}"))
+        undefined = vm.unknown(gaps.UNDEFINED_NAME, f"{self.name}.{name}")
+        return self._unbound.setdefault(name, undefined)
+
+    def lacks(self, vm: Machine, name: str) -> bool:
+        """Whether it certainly has no such attribute."""
+        if self.find(vm, name) is not MISSING or name.startswith("__"):
+            return False
+        if self.is_package and vm.importer.locate(name, 1, self) is not None:
+            return False
+        mentions = partial(vm.importer.loader.may_define, self.module.path)
+        is_dynamic = any(map(mentions, DYNAMIC_BINDINGS))
+        return not is_dynamic and self.names(vm)[1]
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         self.find(vm, name)
@@ -240,6 +289,7 @@ class Importer:
         self.is_builtin = is_builtin
         self.searching: dict[str, set[Namespace]] = {}  # where each name was sought among stars
         self.sought_keys: set[str] = set()  # in registries
+        self.imports: dict[Namespace, list[Path]] = {}  # of those that were searched for a key
         self._namespaces: dict[Path, Value] = {}
         self._characters = 0
         self._added_folders: list[Path] = []
@@ -267,8 +317,28 @@ class Importer:
                 self._namespaces[path] = vm.unknown(gaps.UNREAD_IMPORT, path.stem)
             else:
                 self._characters += len(module.source.text)
-                self._namespaces[path] = Namespace(module, path.stem.strip("_"))
+                self._namespaces[path] = Namespace(module, self._dotted_name(path))
         return self._namespaces[path]
+
+    def _dotted_name(self, path: Path) -> str:
+        parts = [] if path.stem == "__init__" else [path.stem]
+        for folder in path.parents:
+            own = folder / "__init__.py"
+            if not folder.name or self.loader.locate("", 1, own) != own:
+                break
+            parts.insert(0, folder.name)
+        return "main" if parts == ["__main__"] else ".".join(parts)
+
+    def modules_in(self, folder: Path) -> dict[str, Path]:
+        """The modules and packages in one of the project's folders, by name."""
+        entries = self.loader.listing(folder) or ()
+        names = (entry.removesuffix(".py") for entry in entries if not entry.startswith("__"))
+        own = folder / "__init__.py"
+        found = {name: self.loader.locate(name, 1, own) for name in names if name.isidentifier()}
+        return {name: path for name, path in found.items() if path and path.suffix}
+
+    def is_loaded(self, path: Path) -> bool:
+        return path in self._namespaces
 
     @property
     def loaded(self) -> list[Namespace]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TypeGuard
+
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
@@ -24,6 +26,7 @@ from tapecheck.interpreter.values.objects import (
     wrapped_by,
 )
 from tapecheck.interpreter.values.origins import USER
+from tapecheck.source.module import Site
 
 CONTAINER_BASES = {"dict": Dict, "OrderedDict": Dict, "defaultdict": Dict, "list": List}
 # Bases of the standard library that give their subclasses nothing we could miss.
@@ -35,12 +38,15 @@ DESCRIPTIONS = ("__doc__", "__module__", "__qualname__", "__annotations__")
 class Class(Object):
     gap: Gap | None = None  # the latest at which code that we do not follow was given it
     is_decorated = False  # by something that we cannot see
+    definition: Site | None = None
+    module_name = ""
 
     def __init__(self, name: str, bases: list[Value], attributes: dict[str, Value]) -> None:
         self.name = name
         self.attributes = attributes
         self.is_frozen = False  # its instances refuse new values, as named tuples do
         self.fields: list[str] = []  # the annotated names of its body
+        self.subclasses: list[Class] = []  # those that have been defined so far
         parents = [base for base in bases if isinstance(base, Class)]
         # Each class keeps its last place, which agrees with C3 on ordinary hierarchies.
         ancestors = [ancestor for parent in parents for ancestor in parent.order]
@@ -79,11 +85,16 @@ class Class(Object):
         """A library of records may validate or convert what is assigned to them."""
         return self.instance_type is Instance and (self.is_open or self.is_decorated)
 
+    @property
+    def is_metaclass(self) -> bool:
+        """One that we can follow."""
+        return bool(self.foreign_bases) and set(self.foreign_bases) <= set(PLAIN_METACLASSES)
+
     def complete(self, vm: Machine, metaclass: Value) -> None:
-        """Do what Python does once the body has run. A metaclass may wrap or add any method."""
+        """Do what Python does once the body has run. An unseen metaclass may wrap any method."""
         if metaclass is not None and name_of(metaclass) not in PLAIN_METACLASSES:
             self.metaclass = metaclass
-        if self.metaclass is not None:
+        if self.metaclass is not None and not _is_followed(self.metaclass):
             self.is_open = True
             gap = vm.gap(gaps.UNSEEN_CONTEXT, name_of(self.metaclass) or "its metaclass")
             for value in self.attributes.values():
@@ -114,11 +125,22 @@ class Class(Object):
     def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if (found := self.find(name)) is not MISSING:
             return found.bind(vm, MISSING, self) if isinstance(found, Object) else found
+        if _is_followed(metaclass := self.metaclass):
+            if (found := metaclass.find(name)) is not MISSING:
+                return found.bind(vm, self, metaclass) if isinstance(found, Object) else found
+            if isinstance(fallback := metaclass.find("__getattr__"), Function) and name[:2] != "__":
+                return vm.call(fallback, self, name)
         if name == "__name__":
             return self.name.rpartition(".")[2]
+        if name == "__module__" and self.module_name:
+            return self.module_name
         if name == "__init__":
             return Builtin(lambda call: None)
-        if name == "__dict__" and self.metaclass is None:
+        if name == "__new__" and not self.is_open:
+            return vm.library("builtins.object.__new__")
+        if name == "__subclasses__":
+            return Builtin(lambda call: vm.call(vm.library("builtins.type.__subclasses__"), self))
+        if name == "__dict__" and (metaclass is None or _is_followed(metaclass)):
             return Dict(dict(self.attributes))
         if self.is_open:
             return vm.unknown(gaps.UNSEEN_ATTRIBUTE)
@@ -133,18 +155,38 @@ class Class(Object):
         return self
 
     def call(self, call: Call) -> Value:
-        vm = call.vm
-        unfollowed = [n for n in ("__new__", "__getattribute__") if self.find(n) is not MISSING]
-        if isinstance(self.metaclass, Class) and self.metaclass.find("__call__") is not MISSING:
-            unfollowed.append("__call__")
-        if unfollowed:
-            unseen = vm.unknown(gaps.UNMODELLED, f"{self.name}.{unfollowed[0]}")
-            return vm.host.call_unknown(unseen, call)
-        instance = self.instance_type(vm, self)
-        vm.apply(Super(None, instance).attribute(vm, "__init__"), call)
+        if _is_followed(metaclass := self.metaclass):
+            if isinstance(method := metaclass.find("__call__"), Function):
+                return method.call_on(self, call)
+        return self.construct(call)
+
+    def construct(self, call: Call) -> Value:
+        """`type.__call__`."""
+        vm, new = call.vm, self.find("__new__")
+        is_hidden = isinstance(self.metaclass, Class) and not _is_followed(self.metaclass)
+        if new is None or is_hidden or self.find("__getattribute__") is not MISSING:
+            return vm.host.call_unknown(vm.unknown(gaps.UNMODELLED, self.name), call)
+        made: Value
+        if new is not MISSING:
+            made = vm.apply((*wrapped_by(new), new)[0], call.after(self))
+        elif self.is_metaclass:
+            made = vm.apply(vm.library("builtins.type.__new__"), call.after(self))
+        else:
+            made = self.instance_type(vm, self)
+        if isinstance(made, Instance) and self in made.cls.order:
+            vm.apply(Super(None, made).attribute(vm, "__init__"), call)
+        elif isinstance(made, Class) and made.metaclass is self:
+            if isinstance(initialize := self.find("__init__"), Function):
+                initialize.call_on(made, call)
+        elif isinstance(made, Unknown) and made.gap is not None:
+            vm.host.hand_over(made.gap, call.values)  # its `__init__` was not run
         if (finalizer := self.find("__del__")) is not MISSING:
             vm.host.hand_over(vm.gap(gaps.UNMODELLED, f"{self.name}.__del__"), [finalizer])
-        return instance
+        return made
+
+
+def _is_followed(metaclass: Value) -> TypeGuard[Class]:
+    return isinstance(metaclass, Class) and metaclass.is_metaclass
 
 
 class Instance(Object):
@@ -436,9 +478,13 @@ class Super(Object):
     def attribute(self, vm: Machine, name: str) -> Value:
         receiver = self.receiver
         cls = receiver if isinstance(receiver, Class) else receiver.cls
+        if self.after is not None and self.after.is_metaclass and isinstance(receiver, Class):
+            return self._of_metaclass(vm, self.after, receiver, name)
         if (found := cls.find(name, self.after)) is not MISSING:
             instance = MISSING if receiver is cls else receiver
             return found.bind(vm, instance, cls) if isinstance(found, Object) else found
+        if name == "__new__" and (not cls.is_open or cls.instance_type is not Instance):
+            return vm.library("builtins.object.__new__")
         if isinstance(receiver, Class):
             is_hook = name == "__init_subclass__"
             return Builtin(lambda call: None) if is_hook else vm.unknown(gaps.UNSEEN_ATTRIBUTE)
@@ -461,7 +507,22 @@ class Super(Object):
             )
         if (found := receiver.method_of_contents(vm, name)) is not MISSING:
             return found
+        if name in ("__reduce__", "__reduce_ex__"):
+            return Builtin(lambda call: Unknown())
         return receiver.inherited_unknown(vm, f"super().{name}")
+
+    @staticmethod
+    def _of_metaclass(vm: Machine, after: Class, receiver: Class, name: str) -> Value:
+        """The receiver is a class that it made or, in `__new__`, the metaclass itself."""
+        metaclass = receiver.metaclass if _is_followed(receiver.metaclass) else receiver
+        if isinstance(found := metaclass.find(name, after), Object):
+            return found.bind(vm, MISSING if name == "__new__" else receiver, metaclass)
+        if name == "__new__":
+            return vm.library("builtins.type.__new__")
+        if name == "__init__":
+            return Builtin(lambda call: None)
+        is_call = name == "__call__"
+        return Builtin(receiver.construct) if is_call else vm.unmodelled_attribute(receiver, name)
 
 
 class Property(Object):

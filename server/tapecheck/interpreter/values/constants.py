@@ -18,6 +18,7 @@ from tapecheck.interpreter.values.objects import (
     is_constant,
     shown,
 )
+from tapecheck.interpreter.values.partial_strings import formatted
 
 if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
@@ -43,7 +44,10 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value | Missing:
         if name == "join":
             args = [as_tuple(collect(vm, call.get(0)))]
         if call.keywords or not all(map(is_constant, args)):
-            return shown(vm, call.values if name == "format" else ())
+            if name != "format":
+                return Unknown()
+            shown(vm, call.values)
+            return formatted(owner, args)
         if name == "format":
             is_plain = owner.count("{") == owner.count("{}")
             if not is_plain or not all(isinstance(value, (str, int)) for value in args):

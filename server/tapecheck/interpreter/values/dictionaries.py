@@ -89,6 +89,10 @@ class Dict(Container):
         return MISSING
 
     def _fetch(self, vm: Machine, key: Value) -> Value | Missing:
+        if type(key := resolve(key)) is Unknown and key not in self.entries:
+            if self.on_missing is not None:
+                self.on_missing("")
+            key = vm.host.guess_key(key, self.entries) or key
         if type(found := self.find(key)) is Unknown and found.formula.subject is self._guessed:
             found.gap = found.gap or vm.gap(gaps.COMPUTED_NAME)
         return found

@@ -43,6 +43,7 @@ class Ledger:
         self.counts: Counter[GapKind] = Counter()  # of the times that each kind was met
         # Where the run read a constant from an object that a gap had touched.
         self.stale_reads: dict[Site, Gap] = {}
+        self.guessed_names: dict[Gap, str] = {}  # what the run took each unknown name to be
 
     def note(self, gap: Gap) -> Gap:
         self.gaps[gap] = None

@@ -41,6 +41,7 @@ class Formula(NamedTuple):
 
 
 NO_FORMULA: Final = Formula("", None)
+GUESSED: Final = "guessed"  # what decided a name that was picked from its candidates
 
 
 class Object:
@@ -199,6 +200,8 @@ class Unknown(Object):
         return Unknown("", Formula(operation, self, operands), MISSING, self.gap)
 
     def attribute(self, vm: Machine, name: str) -> Value:
+        if self.decided_by is GUESSED and isinstance(self.value, str):
+            return vm.attribute(self.value, name)
         if (known := self.derived.get(name, MISSING)) is not MISSING:
             return known
         if self.name:

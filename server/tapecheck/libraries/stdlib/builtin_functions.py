@@ -7,7 +7,8 @@ import builtins
 from collections.abc import Callable
 
 from tapecheck.interpreter.execution import arithmetic
-from tapecheck.interpreter.importing.import_time_dicts import new_dict
+from tapecheck.interpreter.execution.class_definitions import make_class
+from tapecheck.interpreter.importing.import_time_dicts import new_dict, run_registrations
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
@@ -52,7 +53,7 @@ from tapecheck.interpreter.values.origins import USER
 from tapecheck.interpreter.values.sets import Set
 
 NAMES = frozenset(dir(builtins))
-ONLY_READING = ("bin", "chr", "dir", "hash", "hex", "input", "oct", "open", "ord")
+ONLY_READING = ("bin", "chr", "hash", "hex", "input", "oct", "open", "ord")
 SHOWING = ("ascii", "format", "print", "repr")
 ABSTRACT_CLASSES = {
     "Sequence": (tuple, str, range),
@@ -100,6 +101,8 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
         return value.derive("isinstance", kind)
     if isinstance(kind, Class) and isinstance(value, Instance) and kind in value.cls.order:
         return True
+    if isinstance(value, Class) and (name == "builtins.type" or kind is value.metaclass):
+        return True
     if isinstance(kind, Class) and _may_accept_strangers(kind):
         return Unknown()
     if isinstance(kind, Class) and isinstance(value, Instance):
@@ -126,28 +129,37 @@ def _may_accept_strangers(cls: Class) -> bool:
 
 def _is_subclass(call: Call) -> Value:
     cls, base = call.get(0), call.get(1)
-    return base in cls.order if isinstance(cls, Class) and isinstance(base, Class) else Unknown()
+    if not isinstance(cls, Class):
+        return Unknown()
+    bases = base if isinstance(base, tuple) else (base,)
+    if any(each in cls.order or name_of(each) in cls.foreign_bases for each in bases):
+        return True
+    return not all(isinstance(each, Class) for each in bases) and Unknown()
 
 
-def _make_class(call: Call) -> Value:
-    vm, (name, bases, body) = call.vm, call.args
-    if not (isinstance(bases, tuple) and isinstance(body, Dict) and body.absent == 0):
-        return vm.unmodelled(bases, body)
-    known: list[Value] = []
-    for base in bases:
-        known += (
-            vm.host.library_bases(base, body.as_attributes())
-            if isinstance(base, Unknown)
-            else [base]
-        )
-    cls = Class(name if isinstance(name, str) else "type", known, dict(body.as_attributes()))
-    cls.complete(vm, None)
-    return vm.host.finish_class(cls)
+def _new_object(call: Call) -> Value:
+    cls = call.get(0)
+    return cls.instance_type(call.vm, cls) if isinstance(cls, Class) else call.vm.unmodelled()
+
+
+def _construct(call: Call) -> Value:
+    if isinstance(cls := call.get(0), Class):
+        return cls.construct(call.rest())
+    return call.vm.unmodelled(*call.values)
+
+
+def _subclasses(call: Call) -> Value:
+    """Importing is lazy, so those that nothing has named are defined now."""
+    if not isinstance(cls := call.get(0), Class) or cls.definition is None:
+        return call.vm.unknown(gaps.UNMODELLED)
+    run_registrations(call.vm, "")
+    return List(cls.subclasses)
 
 
 def _type(call: Call) -> Value:
     if len(call.args) == 3:
-        return _make_class(call)
+        made = make_class(call.after(None))
+        return call.vm.host.finish_class(made) if isinstance(made, Class) else made
     if isinstance(value := call.get(0), Instance):
         return value.cls
     if not isinstance(value, Object):
@@ -383,6 +395,7 @@ _MODELS: dict[str, Model] = {
     "max": _extreme(max),
     "min": _extreme(min),
     "next": _next,
+    "object.__new__": _new_object,
     "pow": _power,
     "property": lambda call: Property(
         call.get(0, "fget"), call.get(1, "fset", None), call.get(2, "fdel", None)
@@ -400,6 +413,10 @@ _MODELS: dict[str, Model] = {
     "super": _super,
     "tuple": _keeping_unknown(lambda call: as_tuple(_listed(call))),
     "type": _type,
+    "type.__call__": _construct,
+    "type.__init__": lambda call: None,
+    "type.__new__": make_class,
+    "type.__subclasses__": _subclasses,
     "zip": lambda call: Zipping([call.vm.iterate(value) for value in call.args], tuple),
     **dict.fromkeys(SHOWING, lambda call: shown(call.vm, call.args)),
     **dict.fromkeys(ONLY_READING, lambda call: Unknown()),

@@ -6,14 +6,15 @@ import ast
 import re
 
 from tapecheck.interpreter.execution.assignment import Deferred, look_up, set_attribute
-from tapecheck.interpreter.importing.namespaces import Import, Namespace
+from tapecheck.interpreter.importing.namespaces import Namespace
 from tapecheck.interpreter.machine import Machine, Scope
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance, contents_of
-from tapecheck.interpreter.values.containers import note_index
+from tapecheck.interpreter.values.containers import List, note_index
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
@@ -22,30 +23,71 @@ from tapecheck.interpreter.values.objects import (
     Missing,
     Model,
     Object,
+    Raised,
     Unknown,
     Value,
 )
+from tapecheck.interpreter.values.partial_strings import pattern_of
 from tapecheck.libraries.opaque.handing_over import forget_graphs
+from tapecheck.libraries.opaque.pretrained import builds_network
 
 WORD = re.compile(r"[^\W\d]\w*")
+SOME_BUILDER = "*"  # stands for any of the functions of a library of networks
 
 
 def _some_of(vm: Machine, whole: Value) -> Unknown:
     return Unknown(formula=Formula("choice", whole), gap=vm.gap(gaps.COMPUTED_NAME))
 
 
+def _variables(vm: Machine, namespace: Namespace) -> Dict:
+    """A copy of all that a module has."""
+    names, is_complete = namespace.names(vm)
+    found = ((name, namespace.find(vm, name)) for name in names)
+    return Dict({n: v for n, v in found if v is not MISSING}, 0 if is_complete else None)
+
+
+def _guess_variable(vm: Machine, namespace: Namespace, name: Unknown) -> str | None:
+    return vm.host.guess_key(name, _variables(vm, namespace).entries)
+
+
+def _directory(call: Call) -> Value:
+    if not isinstance(owner := call.get(0), Namespace):
+        return Unknown()
+    names, is_complete = owner.names(call.vm)
+    return List(sorted(names), 0 if is_complete else None)
+
+
+def _members(call: Call) -> Value:
+    vm, owner, keeps = call.vm, call.get(0, "object"), call.get(1, "predicate", None)
+    if not isinstance(owner, Namespace):
+        return vm.host.call_unknown(Unknown("inspect.getmembers"), call)
+    variables = _variables(vm, owner)
+    pairs = sorted(variables.entries.items(), key=lambda pair: str(pair[0]))
+    kept = (pair for pair in pairs if keeps is None or vm.truth(vm.call(keeps, pair[1]), False))
+    return List(kept, variables.absent)
+
+
 def _find_attribute(call: Call) -> Value | Missing:
     owner, name = call.get(0), resolve(call.get(1))
+    if isinstance(name, Unknown) and isinstance(owner, Namespace):
+        name = _guess_variable(call.vm, owner, name)
     if not isinstance(name, str):
-        return _some_of(call.vm, owner)
+        is_zoo = isinstance(owner, Unknown) and builds_network(f"{owner.name}.{SOME_BUILDER}")
+        return call.vm.attribute(owner, SOME_BUILDER) if is_zoo else _some_of(call.vm, owner)
     note_index(call.vm, name)
+    if isinstance(owner, Namespace) and owner.lacks(call.vm, name):
+        return MISSING
     return call.vm.find_attribute(owner, str(name))
 
 
 def _get_attribute(call: Call) -> Value:
     if (found := _find_attribute(call)) is not MISSING:
         return found
-    return call.args[2] if len(call.args) > 2 else call.vm.fail("AttributeError")
+    if len(call.args) > 2:
+        return call.args[2]
+    if isinstance(call.get(0), Namespace) and any("Exception" in c for c in call.vm.catching):
+        raise Raised(Unknown("builtins.AttributeError"), call.vm.site)
+    return call.vm.fail("AttributeError")
 
 
 def _has_attribute(call: Call) -> Value:
@@ -110,7 +152,9 @@ class Globals(Object):
         self.namespace = namespace
 
     def item(self, vm: Machine, key: Value) -> Value:
-        if isinstance(key := resolve(key), str):
+        if isinstance(key := resolve(key), Unknown):
+            key = _guess_variable(vm, self.namespace, key)
+        if isinstance(key, str):
             note_index(vm, key)
             if (found := self.namespace.find(vm, key)) is not MISSING:
                 return found
@@ -124,13 +168,32 @@ class Globals(Object):
         else:
             _set_some_attribute(vm, self.namespace, value)
 
+    def contains(self, vm: Machine, value: Value) -> Value:
+        if not isinstance(name := resolve(value), str):
+            return Unknown()
+        if self.namespace.find(vm, name) is not MISSING:
+            return True
+        return not self.namespace.lacks(vm, name) and Unknown()
+
+    def iterate(self, vm: Machine) -> Cursor:
+        names, is_complete = self.namespace.names(vm)
+        return List(names, 0 if is_complete else None).iterate(vm)
+
     def attribute(self, vm: Machine, name: str) -> Value:
         if name == "update":
             return Builtin(self._update)
         if name == "get":
-            return Builtin(lambda call: self.item(vm, call.get(0)))
+            return Builtin(self._get)
+        if name == "keys":
+            return Builtin(lambda call: self)
+        if name in ("items", "values") and self.namespace.is_lazy:
+            return vm.attribute(_variables(vm, self.namespace), name)
         _override_switches(vm, self.namespace.scope.names)
         return vm.unknown(gaps.COMPUTED_NAME)
+
+    def _get(self, call: Call) -> Value:
+        is_absent = self.contains(call.vm, call.get(0)) is False
+        return call.get(1, default=None) if is_absent else self.item(call.vm, call.get(0))
 
     def _update(self, call: Call) -> None:
         (given := Dict()).do_update(call)
@@ -146,7 +209,7 @@ def _is_called(vm: Machine) -> bool:
 
 def _globals(call: Call) -> Value:
     vm = call.vm
-    if not isinstance(vm.site.parent.node, (ast.Subscript, ast.Attribute)):
+    if not isinstance(vm.site.parent.node, (ast.Subscript, ast.Attribute, ast.Compare)):
         _override_switches(vm, vm.frame.namespace.scope.names)  # as some scripts take options
     return Globals(vm.frame.namespace)
 
@@ -200,16 +263,33 @@ def _execute(call: Call) -> None:
                 homes[word][word] = Unknown(gap=gap)
 
 
+def _is_in_sight(vm: Machine, name: str) -> bool:
+    return name in _homes(vm) or vm.frame.namespace.find(vm, name) is not MISSING
+
+
+def _guess_expression(vm: Machine, text: Unknown) -> str | None:
+    """`eval(name)`, or `eval("models." + name)`."""
+    pattern, home = pattern_of(text), vm.frame.namespace
+    prefix, dot, _ = pattern.prefix.rpartition(".") if pattern else ("", "", "")
+    owner = _evaluate(Call(vm, [prefix], {})) if dot else home
+    if not isinstance(owner, Namespace):
+        return None
+    variables = _variables(vm, owner).entries.items()
+    return vm.host.guess_key(text, {f"{prefix}{dot}{name!s}": value for name, value in variables})
+
+
 def _evaluate(call: Call) -> Value:
     vm, text = call.vm, resolve(call.get(0))
     if vm.node is vm.discarded:
         _execute(call)
         return None
+    if isinstance(text, Unknown) and len(call.values) == 1 and _is_called(vm):
+        text = _guess_expression(vm, text) or text
     if isinstance(text, str) and len(call.values) == 1:
         if text in ("True", "False", "None"):
             return {"True": True, "False": False}.get(text)
         first, *rest = names = text.split(".")
-        if all(map(str.isidentifier, names)) and first in _homes(vm):
+        if all(map(str.isidentifier, names)) and _is_in_sight(vm, first):
             value = look_up(vm, ast.Name(first))
             for name in rest:
                 value = vm.attribute(value, name)
@@ -223,24 +303,9 @@ def _evaluate(call: Call) -> Value:
     return _some_of(vm, reached)
 
 
-def _import_module(call: Call) -> Value:
-    vm, name = call.vm, resolve(call.get(0, "name"))
-    if isinstance(name, str) and all(map(str.isidentifier, name.split("."))):
-        return Import(vm.frame.namespace, str(name), 0).force(vm)
-    return vm.unknown(gaps.COMPUTED_NAME)
-
-
-class LoadedModules(Object):
-    """`sys.modules`."""
-
-    def item(self, vm: Machine, key: Value) -> Value:
-        namespace = vm.frame.namespace
-        return namespace if key == namespace.name else vm.unknown(gaps.COMPUTED_NAME)
-
-
 MODELS: dict[str, Model] = {
-    "builtins.__import__": lambda call: call.vm.unknown(gaps.COMPUTED_NAME),
     "builtins.delattr": _delete_attribute,
+    "builtins.dir": _directory,
     "builtins.eval": _evaluate,
     "builtins.exec": _execute,
     "builtins.getattr": _get_attribute,
@@ -250,6 +315,5 @@ MODELS: dict[str, Model] = {
     "builtins.object.__setattr__": _set_plain_attribute,
     "builtins.setattr": _set_attribute,
     "builtins.vars": _vars,
-    "importlib.import_module": _import_module,
+    "inspect.getmembers": _members,
 }
-CONSTANTS: dict[str, Value] = {"sys.modules": LoadedModules()}

@@ -11,18 +11,29 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import Container, List
 from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import MISSING, Bound, Call, Model, Unknown, Value
 from tapecheck.libraries.torch.nn.module_tree import weights_of
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import known_weights
+from tapecheck.source.summaries import summary_of
 
 Holder = TypeVar("Holder", bound=Instance | Container)
 
 
 def _has_own_way(value: Value, method: str) -> bool:
     hooks = (method, "__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
-    return isinstance(value, Instance) and any(value.cls.find(h) is not MISSING for h in hooks)
+    own = (value.cls.find(hook) for hook in hooks) if isinstance(value, Instance) else ()
+    return any(hook is not MISSING and not _builds_on_the_default(hook) for hook in own)
+
+
+def _builds_on_the_default(hook: Value) -> bool:
+    """A `__reduce__` that passes on what its base's gives still has all of the state copied."""
+    if not isinstance(hook, Function) or hook.attributes["__name__"] != "__reduce__":
+        return False
+    summary = summary_of(hook.signature.site)
+    return "super" in summary.called_names and "__reduce__" in summary.methods
 
 
 def _shallow(value: Value) -> Value:

@@ -11,10 +11,12 @@ from tapecheck.libraries.stdlib import (
     collection_classes,
     computed_names,
     copying,
+    dynamic_imports,
     file_paths,
     function_tools,
     iteration_tools,
     record_classes,
+    regular_expressions,
 )
 from tapecheck.libraries.stdlib.builtin_functions import folding, leave
 
@@ -24,6 +26,8 @@ MODELS: dict[str, Model] = {
     **collection_classes.MODELS,
     **computed_names.MODELS,
     **copying.MODELS,
+    **dynamic_imports.MODELS,
+    **regular_expressions.MODELS,
     **file_paths.MODELS,
     **function_tools.MODELS,
     **iteration_tools.MODELS,
@@ -33,7 +37,7 @@ MODELS: dict[str, Model] = {
 }
 CONSTANTS: dict[str, Value] = {
     **argparse_parsers.CONSTANTS,
-    **computed_names.CONSTANTS,
+    **dynamic_imports.CONSTANTS,
     "math.pi": math.pi,
     "math.inf": math.inf,
     "typing.TYPE_CHECKING": False,

@@ -34,7 +34,7 @@ def guesses_around(moments: list[Moment], run: Run, loops: bool = True) -> list[
                 found += [(test, condition(test.text, test.node, run)) for test in tests]
             elif loops and (loop := _guessed_loop(outer, guesses)):
                 if _needs_repeats(outer, moments):
-                    found.append((outer, Premise(f"the loop {loop} repeats")))
+                    found.append((outer, Premise(loop)))
     found.sort(key=lambda pair: (pair[0].span.start, pair[1]))
     return list(dict.fromkeys(premise for _, premise in found))
 
@@ -51,9 +51,11 @@ def guessed_links(fact: Fact, run: Run) -> list[Premise]:
 def _guessed_loop(loop: Site, guesses: set[ast.AST]) -> str:
     match loop.node:
         case ast.For(_, items) if items in guesses:
-            return f"over {quote(loop.at(items))}"
+            return f"the loop over {quote(loop.at(items))} repeats"
         case ast.While(test) if not guesses.isdisjoint(ast.walk(test)):
-            return f"on {quote(loop.at(test))}"
+            return f"the loop on {quote(loop.at(test))} repeats"
+        case ast.FunctionDef(name) if loop.node in guesses:
+            return f"`{name}` is called again on the same object"
     return ""
 
 

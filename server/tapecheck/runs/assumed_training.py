@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from tapecheck.autograd import engine
+from tapecheck.interpreter import limits
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.loops import Loop, Round
 from tapecheck.interpreter.values.classes import EMPTY_BASES, Instance
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.iterators import Counting
 from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call, Unknown, Value
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.usage_of_unknowns import usage
+from tapecheck.runs.other_methods import OtherMethods
 
 # A framework's model defines this method on the base classes whose hooks it calls in a loop.
 DRIVER = "_tapecheck_train"
@@ -24,6 +29,22 @@ def run_by_framework(vm: Machine, instance: Instance, method: str) -> bool:
         return False  # an unseen base may override the hooks, and reset state between steps
     vm.call_method(instance, DRIVER)
     return True
+
+
+def run_in_a_loop(vm: Machine, instance: Instance, name: str, method: Function) -> None:
+    """Call it again and again on one object, unless it holds a training loop of its own."""
+    others, passes = OtherMethods(vm, instance, name), runtime(vm).tape.passes
+    others.set_up()
+    vm.chooser.guesses.add(method.node)  # it may be called only once
+    marker = Round(method.signature.site, vm.steps, 0)
+    with Loop(vm, Counting(0, 1, limits.ASSUMED_LENGTH), marker) as calls:
+        for _ in calls:
+            before = len(passes)
+            others.doubt_what_they_change()
+            vm.node, vm.module = method.node, method.namespace.module
+            vm.apply(vm.attribute(instance, name), Call(vm, [], {UNSEEN_ARGUMENTS: None}))
+            if any(len(each.moment.rounds) > 1 for each in passes[before:]):
+                break
 
 
 def run_forward(vm: Machine, module: Instance, forward: Value) -> None:

@@ -131,7 +131,6 @@ def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
     if function is None:
         return
     vm.node, vm.module = function.node, function.namespace.module
-    callee, parameters = found, function.positional
     if isinstance(owner, Class):
         if name[1] == "__init__":
             owner.call(Call(vm, [], {UNSEEN_ARGUMENTS: None}))
@@ -144,8 +143,9 @@ def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
         instance.is_open = True  # its callers may set more
         if assumed_training.run_by_framework(vm, instance, name[1]):
             return
-        callee, parameters = vm.attribute(instance, name[1]), parameters[1:]
-        if name[1] == "forward" and parameters:
-            assumed_training.run_forward(vm, instance, callee)
-            return
-    vm.apply(callee, Call(vm, [], {UNSEEN_ARGUMENTS: None}))
+        if name[1] == "forward" and function.positional[1:]:
+            assumed_training.run_forward(vm, instance, vm.attribute(instance, name[1]))
+        else:
+            assumed_training.run_in_a_loop(vm, instance, name[1], function)
+    else:
+        vm.apply(found, Call(vm, [], {UNSEEN_ARGUMENTS: None}))

@@ -119,6 +119,12 @@ def builds_weights(site: Site) -> bool:
     return "nn" in summary.attributes | _torch_names(site, summary.names) or any(from_nn)
 
 
+def sets_up(site: Site) -> bool:
+    """Whether it may build a network or an optimizer, without training."""
+    is_building = not summary_of(site).methods.isdisjoint(("parameters", "to", "cuda"))
+    return (is_building or builds_weights(site)) and not differentiates(site)
+
+
 def uses_torch(site: Site) -> bool:
     summary, imports = summary_of(site), imported_names(site.module)
     return (

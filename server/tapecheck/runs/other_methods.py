@@ -1,0 +1,135 @@
+"""What an unseen caller may do to an object, before and between the calls of one method."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.containers import Container
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    UNSEEN_ARGUMENTS,
+    Call,
+    Unknown,
+    is_number,
+    wrapped_by,
+)
+from tapecheck.interpreter.values.origins import USER
+from tapecheck.libraries.torch import syntax_clues
+from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, parts, tensors_in
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue
+from tapecheck.source.summaries import Summary, combined, summary_of
+
+# Python or torch calls these, although no code names them.
+IMPLIED = frozenset({"forward", "__call__", "__len__", "__getitem__", "__iter__", "__next__"})
+FILLING_OR_EMPTYING = frozenset(
+    {"append", "appendleft", "extend", "add", "insert", "update", "clear", "pop", "popleft"}
+)
+
+
+class OtherMethods:
+    """Those of an object, and of its parts, that the entry point does not call by itself."""
+
+    def __init__(self, vm: Machine, instance: Instance, entry: str) -> None:
+        self.vm = vm
+        self.instance = instance
+        self.entry = entry
+
+    def set_up(self) -> None:
+        """Call those that build the networks and optimizers which the entry point lacks."""
+        called, used = self._at_work()
+        for name, method in _methods(self.instance):
+            site = method.signature.site
+            if name not in called and syntax_clues.sets_up(site):
+                if any(self._lacks(each) for each in _changed_by(method) & used.attributes):
+                    call = Call(self.vm, [], {UNSEEN_ARGUMENTS: None})
+                    self.vm.apply(self.vm.attribute(self.instance, name), call)
+
+    def _lacks(self, name: str) -> bool:
+        held = self.instance.peek(name)
+        return held is None or (held is MISSING and self.instance.cls.find(name) is MISSING)
+
+    def doubt_what_they_change(self) -> None:
+        """They may have filled a buffer, moved a counter or reset a state."""
+        called, _ = self._at_work()
+        for owner in _objects_within(self.instance):
+            for name, method in _methods(owner):
+                if name not in called:
+                    gap = Gap(gaps.NOT_CALLED, method.signature.site)
+                    for attribute in sorted(_changed_by(method) & owner.attributes.keys()):
+                        _doubt(owner, attribute, gap)
+
+    def _at_work(self) -> tuple[set[str], Summary]:
+        """The names of the methods that the entry point may come to, and all that these mention."""
+        methods = [each for owner in _objects_within(self.instance) for each in _methods(owner)]
+        self.vm.tick(len(methods))
+        names, summaries = {self.entry, *IMPLIED}, list[Summary]()
+        while found := [method for name, method in methods if name in names]:
+            methods = [each for each in methods if each[0] not in names]
+            summaries += (more := [summary_of(method.signature.site) for method in found])
+            names.update(*(summary.attributes for summary in more))
+        return names | {"__init__"}, combined(summaries)
+
+
+def _doubt(owner: Instance, name: str, gap: Gap) -> None:
+    held = owner.attributes[name]
+    if any(tensor.node and tensor.needs_grad for tensor in tensors_in(held)) or held is None:
+        owner.attributes[name] = Unknown(gap=gap)
+    elif is_number(held) and held == 0:
+        owner.attributes[name] = Unknown()
+    elif isinstance(held, Container) and not held.size():
+        held.leave_out(None)
+
+
+def _objects_within(root: Instance) -> list[Instance]:
+    found = {id(root): root}
+    pending = [root]
+    while pending and len(found) < MOST_NESTED_VALUES:
+        owner = pending.pop()
+        held = [*owner.attributes.values()]
+        held += (value for _, value in owner.members()) if isinstance(owner, ModuleValue) else ()
+        for part in parts(tuple(held)):
+            if isinstance(part, Instance) and id(part) not in found:
+                found[id(part)] = part
+                pending.append(part)
+    return list(found.values())
+
+
+def _methods(owner: Instance) -> Iterator[tuple[str, Function]]:
+    """The user's own, overridden ones included."""
+    for cls in owner.cls.order:
+        for name, value in cls.attributes.items():
+            for function in (value, *wrapped_by(value)):
+                if isinstance(function, Function) and function.namespace.origin is USER:
+                    yield name, function
+
+
+def _changed_by(method: Function) -> set[str]:
+    """The attributes of its receiver that it assigns, fills or empties."""
+    module, node = method.signature.site
+    if (key := ("changed attributes", node)) not in module.derived:
+        targets = (_target(part) for part in ast.walk(node))
+        module.derived[key] = {
+            target.attr
+            for target in targets
+            if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name)
+            if [target.value.id] == method.positional[:1]
+        }
+    changed: set[str] = module.derived[key]
+    return changed
+
+
+def _target(node: ast.AST) -> ast.AST | None:
+    match node:
+        case ast.Attribute(ctx=ast.Store() | ast.Del()):
+            return node
+        case ast.Subscript(whole, ctx=ast.Store() | ast.Del()):
+            return whole
+        case ast.Call(ast.Attribute(whole, name)) if name in FILLING_OR_EMPTYING | {"detach_"}:
+            return whole
+    return None

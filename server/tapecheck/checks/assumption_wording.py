@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from tapecheck.autograd import facts
 from tapecheck.autograd.assumptions import Assumption, Claim
 from tapecheck.autograd.facts import Fact
-from tapecheck.checks import guesses
+from tapecheck.checks import file_settings, guesses
 from tapecheck.checks.credibility import hangs_on_assumed_input
 from tapecheck.checks.evidence import Premise, listed, quote, receiver
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import subject_of
+from tapecheck.libraries.configs.locating import CHOSEN_FILE
+from tapecheck.libraries.configs.settings import GIVEN
 from tapecheck.runs.running import Run
 
 # Of one subject, and of several.
@@ -41,12 +43,17 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
         found.append(Premise(f"`{run.entry.name[0]}` is trained"))
     elif run.entry.name and not found:
         found.append(Premise(f"{run.entry.title} is called with gradients enabled"))
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*file_settings.chosen_file(run), *found]))
 
 
 def _flipped(run: Run) -> Iterator[Premise]:
     for flip in run.scenario.flips:
-        if flip.path is None:
+        if flip.subject == CHOSEN_FILE:
+            continue
+        if (setting := run.state.configurations.settings.get(flip.subject)) is not None:
+            value = GIVEN if flip.answer == GIVEN else f"changed to {flip.answer!r}"
+            yield Premise(f"{quote(setting.key)} is {value} in {quote(setting.file)}", flip.subject)
+        elif flip.path is None:
             yield Premise(f"`{flip.subject}` is {flip.answer!r}", flip.subject)
         else:
             yield guesses.condition(flip.subject, run.vm.chooser.flipped_node, run)

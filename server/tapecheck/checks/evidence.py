@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from tapecheck.autograd.graph import Counter, Node, Tensor, Write
-from tapecheck.checks.findings import Severity
+from tapecheck.checks.findings import Place, Severity
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.state import Runtime
@@ -59,6 +59,7 @@ class Diagnosis:
     rule: str = ""
     premises: list[Premise] = field(default_factory=list)  # which make an error a warning
     mentioned: list[Site] = field(default_factory=list)  # by the line marks in its texts
+    settings: list[Place] = field(default_factory=list)  # in configuration files, that lead to it
 
 
 class Evidence:

@@ -30,6 +30,7 @@ class Finding:
     related: tuple[Place, ...]  # the story, in order
     advice: str  # what to do, for when no fix verifies
     witness: object = field(default=None, compare=False, repr=False)  # the run that shows it
+    assumptions: tuple[str, ...] = ()  # that the message states, and the launch that it names
 
 
 @dataclass(frozen=True)

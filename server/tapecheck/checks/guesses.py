@@ -66,7 +66,7 @@ def _needs_repeats(loop: Site, moments: list[Moment]) -> bool:
     return is_later or len({r.started for r in rounds}) < len(rounds)
 
 
-def _scopes(moments: list[Moment]) -> set[Site]:
+def scopes_of(moments: list[Moment]) -> set[Site]:
     sites = (site for moment in moments for site in moment.sites)
     return {scope_of(site) for site in sites if not isinstance(site.node, ast.Module)}
 
@@ -75,7 +75,7 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
     """Code near a failure that might have prevented it, and that we only took to be skipped."""
     if not isinstance(fact, facts.Failure):
         return []
-    scopes = _scopes(fact.moments)
+    scopes = scopes_of(fact.moments)
     found = [
         condition(test.text, test.node, run)
         for test, arm in run.vm.chooser.skipping.items()
@@ -94,7 +94,7 @@ def skipped_cures(fact: Fact, run: Run) -> list[Premise]:
 def _is_a_skipped_cure(arm: list[Site], scope: Site, near: set[Site], fact: Fact) -> bool:
     """It is near the failure, or it is what a function that is called from there returns."""
     if scope in near:
-        return _may_prevent(arm, fact)
+        return may_prevent(arm, fact)
     if not any(isinstance(s.node, ast.Return) and syntax_clues.may_cure(s) for s in arm):
         return False
     return any(defined_name(scope.node) in summary_of(caller).called for caller in near)
@@ -102,21 +102,21 @@ def _is_a_skipped_cure(arm: list[Site], scope: Site, near: set[Site], fact: Fact
 
 def _may_go_otherwise(attempt: Site, node: ast.Try, fact: Fact) -> bool:
     """Whether an exception there would skip a cause of the failure, or run a cure for it."""
-    sites = _sites_of(fact)
+    sites = sites_of(fact)
     going_on = [each for each in node.handlers if not isinstance(each.body[-1], ast.Raise)]
     if going_on and not any(map(attempt.holds, fact.moment.sites)):
         if any(attempt.at(later).holds(site) for later in node.body[1:] for site in sites):
             return True
-    return _may_prevent([attempt.at(part) for each in going_on for part in each.body], fact)
+    return may_prevent([attempt.at(part) for each in going_on for part in each.body], fact)
 
 
-def _sites_of(fact: Fact) -> list[Site]:
+def sites_of(fact: Fact) -> list[Site]:
     return [site for moment in fact.moments for site in moment.sites if has_position(site.node)]
 
 
-def _may_prevent(skipped: list[Site], fact: Fact) -> bool:
+def may_prevent(skipped: list[Site], fact: Fact) -> bool:
     """Whether these statements hold a cure, or assign a name that the failing operations use."""
-    operations = (site for site in _sites_of(fact) if not isinstance(site.node, ast.FunctionDef))
+    operations = (site for site in sites_of(fact) if not isinstance(site.node, ast.FunctionDef))
     used = {name for site in operations for name in summary_of(site).names}
     assigned = (
         target.id
@@ -161,7 +161,7 @@ def stale_reads_for(fact: Fact, run: Run) -> Iterator[Gap]:
     """The gaps that may have changed a setting by which the run came to this fact."""
     reads = run.vm.gaps.stale_reads
     sites = {site for moment in fact.moments for site in moment.sites} if reads else set()
-    scopes = _scopes(fact.moments) if reads else set()
+    scopes = scopes_of(fact.moments) if reads else set()
     for read, gap in reads.items():
         statement = read.statement if not isinstance(read.node, ast.Module) else read
         if isinstance(statement.node, (ast.If, ast.While)):

@@ -9,7 +9,7 @@ from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact, Failure
 from tapecheck.autograd.graph import Node
 from tapecheck.autograd.tape import MOST_FACTS
-from tapecheck.checks import notebook_doubts
+from tapecheck.checks import file_settings, notebook_doubts
 from tapecheck.checks.assumption_wording import premises_of
 from tapecheck.checks.catalogue import rule_for
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise
@@ -42,6 +42,7 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
             diagnosis.rule, diagnosis.mentioned = rule.name, evidence.mentioned
             diagnosis.related += _inside_custom_backward(fact, run)
             diagnosis.premises = [] if diagnosis.severity is Severity.INFO else premises
+            diagnosis.settings = file_settings.places_behind(fact, run)
             notebook_doubts.weaken(diagnosis, fact, run)
             yield fact, diagnosis
     is_notebook = run.vm.module.source.cells is not None
@@ -60,6 +61,8 @@ def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]
                 yield fact, []
             continue
         if run.scenario.flips and (rule.is_about_absence or not rule.predicts_an_exception):
+            continue
+        if file_settings.merely_skips_a_cure(fact, run):
             continue
         assumptions = notebook_doubts.with_unread_code(needed_assumptions(fact, run), fact, run)
         if assumptions is None or not rule.is_credible(fact, run):

@@ -9,9 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from tapecheck.incremental.configuration_files import ConfigurationFiles
 from tapecheck.incremental.fingerprints import SCRIPT, fingerprints
-from tapecheck.interpreter.importing.namespaces import EVERYTHING
+from tapecheck.interpreter.importing.namespaces import EVERYTHING, imported_modules
 from tapecheck.interpreter.values.objects import MISSING
+from tapecheck.source.configuration.documents import Document, Format
 from tapecheck.source.definitions import Key
 from tapecheck.source.environments import site_paths
 from tapecheck.source.imports import ImportResolver, is_always_a_library
@@ -25,6 +27,7 @@ from tapecheck.source.text import SourceText
 MOST_PARSED_CHARACTERS = 1_500_000
 MOST_PARSED_IN_A_BATCH = 6_000_000  # the command line does not hold its memory all day
 MOST_LISTED_ENTRIES = 1024
+MOST_FILES_FOR_KEYS = 32  # of a script and its imports, searched for the keys that they ask for
 
 
 class _Parsed:
@@ -49,6 +52,7 @@ class Programs:
         self.buffers: dict[Path, SourceText] = {}
         self.resolver = ImportResolver(roots, self.buffers.__contains__)
         self.libraries = Libraries(site_paths(environment, roots))
+        self.configurations = ConfigurationFiles()
         self._watch = watch
         self._disk: dict[Path, tuple[object, SourceText]] = {}
         self._fresh: set[Path] = set()  # checked against the disk since `refresh`
@@ -174,6 +178,12 @@ class Reader:
                 return hash(programs.text(path))
             case "listing", folder:
                 return programs.listing(folder, self.script)
+            case "configuration", path:
+                source = programs.configurations.source(path, self.project)
+                return source if isinstance(source, str) else hash(source.text)
+            case "fitting", kind, first:
+                code = filter(None, map(programs.text, self._script_and_imports()))
+                return programs.configurations.fitting(kind, first, self.script, self.project, code)
             case "parses", path:
                 return programs.usable_module(path) is not None
             case "fingerprint", path, key:
@@ -201,6 +211,34 @@ class Reader:
     def listing(self, folder: Path) -> tuple[str, ...] | None:
         names = self.ask(("listing", folder))
         return names if isinstance(names, tuple) else None
+
+    @property
+    def project(self) -> Path:
+        return self.programs.resolver.project_of(self.script)
+
+    def configuration_text(self, path: Path) -> SourceText | str:
+        self.ask(("configuration", path))
+        return self.programs.configurations.source(path, self.project)
+
+    def configuration(self, path: Path, kind: Format) -> Document | str:
+        self.ask(("configuration", path))
+        return self.programs.configurations.document(path, self.project, kind)
+
+    def fitting_configurations(self, kind: Format, first: Path | None) -> tuple[Path, ...]:
+        paths = self.ask(("fitting", kind, first))
+        return paths if isinstance(paths, tuple) else ()
+
+    def _script_and_imports(self) -> list[Path]:
+        """The nearest first. It serves an answer, so the run does not depend on these files."""
+        found, resolver = [self.script], self.programs.resolver
+        for path in found:
+            module = self.programs.usable_module(path) if len(found) < MOST_FILES_FOR_KEYS else None
+            for statement in module.tree.body if module else ():
+                for name, level in imported_modules(statement):
+                    file = resolver.resolve(name, level, path, self.script, self.search_paths)
+                    if file and file.suffix == ".py" and file not in found:
+                        found.append(file)
+        return found[:MOST_FILES_FOR_KEYS]
 
     def may_define(self, path: Path, name: str) -> bool:
         return bool(self.ask(("mentions", path, name)))

@@ -22,6 +22,7 @@ from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.definitions import Key
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
+from tapecheck.workspace import launch_wording
 from tapecheck.workspace.report import Note, NoteKind
 
 logger = logging.getLogger("tapecheck")
@@ -108,27 +109,31 @@ def render(diagnosis: Diagnosis, scenario: Scenario, programs: Programs) -> Find
         marks.append(diagnosis.culprit)
     message = re.sub(f"{LINE_MARK}(\\d+){LINE_MARK}", line, diagnosis.message)
     assumptions = tuple(premise.text for premise in diagnosis.premises)
+    message = f"{message} (if {' and '.join(assumptions)})" if assumptions else message
+    launch = launch_wording.words_for(scenario.launch, programs)
+    origins = (*launch_wording.places_of(scenario.launch, programs), *diagnosis.settings)
     return Finding(
         diagnosis.rule,
         Severity.WARNING if assumptions else diagnosis.severity,
-        f"{message} (if {' and '.join(assumptions)})" if assumptions else message,
+        f"{message} ({launch})" if launch else message,
         place(diagnosis.culprit),
-        tuple(map(place, dict.fromkeys(marks))),
+        (*origins, *map(place, dict.fromkeys(marks))),
         diagnosis.advice,
         scenario,
+        (*assumptions, launch) if launch else assumptions,
     )
 
 
 def surest(shown: list[tuple[Scenario, Diagnosis]]) -> tuple[Diagnosis, Scenario]:
     """Of the runs that show one finding. A condition is no premise if both answers lead to it."""
-    flipped = {(scenario.entry, flip.subject) for scenario, _ in shown for flip in scenario.flips}
+    flipped = {(scenario.first, flip.subject) for scenario, _ in shown for flip in scenario.flips}
 
     def without_idle_conditions(scenario: Scenario, diagnosis: Diagnosis) -> Diagnosis:
-        needed = [p for p in diagnosis.premises if (scenario.entry, p.condition) not in flipped]
+        needed = [p for p in diagnosis.premises if (scenario.first, p.condition) not in flipped]
         return diagnosis if scenario.flips else replace(diagnosis, premises=needed)
 
     candidates = ((without_idle_conditions(*pair), pair[0]) for pair in shown)
-    return min(candidates, key=lambda candidate: _doubt(candidate[0]))
+    return min(candidates, key=lambda pair: (_doubt(pair[0]), pair[1].launch is not None))
 
 
 def adds_to(told: list[Diagnosis], scenario: Scenario, outcome: Outcome) -> bool:

@@ -3,5 +3,8 @@
 from __future__ import annotations
 
 from tapecheck.interpreter.values.objects import Model
+from tapecheck.libraries.configs import reading
 
-MODELS: dict[str, Model] = {}
+MODELS: dict[str, Model] = {
+    **reading.MODELS,
+}

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from functools import partial
 
+from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.objects import (
     Call,
     Model,
     Unknown,
     Value,
+    is_seen,
 )
 from tapecheck.libraries.stubs import framework_hooks
 from tapecheck.libraries.torch.nested_values import tensors_in
@@ -42,7 +44,7 @@ MODELS: dict[str, Model] = {
     "tapecheck.holds_graph": lambda call: any(
         tensor.needs_grad for tensor in tensors_in(call.get(0), instances=True)
     ),
-    "tapecheck.is_seen": lambda call: not isinstance(call.get(0), Unknown),
+    "tapecheck.is_seen": lambda call: is_seen(resolve(call.get(0))),
     "tapecheck.number": lambda call: graphless(),
     "tapecheck.registered": _registered,
     "tapecheck.repeat": lambda call: call.vm.repeat(

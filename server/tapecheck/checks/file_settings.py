@@ -1,0 +1,107 @@
+"""What the values in configuration files have to do with a fact."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tapecheck.autograd.facts import Fact
+from tapecheck.checks.evidence import Premise, quote, scope_of
+from tapecheck.checks.findings import Place
+from tapecheck.checks.guesses import may_prevent, scopes_of, sites_of
+from tapecheck.interpreter.values.classes import Instance
+from tapecheck.libraries.configs.locating import CHOSEN_FILE
+from tapecheck.libraries.torch import syntax_clues
+from tapecheck.runs.running import Run
+from tapecheck.source.module import Site
+
+MOST_RELATED_SETTINGS = 3
+EXITS = (ast.Return, ast.Continue, ast.Break)
+
+
+class Decided(NamedTuple):
+    """A branch that hung on a setting."""
+
+    site: Site
+    taken: list[Site]
+    skipped: list[Site]
+
+    def leads_to(self, sites: list[Site]) -> bool:
+        """Whether one of these lies in the arm that was taken, or past an exit that was not."""
+        if self.skipped and isinstance(self.skipped[-1].node, EXITS):
+            later = (site for site in sites if scope_of(site) == scope_of(self.site))
+            if any(site.span.start >= self.site.span.end for site in later):
+                return True
+        return any(part.holds(site) for part in self.taken for site in sites)
+
+    @property
+    def only_skips(self) -> bool:
+        is_idle = all(isinstance(part.node, (*EXITS, ast.Pass)) for part in self.taken)
+        return is_idle and not (self.skipped and isinstance(self.skipped[-1].node, EXITS))
+
+
+def chosen_file(run: Run) -> Iterator[Premise]:
+    state = run.state.configurations
+    if state.choice is not None and state.choice.file is not None:
+        yield Premise(f"{CHOSEN_FILE} is {quote(state.name_of(state.choice.file))}", CHOSEN_FILE)
+
+
+def merely_skips_a_cure(fact: Fact, run: Run) -> bool:
+    """A file that switches a cure on was written by someone who knows that it is needed."""
+    settings = run.state.configurations.settings
+    labels = [flip.subject for flip in run.scenario.flips if flip.subject in settings]
+    if not (branches := [each for label in labels for each in _decided_by(run).get(label, ())]):
+        return False
+    if any(syntax_clues.may_cure(part) for each in branches for part in each.skipped):
+        if not any(each.leads_to(sites_of(fact)) and _differentiates(each) for each in branches):
+            return True
+    return all(each.only_skips for each in branches) or (
+        not any(each.leads_to(_sites_and_layers(fact)) for each in branches)
+        and any(may_prevent(each.skipped, fact) and each.only_skips for each in branches)
+    )
+
+
+def _differentiates(branch: Decided) -> bool:
+    """Whether the arm that was taken has a backward of its own, where the other has none."""
+    takes, skips = (any(map(syntax_clues.differentiates, arm)) for arm in branch[1:])
+    return takes and not skips
+
+
+def places_behind(fact: Fact, run: Run) -> list[Place]:
+    """The settings that lead the run to this fact, or past its cure."""
+    settings = run.state.configurations.settings
+    if not settings:
+        return []
+    sites, scopes = _sites_and_layers(fact), scopes_of(fact.moments)
+    labels = {flip.subject: "this value is changed" for flip in run.scenario.flips}
+    for label, branches in _decided_by(run).items():
+        if any(each.leads_to(sites) for each in branches):
+            labels.setdefault(label, "this setting leads there")
+        elif any(scope_of(b.site) in scopes and may_prevent(b.skipped, fact) for b in branches):
+            labels.setdefault(label, "this setting skips code that may prevent it")
+    places = (Place(settings[name].span, text) for name, text in labels.items() if name in settings)
+    return [place for place in places if place.span.text][:MOST_RELATED_SETTINGS]
+
+
+def _sites_and_layers(fact: Fact) -> list[Site]:
+    """With the places where its layers were built."""
+    layers = (moment.actor for moment in fact.moments if isinstance(moment.actor, Instance))
+    built = (layer.created for layer in layers if isinstance(layer.created.node, ast.Call))
+    return [*sites_of(fact), *built]
+
+
+def _decided_by(run: Run) -> dict[str, list[Decided]]:
+    found: dict[str, list[Decided]] = {}
+    for flip, sites in run.vm.chooser.alternatives.items():
+        for site in sites if flip.subject in run.state.configurations.settings else ():
+            if (branch := run.vm.branches.get(site)) and isinstance(site.node, (ast.If, ast.IfExp)):
+                arms = {True: _arm(site, site.node.body), False: _arm(site, site.node.orelse)}
+                taken = [part for answer in branch.taken for part in arms.pop(answer)]
+                skipped = [part for arm in arms.values() for part in arm]
+                found.setdefault(flip.subject, []).append(Decided(site, taken, skipped))
+    return found
+
+
+def _arm(branch: Site, syntax: ast.expr | list[ast.stmt]) -> list[Site]:
+    return [branch.at(node) for node in (syntax if isinstance(syntax, list) else [syntax])]

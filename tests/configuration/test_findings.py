@@ -1,0 +1,119 @@
+"""What a file's values mean for findings."""
+
+import json
+
+from command import tapecheck
+from configured import analysed, findings, lay_out
+from tapecheck.workspace.workspace import Workspace
+
+RECURRENT = """
+    import torch, yaml
+    config = yaml.safe_load(open("settings.yaml"))
+    cell, state = torch.nn.GRUCell(4, 4), torch.zeros(2, 4)
+    for step in range(config["steps"]):
+        state = cell(torch.randn(2, 4), state)
+        state.sum().backward()
+        if config["model"]["truncate"]:
+            state = state.detach()
+"""
+OPTIONAL_WRITE = """
+    import json, torch
+    config = json.load(open("settings.json"))
+    y = torch.nn.Linear(4, 4)(torch.rand(2, 4)).sigmoid()
+    if {condition}:
+        y *= 2
+    y.sum().backward()
+"""
+REQUIRED = """
+    import argparse, torch, yaml
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--config", {how})
+    config = yaml.safe_load(open(parser.parse_args().config))
+    layer = getattr(torch.nn, config["model"]["activation"])()
+    y = layer(torch.nn.Linear(4, config["width"])(torch.rand(2, 4)))
+    y *= 2
+    y.sum().backward()
+"""
+
+
+def truncating(value):
+    return {"settings.yaml": f"steps: 5\nmodel:\n  truncate: {value}  # why\n"}
+
+
+def with_activations(*names):
+    return {
+        f"configs/{number:02}.yaml": f"width: {number + 1}\nmodel:\n  activation: {name}\n"
+        for number, name in enumerate(names)
+    }
+
+
+def test_a_cure_that_the_file_switches_on_is_not_switched_off(tmp_path):
+    assert findings(tmp_path, RECURRENT, truncating("true")) == ()
+
+
+def test_the_line_that_skips_the_cure_is_a_related_place(tmp_path):
+    [finding] = findings(tmp_path, RECURRENT, truncating("false"), "backward-twice")
+    span = finding.related[0].span
+    assert (finding.severity, span.path.name) == ("error", "settings.yaml")
+    assert (span.position.line, span.text) == (3, "truncate: false")
+
+
+def test_a_further_run_changes_a_value(tmp_path):
+    for condition, value, words in [
+        ('config["scale"]', "false", "changed to True"),
+        ('config["scale"] == "double"', '"none"', "changed to 'double'"),
+        ('config["scale"] > 0', "0.0", "changed to 0.1"),
+        ('config["scale"] is not None', "null", "given"),
+    ]:
+        files = {"settings.json": f'{{"other": {{"scale": 1}},\n "scale": {value}}}'}
+        [finding] = findings(tmp_path, OPTIONAL_WRITE.format(condition=condition), files)
+        assert finding.message.endswith(f"(if `scale` is {words} in `settings.json`)")
+        assert finding.related[0].span.text == f'"scale": {value}'
+
+
+def test_an_edit_to_the_file_is_noticed_and_nothing_else_reruns(tmp_path):
+    script, workspace = lay_out(tmp_path, RECURRENT, truncating("true")), Workspace([tmp_path])
+    assert not workspace.check(script).findings
+    made = workspace.runs_made
+    assert not workspace.check(script).findings
+    assert workspace.runs_made == made
+    lay_out(tmp_path, RECURRENT, truncating("false"))
+    assert [finding.rule for finding in workspace.check(script).findings] == ["backward-twice"]
+
+
+def test_an_unknown_path_is_tried_with_the_files_that_fit(tmp_path):
+    files = with_activations("GELU", "Tanh") | {"environment.yml": "name: x\ndependencies: []\n"}
+    program, arguments = REQUIRED.format(how="required=True"), ["--config", "configs/01.yaml"]
+    [finding] = findings(tmp_path, program, files, "saved-tensor-modified", arguments)
+    assert finding.message.endswith("(if the configuration is `configs/01.yaml`)")
+
+
+def test_a_finding_that_needs_no_file_names_none(tmp_path):
+    program = REQUIRED.format(how="required=True") + (
+        "    z = torch.rand(1, requires_grad=True).exp()\n    z.backward()\n    z.backward()\n"
+    )
+    arguments = ["--config", "configs/00.yaml"]
+    [finding] = findings(tmp_path, program, with_activations("GELU"), "backward-twice", arguments)
+    assert finding.severity == "error"
+
+
+def test_files_beside_a_default_are_tried(tmp_path):
+    program = REQUIRED.format(how='default="configs/00.yaml"')
+    [finding] = findings(tmp_path, program, with_activations("GELU", "Tanh"))
+    assert finding.message.endswith("(if `--config` is 'configs/01.yaml')")
+
+
+def test_similar_files_get_one_run(tmp_path):
+    files = with_activations(*["GELU"] * 40, "Tanh", *["GELU"] * 40)
+    ours = analysed(tmp_path, REQUIRED.format(how="required=True"), files)
+    assert [answer for _, answer in ours.flips] == ["configs/40.yaml", ""]
+
+
+def test_a_finding_names_the_launch_that_shows_it(tmp_path):
+    command = "python main.py --config configs/00.yaml"
+    files = with_activations("Tanh") | {"run.sh": f"#!/bin/sh\n{command}\n"}
+    lay_out(tmp_path, REQUIRED.format(how="required=True"), files)
+    [finding] = json.loads(tapecheck(tmp_path, "check", "--output-format", "json").stdout)
+    assert finding["severity"] == "error"
+    assert finding["message"].endswith(f"(when launched with `{command}`, as in `run.sh`)")
+    assert (finding["related"][0]["path"], finding["related"][0]["line"]) == ("run.sh", 2)

@@ -3,32 +3,39 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
-from typing import NamedTuple, NoReturn
+import ast
 
-from tapecheck.interpreter import limits
 from tapecheck.interpreter.execution import arithmetic
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.functions import overridable
 from tapecheck.interpreter.values.objects import (
+    MISSING,
     UNSEEN_ARGUMENTS,
     Call,
     Object,
     Option,
+    Raised,
     Unknown,
     Value,
     is_constant,
     name_of,
 )
+from tapecheck.libraries.stdlib.process import value_of_word
 
 NEGATABLE = "argparse.BooleanOptionalAction"
 SWITCHES = {"store_true": True, "store_false": False}
 ENDING = ("help", "version")
 WITHOUT_WORDS = (*SWITCHES, *ENDING, NEGATABLE, "store_const", "append_const", "count")
 ACTIONS = (*WITHOUT_WORDS, "store", "append", "extend")
+NUMBER_TYPES = {"builtins.int": int, "builtins.float": float}
 Words = str | Unknown | list[str] | None  # that follow one use of an argument
+
+
+class Refused(Exception):
+    """The message is what the real parser would say."""
 
 
 class Argument(Object):
@@ -45,6 +52,12 @@ class Argument(Object):
         self.action: str = action if isinstance(action, str) else name_of(action)
         self.nargs: Value = 0 if self.action in WITHOUT_WORDS else settings.get("nargs")
         self.default: Value = settings.get("default")
+        self.declaration = call.vm.node
+        # An action of the program's own. With an `__init__`, it may take any number of words.
+        is_plain = isinstance(action, Class) and action.find("__init__") is MISSING
+        self.own_action = action if is_plain and isinstance(action, Class) else None
+        self.is_understood = self.action in ACTIONS or self.own_action is not None
+        self.is_understood &= bool(self.dest) and UNSEEN_ARGUMENTS not in settings
         if self.action == NEGATABLE:
             self.flags += [f"--no-{flag[2:]}" for flag in self.flags if flag.startswith("--")]
 
@@ -57,7 +70,7 @@ class Argument(Object):
             self.default = value
 
     def implied_default(self, vm: Machine) -> Value:
-        if self.action not in ACTIONS or UNSEEN_ARGUMENTS in self.settings:
+        if not self.is_understood:
             return vm.unknown(gaps.UNMODELLED, self.label)
         if self.action in ENDING:
             return argparse.SUPPRESS
@@ -69,9 +82,52 @@ class Argument(Object):
             return bool(self.settings.get("required"))
         return self.nargs not in ("?", "*", argparse.REMAINDER)
 
+    @property
+    def is_demanded(self) -> bool:
+        """Whether a line without it is sure to be rejected."""
+        return self.is_required and is_constant(self.settings.get("required"))
+
     def converted(self, vm: Machine, word: Value) -> Value:
         kind = self.settings.get("type")
         return vm.call(kind, word) if kind is not None and isinstance(word, str) else word
+
+    @property
+    def title(self) -> str:
+        """As in the parser's messages."""
+        return "/".join(self.flags) or self.label
+
+    @property
+    def has_written_choices(self) -> bool:
+        """They are listed in the call, so no registry that we saw in part can hold more."""
+        keywords = self.declaration.keywords if isinstance(self.declaration, ast.Call) else []
+        return any(
+            keyword.arg == "choices" and isinstance(keyword.value, (ast.List, ast.Tuple, ast.Set))
+            for keyword in keywords
+        )
+
+    def of_word(self, vm: Machine, word: str | Unknown) -> Value:
+        """Raises `Refused` if its type does not take the word."""
+        if not isinstance(value := value_of_word(word) if isinstance(word, str) else word, str):
+            return value
+        kind = self.settings.get("type")
+        try:
+            if (number := NUMBER_TYPES.get(name_of(kind))) is not None:
+                number(value)
+            return self.converted(vm, value)
+        except (ValueError, Raised):
+            name = name_of(kind).rpartition(".")[2] or "such"
+            raise Refused(f"argument {self.title}: invalid {name} value: {value!r}") from None
+
+    def invalid_choice(self, vm: Machine, value: Value) -> str:
+        """The parser's message, if the value is none of the choices."""
+        choices = self.settings.get("choices")
+        if not isinstance(choices, (List, tuple, range)) or not is_constant(value):
+            return ""
+        allowed = collect(vm, choices)
+        if allowed.contains(vm, value) is not False or not all(map(is_constant, allowed.items)):
+            return ""
+        listed = ", ".join(map(repr, allowed.items))
+        return f"argument {self.title}: invalid choice: {value!r} (choose from {listed})"
 
     def open_default(self, vm: Machine) -> Value:
         """The default, where a command line that we do not see may replace it."""
@@ -90,16 +146,26 @@ class Argument(Object):
                 return value if value == default else default
         return value
 
-    def given(self, vm: Machine, flag: str, words: Words, before: Value) -> Value:
-        """Its value after a use."""
+    def without_words(self, vm: Machine, is_list: bool) -> Value:
+        """What a use gives that no word follows."""
+        if not is_list:
+            return self.converted(vm, self.settings.get("const") if self.flags else self.default)
+        return List() if self.flags or self.default is None else self.default
+
+    def act(self, vm: Machine, parser: Value, namespace: Instance, flag: str, value: Value) -> None:
+        """One use of it."""
+        values = namespace.attributes
+        if self.own_action is None:
+            values[self.dest] = self._after(vm, flag, value, values.get(self.dest))
+            return
+        action = Instance(vm, self.own_action)
+        action.attributes |= {name: self.settings.get(name) for name in ("nargs", "const", "type")}
+        action.attributes |= {"dest": self.dest, "default": self.default}
+        action.attributes["option_strings"] = List(self.flags)
+        vm.call(action, parser, namespace, value, flag or None)
+
+    def _after(self, vm: Machine, flag: str, value: Value, before: Value) -> Value:
         constant = self.settings.get("const")
-        if isinstance(words, list):
-            is_default = not (words or self.flags) and self.default is not None
-            value = self.default if is_default else List(self.converted(vm, w) for w in words)
-        elif words is None:
-            value = self.converted(vm, constant if self.flags else self.default)
-        else:
-            value = self.converted(vm, words)
         match self.action:
             case "store":
                 return value
@@ -125,54 +191,3 @@ def as_option(vm: Machine, label: str, default: Value) -> Value:
     option = Option(vm.chooser.option(label, default))
     option.flag = label
     return option
-
-
-class Use(NamedTuple):
-    argument: Argument
-    flag: str
-    words: Words
-
-
-class _Refused(Exception):
-    pass
-
-
-class _Splitter(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise _Refused
-
-
-def split_words(
-    arguments: list[Argument], words: list[str], prefixes: str
-) -> tuple[list[Use], list[str]] | None:
-    """The uses in order, and the words left over. None if the line does not fit what we saw.
-
-    Python's own parser does the splitting. It is given only the flags and their counts of words.
-    """
-    uses: list[Use] = []
-    by_dest = {str(index): argument for index, argument in enumerate(arguments)}
-
-    class Note(argparse.Action):
-        def __call__(
-            self,
-            parser: argparse.ArgumentParser,
-            namespace: argparse.Namespace,
-            values: str | Sequence[object] | None,
-            option_string: str | None = None,
-        ) -> None:
-            given = values if values is None or isinstance(values, str) else list(map(str, values))
-            uses.append(Use(by_dest[self.dest], option_string or "", given))
-
-    if not all(each.dest and is_constant(each.nargs) for each in arguments):
-        return None
-    try:
-        splitter = _Splitter("", add_help=False, prefix_chars=prefixes, conflict_handler="resolve")
-        for dest, each in by_dest.items():
-            if not isinstance(each.nargs, int | str | None):
-                return None
-            if isinstance(each.nargs, int) and each.nargs > limits.CONTAINER_ITEMS:
-                return None
-            splitter.add_argument(*each.flags, dest=dest, action=Note, nargs=each.nargs)
-        return uses, splitter.parse_known_args(words)[1]
-    except (_Refused, argparse.ArgumentError, ValueError, TypeError, IndexError):
-        return None

@@ -6,7 +6,8 @@ import math
 
 from tapecheck.interpreter.values.objects import Model, Value
 from tapecheck.libraries.stdlib import (
-    argparse_parsers,
+    absl_flags,
+    argparse_parsing,
     builtin_functions,
     collection_classes,
     computed_names,
@@ -21,7 +22,8 @@ from tapecheck.libraries.stdlib import (
 from tapecheck.libraries.stdlib.builtin_functions import folding, leave
 
 MODELS: dict[str, Model] = {
-    **argparse_parsers.MODELS,
+    **absl_flags.MODELS,
+    **argparse_parsing.MODELS,
     **builtin_functions.MODELS,
     **collection_classes.MODELS,
     **computed_names.MODELS,
@@ -36,8 +38,8 @@ MODELS: dict[str, Model] = {
     "sys.exit": leave,
 }
 CONSTANTS: dict[str, Value] = {
-    **argparse_parsers.CONSTANTS,
     **dynamic_imports.CONSTANTS,
+    **argparse_parsing.CONSTANTS,
     "math.pi": math.pi,
     "math.inf": math.inf,
     "typing.TYPE_CHECKING": False,

@@ -6,21 +6,36 @@ from pathlib import Path
 
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.containers import List, collect
-from tapecheck.interpreter.values.objects import MISSING, Missing, Raised, Unknown, Value
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Formula,
+    Missing,
+    Raised,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.stdlib.environment_variables import Environment
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.source.launches.launch import UNSEEN
 
+LAUNCHED = frozenset({"sys.argv", "os.environ", "os.getenv"})
 LIST_CHANGES = ("append", "extend", "insert", "__setitem__")
 
 
 def member(vm: Machine, full_name: str) -> Value | Missing:
-    if full_name == "sys.argv" and (launch := runtime(vm).launch):
-        return List([str(launch.script), *map(_argument, launch.arguments)])
-    return MISSING
+    if full_name not in LAUNCHED or (launch := runtime(vm).launch) is None:
+        return MISSING
+    if full_name == "sys.argv":
+        return List([str(launch.script), *map(argument_of_word, launch.arguments)])
+    if full_name == "os.environ":
+        return Environment(launch)
+    return Builtin(lambda call: vm.apply(vm.attribute(vm.library("os.environ"), "get"), call))
 
 
-def _argument(word: str) -> Value:
-    return Unknown(prior=word) if UNSEEN in word else word
+def argument_of_word(word: str) -> Value:
+    """Unlike `value_of_word`, it keeps the part that is seen for `words_of`."""
+    return Unknown(formula=Formula("word", word)) if UNSEEN in word else word
 
 
 def command_line(vm: Machine) -> Value:
@@ -37,13 +52,22 @@ def words_of(vm: Machine, line: Value) -> list[str] | None:
     if not isinstance(line, (List, tuple)) and line != "":
         return None
     listed = collect(vm, line or ())
-    words = [word.prior if isinstance(word, Unknown) else word for word in listed.items]
+    words = [
+        each.formula.subject if type(each) is Unknown and each.formula.operation == "word" else each
+        for each in listed.items
+    ]
     is_literal = listed.absent == 0 and all(isinstance(word, str) for word in words)
     return list(map(str, words)) if is_literal else None
 
 
 def value_of_word(word: str) -> Value:
     return Unknown() if UNSEEN in word else word
+
+
+def is_exact(vm: Machine) -> bool:
+    """Whether the user gave the launch, so that no further run may set what it leaves out."""
+    launch = runtime(vm).launch
+    return launch is not None and launch.is_given
 
 
 def working_folder(vm: Machine) -> Path | None:

@@ -23,9 +23,10 @@ def launches_from(command: str, folder: Path, files: LaunchFiles) -> list[Launch
     """What the command starts, if it is run in that folder. Raises `BadLaunch`."""
     shell = Shell(files, [folder], None)
     shell.read(command)
+    if shell.has_own_problem or (shell.problems and not shell.launches):
+        raise BadLaunch(command, f"cannot be followed: {shell.problems[-1]}")
     if not shell.launches:
-        cause = f": {shell.problems[0]}" if shell.problems else ""
-        raise BadLaunch(command, f"starts no Python script{cause}")
+        raise BadLaunch(command, "starts no Python script")
     by_script: dict[Path, list[Launch]] = {}
     for launch in dict.fromkeys(shell.launches):
         is_alone = len(shell.launches) == 1

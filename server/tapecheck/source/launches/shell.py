@@ -41,13 +41,11 @@ class _State:
 
     def join(self, arms: list[_State]) -> None:
         """Go on after one of them was taken."""
-        going = [arm for arm in arms if not arm.has_ended]
-        self.has_ended = not going
+        self.has_ended = all(arm.has_ended for arm in arms)
+        going = [arm for arm in arms if arm.has_ended == self.has_ended]
         for name in {name for arm in going for name in arm.variables.values}:
-            values = {arm.variables.values.get(name) for arm in going}
-            self.variables.values[name] = (len(values) == 1 and values.pop()) or (UNSEEN,)
-            if name == ARGUMENTS and not any(arm.variables.values[name] for arm in going):
-                self.variables.values[name] = ()
+            first, *others = {arm.variables.values.get(name, ()) for arm in going}
+            self.variables.values[name] = (UNSEEN,) if others else first
         self.folders = tuple(dict.fromkeys(f for arm in going for f in arm.folders))
         for arm in going:
             self.exported |= arm.exported
@@ -63,6 +61,7 @@ class Shell:
     def __init__(self, files: LaunchFiles, folders: Sequence[Path], found_in: Path | None) -> None:
         self.launches: list[Launch] = []
         self.problems: list[str] = []
+        self.has_own_problem = False  # not one within a script that the commands run
         self.work = 0
         self._files = files
         self._folders = tuple(folders)
@@ -83,6 +82,10 @@ class Shell:
         if (start := start_of(words, environment)) and not start.is_shell:
             self._launch(start, words, self._folders)
 
+    def _complain(self, problem: str) -> None:
+        self.problems.append(problem)
+        self.has_own_problem |= self._depth <= 1
+
     def _spend(self, words: int) -> None:
         self.work += words
         if self.work > MOST_EXPANDED_WORDS:
@@ -93,7 +96,7 @@ class Shell:
         try:
             self._nested(syntax.parse(text), state)
         except BadSyntax as error:
-            self.problems.append(str(error))
+            self._complain(str(error))
 
     def _nested(self, commands: list[Command], state: _State) -> None:
         if self._depth > MOST_NESTED_SCRIPTS:
@@ -127,6 +130,8 @@ class Shell:
                     answer = self._answer(test, state)
                     arms = [body] * (answer is not False) + [otherwise] * (answer is not True)
                     self._one_of(arms, state)
+                case syntax.While():
+                    self._while(command, state)
                 case syntax.Case():
                     self._case(command, state)
 
@@ -145,12 +150,22 @@ class Shell:
             self._run(arm, own)
         state.join(states)
 
+    def _while(self, loop: syntax.While, state: _State) -> None:
+        """One round stands for all, so it cannot know which argument it is at."""
+        values = state.variables.values
+        if values.get(ARGUMENTS) or not loop.reads_arguments:
+            self._run(loop.test, state)
+            if loop.reads_arguments:
+                values[ARGUMENTS] = (UNSEEN,) * 2
+            self._one_of([loop.body, []], state)
+
     def _answer(self, test: list[Command], state: _State) -> bool | None:
         match test:
             case [syntax.Simple(["[" | "[[", *written, "]" | "]]"] | ["test", *written])]:
                 self._spend(sum(map(len, written)) // CHARACTERS_A_WORD)
                 words = list(map(state.variables.text, written))
             case _:
+                self._run(test, state)
                 return None
         match words if UNSEEN not in "".join(words) else []:
             case ["-z" | "-n" as question, word]:
@@ -236,7 +251,7 @@ class Shell:
         if (start := start_of(words, environment)) is None:
             return
         if not start.is_shell:
-            self._launch(start, [*assignments_in(assignments, environment), *words], state.folders)
+            self._launch(start, [*_as_words(assignments, environment), *words], state.folders)
             return
         child = _State(state.folders, exported=set(start.environment))
         child.variables.values |= {name: (value,) for name, value in start.environment.items()}
@@ -246,35 +261,38 @@ class Shell:
             self._read(start.arguments[0], child)
 
     def _script(self, name: str, arguments: Sequence[str], state: _State) -> None:
-        if (found := self._find([name], state.folders)) is None:
+        if (found := self._find(name, [name], state.folders)) is None:
             return
         try:
             text = self._files.text(found[0])
         except Unreadable as error:
-            self.problems.append(f"{name}: {error.cause}")
+            self._complain(f"{name}: {error.cause}")
             return
         values = state.variables.values
         values |= {ARGUMENTS: tuple(arguments), "BASH_SOURCE": (str(found[0]),)}
         values.setdefault("0", values["BASH_SOURCE"])
         self._read(text, state)
 
-    def _find(self, names: list[str], folders: tuple[Path, ...]) -> tuple[Path, Path] | None:
+    def _find(
+        self, title: str, names: list[str], folders: tuple[Path, ...]
+    ) -> tuple[Path, Path] | None:
         """The file, and the working directory from which it was found."""
         for folder in self._bases(folders):
             for name in names:
                 if self._files.exists(path := os.path.normpath(os.path.join(folder, name))):
                     return Path(path), folder
-        unseen = UNSEEN in names[0]
-        self.problems.append("a file's name is not known" if unseen else f"there is no {names[0]}")
+        cause = "a file's name is not known" if UNSEEN in title else f"there is no {title}"
+        self._complain(cause)
         return None
 
     def _launch(self, start: Start, words: Sequence[str], folders: tuple[Path, ...]) -> None:
-        names = [start.target]
+        title, names = start.target, [start.target]
         if start.is_module:
+            title = f"module {title}"
             roots = ["", *start.environment.get("PYTHONPATH", "").split(":"), "src"]
             stems = (os.path.join(root, *start.target.split(".")) for root in roots)
             names = [stem + ending for stem in stems for ending in (".py", "/__main__.py")]
-        if found := self._find(names, folders):
+        if found := self._find(title, names, folders):
             shown = " ".join(map(_shown, words))
             environment = tuple(sorted(start.environment.items()))
             self.launches.append(
@@ -282,7 +300,7 @@ class Shell:
             )
 
 
-def assignments_in(written: list[str], environment: dict[str, str]) -> list[str]:
+def _as_words(written: list[str], environment: dict[str, str]) -> list[str]:
     names = (word.partition("=")[0].rstrip("+") for word in written)
     return [f"{name}={environment[name]}" for name in names if name in environment]
 

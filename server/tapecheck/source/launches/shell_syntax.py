@@ -17,6 +17,7 @@ _CLOSERS = {"$(": ")", "(": ")", "${": "}", '"': '"', "'": "'", "`": "`"}
 _SEPARATORS = frozenset({";", "\n", "&", "&&", "||", "|", "|&"})
 _ARM_ENDS = (";;", ";;&", ";&")
 _ENDS_OF_A_COMMAND = _SEPARATORS | {"(", ")", "", *_ARM_ENDS}
+_QUESTIONS = frozenset({"[", "[[", "!", "$(())", "test", "grep", "which", "command"})
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)(\+?)=(.*)", re.DOTALL)
 
 
@@ -40,11 +41,21 @@ class Loop(NamedTuple):
 
 
 class Conditional(NamedTuple):
-    """Also a loop with a condition, and what follows `&&` or `||`."""
+    """Also what follows `&&` or `||`."""
 
     test: list[Command]
     body: list[Command]
     otherwise: list[Command]
+
+
+class While(NamedTuple):
+    test: list[Command]
+    body: list[Command]
+
+    @property
+    def reads_arguments(self) -> bool:
+        words = (word for each in self.test if isinstance(each, Simple) for word in each.words)
+        return any(word.strip('"') in ("$#", "$1", "getopts") for word in words)
 
 
 class Case(NamedTuple):
@@ -57,7 +68,7 @@ class Definition(NamedTuple):
     body: Command
 
 
-Command: TypeAlias = Simple | Group | Loop | Conditional | Case | Definition
+Command: TypeAlias = Simple | Group | Loop | While | Conditional | Case | Definition
 
 
 def parse(text: str) -> list[Command]:
@@ -145,7 +156,7 @@ class _Parser:
         while self._next and self._next not in until:
             if self._next not in _ENDS_OF_A_COMMAND or self._next == "(":
                 found.append(self._command())
-            elif (joint := self._take()) in ("&&", "||") and found and _is_a_test(found[-1]):
+            elif (joint := self._take()) in ("&&", "||") and found and _may_fail(found[-1], joint):
                 self._accept("\n")
                 arms: list[list[Command]] = [[self._command()], []]
                 found[-1] = Conditional([found[-1]], *(arms if joint == "&&" else arms[::-1]))
@@ -174,8 +185,7 @@ class _Parser:
                 self._block("do")
                 return Loop(variable, words, self._block("done"))
             case "while" | "until":
-                self._block("do")
-                return Conditional([], self._block("done"), [])
+                return While(self._block("do"), self._block("done"))
             case "if":
                 test, body = self._block("then"), self.commands("elif", "else", "fi")
                 if (ending := self._take()) == "elif":
@@ -204,5 +214,6 @@ class _Parser:
         return Definition(name, self._command() if self._next in ("{", "(") else Group([]))
 
 
-def _is_a_test(command: Command) -> bool:
-    return isinstance(command, Simple) and command.words[0] in ("[", "[[", "test")
+def _may_fail(command: Command, joint: str) -> bool:
+    """In `cd x && y` the first command is meant to succeed, and in `cd x || exit` it is too."""
+    return joint == "||" or (isinstance(command, Simple) and command.words[0] in _QUESTIONS)

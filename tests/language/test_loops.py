@@ -323,3 +323,41 @@ def test_a_critic_trained_more_often_than_its_generator():
                 (-critic(fake)).mean().backward()
                 generator_optimizer.step()
     """)
+
+
+BUFFER = """
+    class Buffer:
+        def __init__(self):
+            self.items = []
+
+        def __len__(self):
+            return len(self.items)
+
+        def is_ready(self):
+            if len(self.items) >= 150:
+                return True
+            return False
+"""
+
+
+@pytest.mark.parametrize(
+    ("outer", "inner"),
+    [
+        ("step % 4 == 0", "len(buffer) > 150"),
+        ("step % 4 == 0", "buffer.is_ready()"),
+        ("len(buffer) > 150", "step % 4 == 0"),
+        ("buffer.is_ready()", "True"),
+    ],
+)
+def test_training_that_begins_once_a_buffer_is_full(outer, inner):
+    check(f"""{BUFFER}
+    #- use recurrence
+    buffer = Buffer()
+    for step in range(200):
+        buffer.items.append(step)
+        if {outer}:
+            if {inner}:
+    -           state = cell(x, state)  # error: backward-twice
+    +           state = cell(x, state.detach())
+                update(state.sum())
+    """)

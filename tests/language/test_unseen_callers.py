@@ -157,3 +157,22 @@ def test_a_graph_that_another_method_builds_is_new_in_each_call():
         "predict(x)",
         "update()",
     )
+
+
+def test_a_function_that_the_script_leaves_before_its_backward():
+    snippets.check("""
+        #- use training
+        def learn(history):
+            if len(history) < 2:
+                return
+            loss = model(x).sum()
+            loss.backward()  # warning: backward-twice
+        -   loss.backward()
+
+        history = []
+        for episode in range(40):
+            for step in range(7):
+                if (episode * 7 + step) ** 2 == 196:
+                    history += [1, 2]
+            learn(history)
+    """)

@@ -10,13 +10,16 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tapecheck.autograd.facts import Failure
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.libraries.torch import syntax_clues
+from tapecheck.runs.lost_functions import lost_functions
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.runs.tape_effects import Footprint, footprint_of, lines_at_work
+from tapecheck.source.definitions import Key
 from tapecheck.source.module import Module, Site, has_position
 
 FEWEST_IN_A_SWEEP = 2
@@ -34,6 +37,7 @@ class Alternatives:
     # Those for a sweep, each with the arms that the first run took where the flip matters.
     quiet: dict[Flip, Taken] = field(default_factory=dict)
     footprint: Footprint | None = None
+    lost: set[tuple[Path, Key]] = field(default_factory=set)  # functions to run on their own
 
     def plan(
         self, first: Scenario, flips: list[Flip], result_of: Callable[[Scenario], Sweep]
@@ -80,6 +84,7 @@ def alternatives_of(run: Run) -> Alternatives:
     tape = run.state.tape
     may_fail_later = tape.passes and tape.has_recorded_write
     found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])
+    found.lost = lost_functions(run)
     has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
     if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:
         lines = lines_at_work(run)

@@ -13,7 +13,7 @@ from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs import assumed_training
 from tapecheck.runs.scenarios import Entry
-from tapecheck.source.definitions import Definition, Key, definitions
+from tapecheck.source.definitions import Definition, definitions
 from tapecheck.source.module import Module, Site, last_name, per_module
 from tapecheck.source.summaries import summary_of
 
@@ -89,8 +89,8 @@ def differentiating_functions(module: Module, elsewhere: Iterable[str] = ()) -> 
     return names
 
 
-def function_entries(module: Module, differentiating: set[str]) -> list[tuple[Entry, Key]]:
-    """Each with the key of its body. Callers come first, since running one covers its callees."""
+def function_entries(module: Module, differentiating: set[str]) -> list[tuple[Entry, Definition]]:
+    """Callers come first, since running one covers its callees."""
     chosen = [
         function
         for function in definitions(module).values()
@@ -99,7 +99,7 @@ def function_entries(module: Module, differentiating: set[str]) -> list[tuple[En
     ]
     called = {"__init__"}.union(*(f.called - {f.name[-1]} for f in chosen))
     chosen.sort(key=lambda f: (f.name[-1] not in differentiating, f.name[-1] in called))
-    return [(Entry(module.path, function.name), function.key) for function in chosen]
+    return [(Entry(module.path, function.name), function) for function in chosen]
 
 
 @per_module

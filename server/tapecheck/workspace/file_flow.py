@@ -59,7 +59,7 @@ class FlowMemory:
         """The explorer keeps an outcome for as long as its run would be the same."""
         if (scenario := backward.scenario) is None:
             return None
-        return self._explorer.remembered(scenario.entry.path).get(scenario.entry, {}).get(scenario)
+        return self._explorer.memory.of(scenario.entry).get(scenario)
 
 
 def _is_current(backward: Backward, programs: Programs) -> bool:

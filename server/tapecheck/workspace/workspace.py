@@ -24,7 +24,8 @@ from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import SourceText, Span
 from tapecheck.workspace import flow, kept_runs
-from tapecheck.workspace.exploration import Depth, Explorer
+from tapecheck.workspace.entry_runs import Depth
+from tapecheck.workspace.exploration import Explorer
 from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
 from tapecheck.workspace.launches import LaunchFinder
@@ -72,7 +73,7 @@ class Workspace:
 
     @property
     def runs_made(self) -> int:
-        return self._explorer.runs_made
+        return self._explorer.memory.runs_made
 
     def open(self, source: SourceText) -> None:
         """Add or replace a buffer, which wins over the disk."""

@@ -34,7 +34,11 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
     latch = branches.latch(vm, node, arms) if arms.latch else None
     wanted = arms.wanted and latch not in vm.closed_latches
     outer, chooser.branch = chooser.branch, site
-    taken = test(vm, node.test, wanted, matters, matters and node not in vm.idle_branches)
+    if node in vm.idle_branches and vm.loop is not None and vm.loop.awaits_a_guard():
+        vm.idle_branches.remove(node)
+    # In a function that a condition calls, any branch may decide that condition.
+    chase = (matters or vm.in_branch) and node not in vm.idle_branches
+    taken = test(vm, node.test, wanted, matters, chase)
     chooser.branch = outer
     branch.taken.add(taken)
     if node.test in chooser.guesses and isinstance(node, ast.If):

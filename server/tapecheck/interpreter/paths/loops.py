@@ -112,6 +112,8 @@ class Loop:
         self._outcomes: set[tuple[object, bool]] = set()
         self._first_guards: dict[object, Guard] = {}
         self._history: list[Summary] = []
+        self._number = 0  # of the current round
+        self._sightings: dict[object, list[tuple[int, Guard]]] = {}  # each guard's last two
         self._last_grown: list[Growing] = []
         self._keepers: dict[object, int] = {}  # with the round in which each first kept something
         self._count = 0
@@ -177,6 +179,7 @@ class Loop:
             if self.last_round:
                 self._leave_out(None)
                 return
+            self._number = number
             self._summarize()
             eventful, grew = vm.milestones != milestones, vm.growth != growth
             self._eventful_rounds += eventful
@@ -227,6 +230,7 @@ class Loop:
         self._outcomes |= outcomes
         self.vm.guard_outcomes |= self._outcomes
         for key, guard in self.guards.items():
+            self._sightings[key] = [*self._sightings.get(key, ())[-1:], (self._number, guard)]
             if self._first_guards.setdefault(key, guard) != guard:
                 self.vm.moving_guards.setdefault(self.marker and self.marker.loop, set()).add(key)
 
@@ -270,6 +274,11 @@ class Loop:
             return None
         if self._has_just_turned and self._eventful_rounds:
             return 0  # to see what that round hands on
+        if not self._eventful_rounds and (wait := self._wait_for_inner_guard()) is not None:
+            if not self._is_steady():
+                return 0
+            if changes := self._coming_changes(remaining):
+                return self._jump_past(wait, changes, remaining)
         is_rare = 0 < self._eventful_rounds < min(self._count, 2 if self._is_repeat else 3)
         is_rare |= self._updating_rounds == 1 < self._count and not self._is_repeat
         is_pending = any(map(self._was_never_seen_to_turn, self.guards))
@@ -281,6 +290,34 @@ class Loop:
                 if is_rare or any(map(self._may_surprise, changes)):
                     return self._jump(min(changes.values()) - 1)
         return 0 if self._count < needed else None
+
+    def awaits_a_guard(self) -> bool:
+        """Nothing has happened yet, and a branch that matters is yet to go the other way."""
+        return not self._eventful_rounds and any(map(self._is_yet_to_turn, self._sightings))
+
+    def _is_yet_to_turn(self, key: object) -> bool:
+        _, guard = self._sightings[key][-1]
+        has_turned = (key, not guard.outcome) in self.vm.guard_outcomes
+        return guard.is_branch and not (guard.modulus or has_turned)
+
+    def _wait_for_inner_guard(self) -> int | None:
+        """The rounds until a guard turns that only some rounds come to, as a warm-up's does
+        under `if step % 4 == 0`. 0 while we cannot tell yet, and None if there is none."""
+        for key, sightings in self._sightings.items():
+            (then, before), (now, guard) = sightings[0], sightings[-1]
+            if key in self.guards or not self._is_yet_to_turn(key):
+                continue
+            if then == now:
+                return 0
+            if (visits := guard.rounds_until_change(before)) is not None:
+                return max(now + visits * (now - then) - self._number, 0)
+        return None
+
+    def _jump_past(
+        self, wait: int, changes: dict[object, int], remaining: int | None
+    ) -> int | None:
+        rounds = wait or min(changes.values())
+        return self._jump(rounds - 1) if remaining is None or rounds <= remaining else None
 
     def _was_never_seen_to_turn(self, key: object) -> bool:
         """A counter that runs on across epochs can reach its guard in a later one."""

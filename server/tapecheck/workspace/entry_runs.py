@@ -1,0 +1,171 @@
+"""The runs of one entry point: one for each launch, and further ones within a budget."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+
+from tapecheck.checks.evidence import Diagnosis
+from tapecheck.interpreter import limits
+from tapecheck.interpreter.paths.chooser import Flip
+from tapecheck.libraries.torch.platforms import Platform
+from tapecheck.runs.backward_status import Status
+from tapecheck.runs.limits import LAUNCH_STEPS, MOST_RUNS
+from tapecheck.runs.scenarios import Entry, Scenario
+from tapecheck.source.launches.given import rejected
+from tapecheck.source.launches.launch import Launch
+from tapecheck.source.reading import is_notebook
+from tapecheck.workspace import kept_runs
+from tapecheck.workspace.coverage import Coverage
+from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.launches import LaunchFinder
+from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.run_memory import Runner
+from tapecheck.workspace.settings import Settings
+
+
+class Depth(Enum):
+    # The first run of each entry point, and the further runs that found something more.
+    QUICK = auto()
+    FULL = auto()
+
+
+@dataclass
+class _Budget:
+    runs: int = MOST_RUNS - 1  # further ones that are left
+    first_steps: int = 0
+    further_steps: int = 0
+    is_spent: bool = False  # some run was not made
+
+
+@dataclass
+class _Tried:
+    """What the runs of one entry point have shown so far."""
+
+    diagnoses: list[Diagnosis] = field(default_factory=list)
+    flips: set[Flip] = field(default_factory=set)
+    backwards: set[tuple[Path, str, Status]] = field(default_factory=set)  # of first runs
+    is_partial: bool = False
+
+    def tell(self, scenario: Scenario, outcome: Outcome) -> None:
+        outcome.adds_a_finding = kept_runs.adds_to(self.diagnoses, scenario, outcome)
+        self.diagnoses += outcome.diagnoses
+
+    def worth_making(self, flips: list[Flip], first: Outcome, is_found: bool) -> list[Flip]:
+        """A launch that was found repeats a flip only if it sees more of some backward."""
+        backwards = {
+            (sighting.site.module.path, sighting.site.text, status)
+            for sighting in first.sightings
+            for status in list(Status)[list(Status).index(sighting.status) : -1]
+        }
+        if is_found and backwards <= self.backwards:
+            flips = [flip for flip in flips if flip not in self.flips]
+        self.flips.update(flips)
+        self.backwards |= backwards
+        return flips
+
+
+def _noting(kind: NoteKind, message: str) -> Outcome:
+    return Outcome({}, notes=[(kind, message)])
+
+
+class EntryRuns:
+    """During the check of one file."""
+
+    def __init__(
+        self,
+        runner: Runner,
+        launches: LaunchFinder,
+        settings: Settings,
+        platform: Platform,
+        depth: Depth,
+    ) -> None:
+        self.runner = runner
+        self.launches = launches
+        self.settings = settings
+        self.platform = platform
+        self.depth = depth
+        self.coverage = Coverage(runner.programs)
+        self.caller_steps = 0  # foreseen from first runs, so that both tiers agree
+
+    def of(
+        self, entry: Entry, serving: Path | None = None, trains: bool = True
+    ) -> Iterator[tuple[Scenario, Outcome]]:
+        """The runs of an entry point: with its defaults, or as its launches start it."""
+        known = self.runner.memory.of(entry)
+        made: set[Scenario] = set()
+        tried = _Tried()
+        shared = _Budget()  # by the launches that were found
+        for launch in self._starts_of(entry):
+            start = Scenario(entry, launch=launch, platform=self.platform)
+            is_found = launch is not None and not launch.is_given
+            if is_found and shared.first_steps > LAUNCH_STEPS:
+                break
+            # At a keystroke, a launch that showed nothing more is taken to show nothing still.
+            is_idle = is_found and start in known and not known[start].adds_a_finding
+            is_kept = is_idle and self.depth is Depth.QUICK
+            first = known[start] if is_kept else self.runner.outcome(start)
+            made.add(start)
+            if launch is not None and first.rejection:
+                if launch.is_given:
+                    yield start, _noting(NoteKind.LAUNCH, str(rejected(launch, first.rejection)))
+                continue
+            budget = shared if is_found else _Budget()
+            budget.first_steps += first.steps
+            self.coverage.note_first_run(first)
+            if not is_kept:
+                tried.tell(start, first)
+                self.coverage.note_backwards(first)
+                yield start, first
+            serves = serving is None or any(path == serving for path, _ in first.reached)
+            flips = first.alternatives.flips if trains else first.alternatives.writing
+            flips = tried.worth_making(flips if serves else [], first, is_found)
+            if serving is not None and entry.name:
+                runs = min(1 + len(flips), MOST_RUNS)
+                self.caller_steps += min(first.steps * runs, limits.STEPS)
+            for scenario, outcome in self._further(start, first, flips, budget):
+                made.add(scenario)
+                tried.tell(scenario, outcome)
+                self.coverage.note_backwards(outcome)
+                yield scenario, outcome
+            tried.is_partial |= budget.is_spent and not is_found
+        if self.depth is Depth.FULL:
+            for outdated in known.keys() - made:
+                del known[outdated]
+            if tried.is_partial:
+                message = (
+                    f"not every branch of {entry.title} was tried: it has more than "
+                    f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
+                )
+                yield Scenario(entry, platform=self.platform), _noting(NoteKind.LIMIT, message)
+
+    def _starts_of(self, entry: Entry) -> list[Launch | None]:
+        finder = self.launches
+        if (entry.name or is_notebook(entry.path)) and not finder.given(self.settings):
+            return [None]
+        return finder.starts_of(entry.path, self.settings)
+
+    def _further(
+        self, start: Scenario, first: Outcome, flips: list[Flip], budget: _Budget
+    ) -> Iterator[tuple[Scenario, Outcome]]:
+        known = self.runner.memory.of(start.entry)
+        budget.is_spent |= len(flips) > budget.runs
+        flips = flips[: budget.runs]
+        budget.runs -= len(flips)
+        scenarios: Iterable[Scenario] = [
+            each
+            for each in map(start.with_flips, flips)
+            if each in known
+            if known[each].adds_a_finding
+        ]
+        if self.depth is Depth.FULL:
+            scenarios = first.alternatives.plan(start, flips, lambda swept: known[swept].sweep)
+        for scenario in scenarios:
+            if budget.first_steps + budget.further_steps > limits.STEPS:
+                budget.is_spent = True
+                break
+            outcome = self.runner.outcome(scenario)
+            budget.further_steps += outcome.steps
+            yield scenario, outcome

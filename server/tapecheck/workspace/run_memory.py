@@ -1,0 +1,76 @@
+"""The outcomes of earlier runs, which serve for as long as no edit touches what they read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from tapecheck.incremental.fingerprints import can_move
+from tapecheck.incremental.programs import Programs, Reader
+from tapecheck.interpreter import limits
+from tapecheck.runs.scenarios import Entry, Scenario
+from tapecheck.workspace import kept_runs
+from tapecheck.workspace.kept_runs import Outcome
+
+MOST_REMEMBERED_FILES = 256
+
+Remembered = dict[Entry, dict[Scenario, Outcome]]
+
+
+class RunMemory:
+    def __init__(self) -> None:
+        self.runs_made = 0
+        self._outcomes: dict[Path, Remembered] = {}
+
+    def copy(self) -> RunMemory:
+        other = RunMemory()
+        other._outcomes = {
+            path: {entry: dict(runs) for entry, runs in known.items()}
+            for path, known in self._outcomes.items()
+        }
+        return other
+
+    def of_file(self, path: Path) -> Remembered:
+        known = self._outcomes[path] = self._outcomes.pop(path, {})
+        if len(self._outcomes) > MOST_REMEMBERED_FILES:
+            del self._outcomes[next(iter(self._outcomes))]
+        return known
+
+    def of(self, entry: Entry) -> dict[Scenario, Outcome]:
+        return self.of_file(entry.path).setdefault(entry, {})
+
+
+class Runner:
+    """Gives outcomes for the present texts, during one check."""
+
+    def __init__(
+        self,
+        memory: RunMemory,
+        programs: Programs,
+        search_paths: Sequence[Path],
+        cancelled: Callable[[], bool],
+    ) -> None:
+        self.memory = memory
+        self.programs = programs
+        self.search_paths = search_paths
+        self.cancelled = cancelled
+        self._checkers: dict[Path, Reader] = {}
+
+    def _reader(self, path: Path) -> Reader:
+        return Reader(self.programs, path, self.search_paths)
+
+    def outcome(self, scenario: Scenario) -> Outcome:
+        path, known = scenario.entry.path, self.memory.of(scenario.entry)
+        checker = self._checkers.setdefault(path, self._reader(path))
+        outcome = known.get(scenario)
+        if outcome and checker.agrees_with(outcome.answers) and self._can_place(outcome):
+            return outcome
+        if self.cancelled():
+            raise limits.Cancelled
+        self.memory.runs_made += 1
+        outcome = known[scenario] = kept_runs.compute(scenario, self._reader(path), self.cancelled)
+        return outcome
+
+    def _can_place(self, outcome: Outcome) -> bool:
+        modules = ((site, self.programs.usable_module(site.module.path)) for site in outcome.sites)
+        return all(now and can_move(site, now) for site, now in modules)

@@ -255,3 +255,71 @@ def test_abseils_flags(tmp_path, line):
     assert bool(run.state.rejection) == bool(real.returncode)
     if not real.returncode:
         assert variable(run, "seen") == json.loads(real.stdout)
+
+
+def test_words_may_come_from_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(plant(tmp_path, {"a.txt": "--lr\n2\n@b.txt\n", "b.txt": "--arch=b\r\n"}))
+    declarations = (text for text in DECLARATIONS if "'--lr'" in text or "'--a" in text)
+    text = "\n".join(
+        [START, "p = argparse.ArgumentParser(fromfile_prefix_chars='@')", *declarations]
+    )
+    text, words = text + "\nargs = p.parse_args()", ["@a.txt", "--amp"]
+    assert variable(run_launched(tmp_path, text, words), "args") == vars(
+        really(text, words)["args"]
+    )
+
+
+def test_a_file_of_words_that_names_itself_is_a_gap(tmp_path):
+    text = START + "argparse.ArgumentParser(fromfile_prefix_chars='@').parse_args()"
+    run = run_launched(plant(tmp_path, {"a.txt": "@a.txt\n" * 3}), text, ["@a.txt"])
+    assert run.is_complete
+    assert run.vm.gaps.has(gaps.UNSEEN_CONFIGURATION)
+
+
+def test_a_found_launchs_placeholder_stands_for_a_default_that_is_not_off(tmp_path):
+    text = PARSER + "p.add_argument('--a', default='a'); p.add_argument('--b')\n"
+    run = run_launched(
+        tmp_path, text + "args = p.parse_args()", ["--a", UNSEEN, "--b", UNSEEN], (), True
+    )
+    assert variable(run, "args") == {"a": "a", "b": UNKNOWN}
+
+
+CONFIGURED = """\
+import argparse, configargparse
+p = configargparse.ArgParser(default_config_files=["absent.txt", "base.txt"])
+p.add("-c", "--config", is_config_file=True)
+p.add("--name", required=True)
+p.add("--lr", type=float, default=1.0, env_var="MY_RATE")
+p.add("--amp", action="store_true")
+p.add("--tie", action=argparse.BooleanOptionalAction, default=True)
+p.add("--sizes", type=int, action="append")
+p.add_argument_group("g").add_argument("--parts", nargs="+")
+args = p.parse_args()
+"""
+
+
+@pytest.mark.parametrize("found", [False, True])
+@pytest.mark.parametrize(
+    ("file", "line", "environment"),
+    [
+        ("", "", {}),
+        ("lr = 2 # two\n; no\n[part]\namp\nsizes = [1, 2]\nparts: [a, b]", "-c own.txt", {}),
+        ("--name 'a #b'\namp = False\ntie = no\nparts = a\nsizes = 3", "--config=own.txt", {}),
+        ('name=n\r\nparts = ["a", "b"]\r\nsizes=[1]\r\n', "-c own.txt --sizes 5", {}),
+        ("lr = 2\namp = true", "-c own.txt --name line", {"MY_RATE": "3"}),
+    ],
+)
+def test_configargparse(tmp_path, monkeypatch, file, line, environment, found):
+    monkeypatch.chdir(plant(tmp_path, {"base.txt": "name = base\nlr 0.5\n", "own.txt": file}))
+    with patch.dict(os.environ, environment):
+        real = really(CONFIGURED, line.split())["args"]
+    run = run_launched(tmp_path, CONFIGURED, line.split(), environment, found)
+    assert variable(run, "args") == vars(real)
+    assert not run.vm.gaps.gaps
+
+
+@pytest.mark.parametrize("files", [{}, {"own.txt": "parts:\n  - a\n"}])
+def test_a_file_that_configargparse_reads_and_we_do_not_is_a_gap(tmp_path, files):
+    run = run_launched(plant(tmp_path, files), CONFIGURED, ["-c", "own.txt"])
+    assert run.is_complete
+    assert run.vm.gaps.has(gaps.UNSEEN_CONFIGURATION)

@@ -55,6 +55,7 @@ def _json(result: Result) -> dict[str, object]:
         "message": result.message,
         **json_place(result.culprit),
         "related": [{**json_place(place), "message": place.label} for place in result.related],
+        "assumptions": result.assumptions,
     }
 
 

@@ -24,6 +24,7 @@ class Result:
     culprit: Location
     related: tuple[Location, ...]
     help: str
+    assumptions: tuple[str, ...]
     files_to_fix: frozenset[Path]  # those that its best fix edits, if fixes were asked for
     has_safe_fix: bool
 
@@ -36,6 +37,7 @@ class Result:
             Location.of(finding.culprit),
             tuple(map(Location.of, finding.related)),
             help=fix.title if fix else finding.advice,
+            assumptions=finding.assumptions,
             files_to_fix=frozenset(edit.path for edit in fix.edits) if fix else frozenset(),
             has_safe_fix=fix is not None and fix.safe,
         )

@@ -87,6 +87,12 @@ class Argument(Object):
         """Whether a line without it is sure to be rejected."""
         return self.is_required and is_constant(self.settings.get("required"))
 
+    @property
+    def has_typical_default(self) -> bool:
+        """It is a value such as a user would give, and does not stand for "off"."""
+        is_single = self.action == "store" and self.nargs is None and not self.is_required
+        return is_single and isinstance(self.default, (str, int, float)) and bool(self.default)
+
     def converted(self, vm: Machine, word: Value) -> Value:
         kind = self.settings.get("type")
         return vm.call(kind, word) if kind is not None and isinstance(word, str) else word

@@ -25,7 +25,14 @@ from tapecheck.libraries.stdlib.argparse_sight import Sight
 from tapecheck.libraries.stdlib.builtin_functions import leave
 from tapecheck.libraries.stdlib.process import reject_launch
 
-ONLY_TEXT = ("format_help", "format_usage", "print_help", "print_usage")
+ONLY_TEXT = (
+    "format_help",
+    "format_usage",
+    "print_help",
+    "print_usage",
+    "format_values",
+    "print_values",
+)
 DESCRIPTIONS = ("prog", "usage", "description", "epilog", "formatter_class", "title")
 
 
@@ -52,6 +59,7 @@ class Group(Object):
 
     def methods(self) -> dict[str, Model]:
         return {
+            **dict.fromkeys(("add", "add_arg") * self.parser.has_sources, self._add_argument),
             "add_argument": self._add_argument,
             "add_argument_group": lambda call: Group(self.parser),
             "add_mutually_exclusive_group": self._add_exclusive_group,
@@ -107,10 +115,10 @@ class Group(Object):
 
 
 class Subcommands(Argument):
-    def __init__(self, call: Call, parse: Parse) -> None:
+    def __init__(self, call: Call, owner: ArgumentParser) -> None:
         settings = {"dest": call.keywords.get("dest"), "nargs": argparse.PARSER, "default": None}
         super().__init__(Call(call.vm, ["subcommand"], settings), "-")
-        self.parse = parse
+        self.owner = owner
         self.is_stored = settings["dest"] is not None
         self.is_optional = not call.keywords.get("required")
         self.is_understood = True
@@ -137,7 +145,8 @@ class Subcommands(Argument):
             super().set_attribute(vm, name, value)
 
     def _add_parser(self, call: Call) -> ArgumentParser:
-        parser, name = ArgumentParser(call, self.parse), call.get(0, "name")
+        parser = ArgumentParser(call, self.owner.parse, self.owner.has_sources)
+        name = call.get(0, "name")
         self.parsers[name if isinstance(name, str) else f"number {len(self.parsers) + 1}"] = parser
         aliases = collect(call.vm, call.get(None, "aliases", ())).items
         self.aliases |= {alias: parser for alias in aliases if isinstance(alias, str)}
@@ -145,18 +154,19 @@ class Subcommands(Argument):
 
 
 class ArgumentParser(Group):
-    def __init__(self, call: Call, parse: Parse) -> None:
+    def __init__(self, call: Call, parse: Parse, has_sources: bool = False) -> None:
         super().__init__(self)
         prefixes = call.get(None, "prefix_chars", "-")
         self.prefixes: str = prefixes if isinstance(prefixes, str) and prefixes else "-"
         self.argument_default = call.get(None, "argument_default", None)
         self.resolves_conflicts = call.get(None, "conflict_handler", "") == "resolve"
-        self.file_prefixes = call.get(None, "fromfile_prefix_chars", None)
+        self.settings = dict(call.keywords)
         self.allows_abbreviations = call.get(None, "allow_abbrev", True) is not False
         self.has_help = call.get(None, "add_help", True) is not False
         self.has_unseen_defaults = self.has_unseen_parents = False
         self.sight = Sight.of(call.vm)  # when it was made
         self.parse = parse
+        self.has_sources = has_sources  # beside the command line, as configargparse's has
         self.arguments: list[Argument] = []
         self.defaults: dict[str, Value] = {}
         self.exclusive_groups: list[list[Argument]] = []
@@ -177,6 +187,10 @@ class ArgumentParser(Group):
             **super().methods(),
             **dict.fromkeys(ONLY_TEXT, lambda call: Unknown()),
             **{name: partial(self.parse, self, manner) for name, manner in MANNERS.items()},
+            **{
+                name.removesuffix("_args"): partial(self.parse, self, MANNERS[name])
+                for name in ("parse_args", "parse_known_args") * self.has_sources
+            },
             "error": self._error,
             "exit": leave,
             "add_subparsers": self._add_subcommands,
@@ -189,5 +203,5 @@ class ArgumentParser(Group):
         return leave(call)
 
     def _add_subcommands(self, call: Call) -> Subcommands:
-        self.arguments.append(subcommands := Subcommands(call, self.parse))
+        self.arguments.append(subcommands := Subcommands(call, self))
         return subcommands

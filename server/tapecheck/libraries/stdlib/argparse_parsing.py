@@ -16,6 +16,7 @@ from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import Call, Model, Raised, Unknown, Value
 from tapecheck.libraries.stdlib import process, record_classes
 from tapecheck.libraries.stdlib.argparse_arguments import ENDING, Argument, Refused, as_option
+from tapecheck.libraries.stdlib.argparse_files import Sources, with_argument_files
 from tapecheck.libraries.stdlib.argparse_parsers import ArgumentParser, Manner, Subcommands
 from tapecheck.libraries.stdlib.argparse_sight import Sight
 from tapecheck.libraries.stdlib.argparse_splitting import Use, split_words
@@ -150,8 +151,10 @@ class _Parsing:
         vm.tick(len(words))
         self.sees_all &= not parser.has_unseen_parents
         self.sees_all &= all(argument.is_understood for argument in parser.arguments)
-        if parser.file_prefixes is not None:
+        prefixes = parser.settings.get("fromfile_prefix_chars")
+        if (expanded := with_argument_files(vm, prefixes, words)) is None:
             raise _NotFollowed
+        words = expanded
         declared = {flag for argument in parser.arguments for flag in argument.flags}
         others = (flag for flag in self._flags_in(words) if flag not in declared)
         may_abbreviate = self.sees_all and not any(map(self._may_be_declared, others))
@@ -165,19 +168,45 @@ class _Parsing:
             raise _NotFollowed
         uses, left_over = split
         unset = self._start(parser, namespace)
+        used = self._apply_sources(parser, uses, namespace, unset)
         for use in uses:
             if isinstance(use.argument, Subcommands):
                 left_over += self._of_subcommand_words(use.argument, use, namespace, unset)
             else:
                 self._apply(parser, use, namespace)
                 unset.pop(use.argument.dest, None)
-        used = [use.argument for use in uses if use.words or use.flag]
+        used += [use.argument for use in uses if use.words or use.flag]
         if not any(word in HELP or word.startswith(UNSEEN) for word in left_over):
             self._require(parser, used)
         for members in parser.exclusive_groups:
             self._fix_rivals(members, used, namespace, unset)
         self._finish(unset, namespace)
         return left_over
+
+    def _apply_sources(
+        self,
+        parser: ArgumentParser,
+        on_the_line: list[Use],
+        namespace: Instance,
+        unset: dict[str, Argument | None],
+    ) -> list[Argument]:
+        """Gives the arguments that configargparse's files and variables set."""
+        if not parser.has_sources:
+            return []
+        sources, values = Sources(self.vm, parser, on_the_line), namespace.attributes
+        uses = sources.uses()
+        for use in uses:
+            try:
+                self._apply(parser, use, namespace)
+            except Refused:  # our reading of the file is likelier wrong than the file
+                values[use.argument.dest] = self.vm.unknown(gaps.UNSEEN_CONFIGURATION)
+            unset.pop(use.argument.dest, None)
+        used = list(dict.fromkeys(use.argument for use in uses))
+        for each in used if self.is_open else ():
+            values[each.dest] = as_option(self.vm, each.label, values.get(each.dest))
+        self.is_in_doubt |= not sources.is_whole
+        self.sees_all &= sources.is_whole
+        return used
 
     def _apply(self, parser: ArgumentParser, use: Use, namespace: Instance) -> None:
         vm, (argument, flag, words) = self.vm, use
@@ -194,6 +223,8 @@ class _Parsing:
 
     def _value(self, argument: Argument, word: str | Unknown) -> Value:
         vm = self.vm
+        if self.is_open and word == UNSEEN and argument.has_typical_default:
+            return argument.open_default(vm)  # one of the values that a placeholder stands for
         sight = Sight.of(vm)
         try:
             value = argument.of_word(vm, word)
@@ -235,7 +266,7 @@ class _Parsing:
         if missing and self.sees_all:
             raise Refused(f"the following arguments are required: {', '.join(missing)}")
         for members in filter(None, parser.required_groups):
-            if not any(member in used for member in members):
+            if self.sees_all and not any(member in used for member in members):
                 titles = " ".join(member.title for member in members)
                 raise Refused(f"one of the arguments {titles} is required")
 
@@ -258,6 +289,7 @@ class _Parsing:
     def of_defaults(self, parser: ArgumentParser, namespace: Instance) -> None:
         vm, unset = self.vm, self._start(parser, namespace)
         self.is_open = True
+        self._apply_sources(parser, [], namespace, unset)
         for members in filter(None, parser.required_groups):
             labels = [each.label for each in members]
             label = vm.chooser.choose(f"({' | '.join(labels)})", labels, vm.site)
@@ -298,7 +330,14 @@ def _string_to_truth(call: Call) -> Value:
 
 MODELS: dict[str, Model] = {
     "argparse.ArgumentParser": lambda call: ArgumentParser(call, parse),
-    "argparse.Namespace": lambda call: record_classes.namespace(call.vm, call.keywords),
+    **dict.fromkeys(
+        (f"configargparse.{name}" for name in ("ArgumentParser", "ArgParser", "Parser")),
+        lambda call: ArgumentParser(call, parse, has_sources=True),
+    ),
+    **dict.fromkeys(
+        ("argparse.Namespace", "configargparse.Namespace"),
+        lambda call: record_classes.namespace(call.vm, call.keywords),
+    ),
     "distutils.util.strtobool": _string_to_truth,
 }
 CONSTANTS: dict[str, Value] = {

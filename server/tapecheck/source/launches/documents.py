@@ -20,16 +20,28 @@ _SPAN = re.compile(r"`+([^`]++)`")
 _CONTINUATION = re.compile(r"[\\^][ \t]*+(?:#[^\n]*+)?\n|\n(?=[ \t]*+--\w)")
 _PROMPT = re.compile(r"[ \t]*+(?:\(\w+\) )?(?:[\w@~/:.-]*+[$%>] |>>> |[!$](?=[a-z]))?")
 _PLACEHOLDER = re.compile(
-    r"<\w[^<>\n]{0,80}>|(?<!\$)\{(?![\"'])[^{}\n]{1,80}\}|\[\w[^\[\],\n]{0,80}\](?<!\d\])"
+    r"<[\w/.~][^<>\n]{0,80}>|(?<!\$)\{(?![\"'])[^{}\n]{1,80}\}|\[\w[^\[\],\n]{0,80}\](?<!\d\])"
     r"|(?<= )[\w.-]++(?:\|[\w.-]++)++"
 )
+_OPTIONAL = re.compile(r"\[--?\w[^\[\]\n]{0,200}\]")  # as in a usage line
 _NAMED_AFTER_ITS_OPTION = re.compile(r"(--([\w-]++)[ =])([A-Z_]++)(?!\S)")
+_LABEL = re.compile(r"""^[ \t]*+(?:"{3}|'{3})?(?:[A-Za-z ]++: )?""")  # as in "Usage: "
 _LOOP = re.compile(r"for \w+ in [^:]*+$|do\b|done\b")
 
 
 def commands_in_document(text: str) -> str:
-    commands = (_with_placeholders_unseen(_PROMPT.sub("", line, 1)) for line in _code_lines(text))
+    commands = (
+        _with_placeholders_unseen(_PROMPT.sub("", line.removesuffix('"""'), 1))
+        for line in _code_lines(text)
+    )
     return "\n".join(filter(_is_a_command, commands))
+
+
+def commands_in_comments(code: str, name: str) -> str:
+    """Those in a script's comments and docstrings that name it."""
+    lines = _CONTINUATION.sub(" ", re.sub(r"(?m)^[ \t]*+#++", "", code)).split("\n")
+    naming = (_LABEL.sub("", line, 1) for line in lines if name in line)
+    return commands_in_document("\n".join(f"  {line}" for line in naming))
 
 
 def _code_lines(text: str) -> Iterator[str]:
@@ -54,10 +66,11 @@ def _code_lines(text: str) -> Iterator[str]:
 
 def _with_placeholders_unseen(line: str) -> str:
     def named(option: re.Match[str]) -> str:
-        is_placeholder = option[2].replace("-", "_").upper() in option[3]
+        is_placeholder = f"_{option[2].replace('-', '_').upper()}_" in f"_{option[3]}_"
         return option[1] + UNSEEN if is_placeholder else option[0]
 
-    return _NAMED_AFTER_ITS_OPTION.sub(named, _PLACEHOLDER.sub(UNSEEN, line))
+    line = _PLACEHOLDER.sub(UNSEEN, _OPTIONAL.sub("", line))
+    return _NAMED_AFTER_ITS_OPTION.sub(named, line)
 
 
 def _is_a_command(line: str) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tapecheck.source.launches.launch import UNSEEN
-from tapecheck.source.launches.shell_syntax import MOST_NESTED_COMMANDS, end_of_quoted, tokens
+from tapecheck.source.launches.shell_syntax import end_of_quoted, tokens
 
 LONGEST_WORD = 4096
 MOST_WORDS = 1024  # of one command
@@ -47,10 +47,10 @@ class Variables:
         found[MOST_WORDS:] = [UNSEEN] * (len(found) > MOST_WORDS)
         return [word if len(word) <= LONGEST_WORD else UNSEEN for word in found]
 
-    def text(self, written: str, depth: int = 0) -> str:
+    def text(self, written: str) -> str:
         """Where a shell does not split, as in an assignment."""
         text = ""
-        for words, _ in self._pieces(written, False, depth):
+        for words, _ in self._pieces(written, False):
             if len(text := text + " ".join(words)) > LONGEST_WORD:
                 return UNSEEN
         return text
@@ -58,7 +58,7 @@ class Variables:
     def _split(self, written: str) -> list[str]:
         found: list[str] = []
         is_open = False  # the last word can still grow
-        for words, is_quoted in self._pieces(written, False, 0):
+        for words, is_quoted in self._pieces(written, False):
             for index, word in enumerate(words if is_quoted else re.split(r"\s+", " ".join(words))):
                 is_open &= index == 0
                 if is_open:
@@ -70,36 +70,36 @@ class Variables:
                 return [UNSEEN]
         return found
 
-    def _pieces(self, written: str, is_quoted: bool, depth: int) -> Iterator[tuple[Words, bool]]:
+    def _pieces(self, written: str, is_quoted: bool) -> Iterator[tuple[Words, bool]]:
         """Each with whether it is safe from splitting."""
         position = 0
+        if len(written) > LONGEST_WORD:
+            written = UNSEEN
         while piece := _PIECE.match(written, position):
             mark, position = piece[0], piece.end()
             if mark in ("$(", "${", "`") or (mark in "'\"" and not is_quoted):
                 position = end_of_quoted(written, piece.start())
                 inside = written[piece.end() : position - 1]
                 if mark == '"' and inside:
-                    yield from self._pieces(inside, True, depth)
+                    yield from self._pieces(inside, True)
                 elif mark in "'\"":
                     yield (inside,), True
-                elif depth > MOST_NESTED_COMMANDS:
-                    yield (UNSEEN,), True
                 elif mark == "${":
-                    yield self._parameter(inside, depth + 1), is_quoted
+                    yield self._parameter(inside), is_quoted
                 else:
-                    yield (self._output_of(inside, depth + 1),), True
+                    yield (self._output_of(inside),), True
             elif mark[0] == "$" and mark != "$":
-                yield self._parameter(mark[1:], depth + 1), is_quoted
+                yield self._parameter(mark[1:]), is_quoted
             elif mark[0] == "\\" and (not is_quoted or mark[1:] in '$`"\\\n'):
                 yield (mark[1:].strip("\n"),), is_quoted or mark != "\\\n"
             else:
-                yield (mark,), is_quoted or not depth
+                yield (mark,), True
 
-    def _parameter(self, expression: str, depth: int) -> Words:
+    def _parameter(self, expression: str) -> Words:
         if not (parts := _PARAMETER.fullmatch(expression)):
             return (UNSEEN,)
         name, index, operation = parts.groups()
-        value = self._value(name, index and self.text(index, depth))
+        value = self._value(name, index and self.text(index))
         if not operation:
             return (UNSEEN,) if value is None else value
         if name in "@*" and re.fullmatch(r":[1-9]\d?", operation):
@@ -108,7 +108,7 @@ class Variables:
             return (UNSEEN,)
         is_set = value is not None and (any(value) or not fallback[1])
         if is_set == (fallback[2] == "+"):
-            value = (UNSEEN if fallback[2] == "?" else self.text(fallback[3], depth),)
+            value = (UNSEEN if fallback[2] == "?" else self.text(fallback[3]),)
             if fallback[2] == "=":
                 self.values[name] = value
         return value or ("",)
@@ -130,9 +130,9 @@ class Variables:
             return (UNSEEN,)
         return value[int(index or 0) :][:1] or None
 
-    def _output_of(self, command: str, depth: int) -> str:
+    def _output_of(self, command: str) -> str:
         """Known only for the ways in which a script finds its own folder."""
-        words = [self.text(token, depth) for token in tokens(command) if token != "--"]
+        words = [self.text(token) for token in tokens(command) if token != "--"]
         match words:
             case ["pwd"] if self.folder:
                 return str(self.folder)

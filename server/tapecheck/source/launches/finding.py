@@ -12,7 +12,11 @@ from typing import NamedTuple
 
 from tapecheck.source.import_index import MAX_CRAWLED_ENTRIES
 from tapecheck.source.launches.debug_configurations import debug_configurations
-from tapecheck.source.launches.documents import DOCUMENT_SUFFIXES, commands_in_document
+from tapecheck.source.launches.documents import (
+    DOCUMENT_SUFFIXES,
+    commands_in_comments,
+    commands_in_document,
+)
 from tapecheck.source.launches.files import LaunchFiles
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.launches.launchers import SHELL_SUFFIXES
@@ -26,6 +30,7 @@ MOST_SEARCHED_CHARACTERS = 4_000_000  # of a project's launch files; and as many
 MOST_WORDS_FOR_A_SCRIPT = 100_000  # expanded in search of its launches
 MOST_FOUND_LAUNCHES = 8  # of one script
 
+HELP = frozenset({"-h", "--help"})
 DEBUG_FILE = os.path.join(".vscode", "launch.json")
 _HOLDING_COMMANDS = (*SHELL_SUFFIXES, *DOCUMENT_SUFFIXES, *MAKEFILES)
 _IDENTIFIER = re.compile(r"\w+")
@@ -48,7 +53,7 @@ class ProjectLaunches:
         holders = (file for file in self._walk.files if _holds_commands(file))
         self._texts = dict(self._texts_of(self._files, sorted(holders, key=_depth)))
         self._readings: dict[Path, _Reading] = {}
-        self._chosen: dict[Path, list[Launch]] = {}
+        self._chosen: dict[tuple[Path, str], list[Launch]] = {}
 
     @property
     def is_complete(self) -> bool:
@@ -59,7 +64,8 @@ class ProjectLaunches:
 
     def of(self, script: Path) -> list[Launch]:
         """The most telling first."""
-        if script not in self._chosen:
+        own = self._own_commands(script)
+        if (script, own) not in self._chosen:
             found, work = list[Launch](), 0
             for file in self._files_about(script):
                 if file not in self._readings:
@@ -67,8 +73,17 @@ class ProjectLaunches:
                 found += (each for each in self._readings[file].launches if each.script == script)
                 if (work := work + self._readings[file].work) > MOST_WORDS_FOR_A_SCRIPT:
                     break
-            self._chosen[script] = most_varied(found, MOST_FOUND_LAUNCHES, self._is_mentioned)
-        return self._chosen[script]
+            found += (each for each in self._follow(own, script).launches if each.script == script)
+            found = [launch for launch in found if HELP.isdisjoint(launch.arguments[-1:])]
+            self._chosen[script, own] = most_varied(found, MOST_FOUND_LAUNCHES, self._is_mentioned)
+        return self._chosen[script, own]
+
+    def _own_commands(self, script: Path) -> str:
+        """The script is edited often, which must not cost a new search of its project."""
+        for _, text in self._texts_of(LaunchFiles(self._project), [script]):
+            if script.name in text:
+                return commands_in_comments(text, script.name)
+        return ""
 
     @staticmethod
     def _texts_of(files: LaunchFiles, paths: list[Path]) -> Iterator[tuple[Path, str]]:
@@ -112,11 +127,24 @@ class ProjectLaunches:
             text = commands_in_document(text)
         elif file.name.lower() in MAKEFILES:
             text = commands_in_makefile(text)
-        # A script is run from its own folder, or from one above it.
+        return self._follow(text, file)
+
+    def _follow(self, commands: str, file: Path) -> _Reading:
+        """They are run from the file's own folder, or from one above it."""
         folders = [folder for folder in file.parents if folder.is_relative_to(self._project)]
-        shell = Shell(self._files, folders, file)
-        shell.read(text)
+        shell = Shell(self._files, folders, file, self._homes_of)
+        shell.read(commands)
         return _Reading(shell.launches, shell.work)
+
+    def _homes_of(self, name: str) -> list[Path]:
+        return self._folders_by_file_name.get(name, [])
+
+    @cached_property
+    def _folders_by_file_name(self) -> dict[str, list[Path]]:
+        folders: dict[str, list[Path]] = {}
+        for file in self._walk.files:
+            folders.setdefault(file.name, []).append(file.parent)
+        return folders
 
     def _read_debug_file(self, file: Path) -> _Reading:
         launches = []

@@ -21,7 +21,7 @@ class BadLaunch(Exception):
 
 def launches_from(command: str, folder: Path, files: LaunchFiles) -> list[Launch]:
     """What the command starts, if it is run in that folder. Raises `BadLaunch`."""
-    shell = Shell(files, [folder], None)
+    shell = Shell(files, [folder])
     shell.read(command)
     if shell.has_own_problem or (shell.problems and not shell.launches):
         raise BadLaunch(command, f"cannot be followed: {shell.problems[-1]}")

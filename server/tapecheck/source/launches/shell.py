@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -55,10 +55,17 @@ class _State:
 class Shell:
     """Collects `launches`, and in `problems` why some commands gave none.
 
-    `folders` may each be the working directory. With several, a `cd` that fails is passed over.
+    `folders` may each be the working directory. A project's file, `found_in`, often leaves out a
+    `cd`: a script that is in none of them is taken from `homes_of` its name, if it has just one.
     """
 
-    def __init__(self, files: LaunchFiles, folders: Sequence[Path], found_in: Path | None) -> None:
+    def __init__(
+        self,
+        files: LaunchFiles,
+        folders: Sequence[Path],
+        found_in: Path | None = None,
+        homes_of: Callable[[str], list[Path]] = lambda name: [],
+    ) -> None:
         self.launches: list[Launch] = []
         self.problems: list[str] = []
         self.has_own_problem = False  # not one within a script that the commands run
@@ -66,6 +73,7 @@ class Shell:
         self._files = files
         self._folders = tuple(folders)
         self._found_in = found_in
+        self._homes_of = homes_of
         self._depth = 0
 
     def read(self, text: str) -> None:
@@ -277,7 +285,8 @@ class Shell:
         self, title: str, names: list[str], folders: tuple[Path, ...]
     ) -> tuple[Path, Path] | None:
         """The file, and the working directory from which it was found."""
-        for folder in self._bases(folders):
+        homes = self._homes_of(title)
+        for folder in (*self._bases(folders), *(homes if len(homes) == 1 else ())):
             for name in names:
                 if self._files.exists(path := os.path.normpath(os.path.join(folder, name))):
                     return Path(path), folder

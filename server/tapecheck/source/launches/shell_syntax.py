@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 MOST_NESTED_COMMANDS = 24
 
+_TOO_DEEP = f"it nests more than {MOST_NESTED_COMMANDS} commands"
 _BLANK = re.compile(r"(?:[ \t]|\\\n)*+(?:#[^\n]*+)?")
 _OPERATOR = re.compile(r";;&?|;&|&&|\|[|&]?|&(?!>)|[;()\n]")
 _REDIRECTION = re.compile(r"\d?(?:<<<|<<-?|&>>?|>>|[<>]&|>\||[<>])")
@@ -88,6 +89,8 @@ def end_of_quoted(text: str, start: int) -> int:
             position = mark.start() + 1
         elif mark[0] in _CLOSERS and (inside not in ('"', "`") or mark[0] in ("$(", "${", "`")):
             awaited.append(_CLOSERS[mark[0]])
+        if len(awaited) > MOST_NESTED_COMMANDS:
+            raise BadSyntax(_TOO_DEEP)
         if not awaited:
             return position
     raise BadSyntax(f"a closing {awaited[0]} is missing")
@@ -170,7 +173,7 @@ class _Parser:
     def _command(self, opening: str = "") -> Command:
         self._depth += 1
         if self._depth > MOST_NESTED_COMMANDS:
-            raise BadSyntax(f"it nests more than {MOST_NESTED_COMMANDS} commands")
+            raise BadSyntax(_TOO_DEEP)
         command = self._after(opening or self._take())
         self._depth -= 1
         return command

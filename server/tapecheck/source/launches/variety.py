@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tapecheck.source.launches.launch import UNSEEN, Launch
@@ -13,7 +13,7 @@ CONFIGURATION_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".c
 NUMBER, SWITCH, NAME, FILE = 1, 8, 16, 32  # what a new trait of each kind is worth
 
 _NUMBERS = re.compile(r"[-+\[(]*+\.?\d[-+\d.,e \])]*+")
-_NAME = re.compile(r"[A-Za-z_][-\w.+,]*+")
+_NAME = re.compile(r"[A-Za-z_\[][-\w.+,\]]*+(?:/[-\w.]++)?")
 _SETTING = re.compile(r"([-+~]*+[\w.@/-]++)=(.*)", re.DOTALL)
 
 
@@ -26,19 +26,28 @@ class _Trait(NamedTuple):
 def most_varied(
     launches: Sequence[Launch], most: int, is_mentioned: Callable[[str], bool]
 ) -> list[Launch]:
-    """Each has a trait that those before it lack. `is_mentioned` says if the code knows a word."""
+    """The first is kept, as the basic command tends to be. `is_mentioned` says if the project's
+    code knows a word."""
     distinct: dict[frozenset[_Trait], Launch] = {}
     for launch in sorted(launches, key=lambda each: "".join(each.arguments).count(UNSEEN)):
-        distinct.setdefault(frozenset(_traits(launch, is_mentioned)), launch)
-    chosen: list[Launch] = []
-    covered: set[_Trait] = set()
-    while distinct and len(chosen) < most:
-        best = max(distinct, key=lambda traits: sum(trait.worth for trait in traits - covered))
-        if best <= covered:
-            break
-        chosen.append(distinct.pop(best))
+        if traits := frozenset(_traits(launch, is_mentioned)):
+            distinct.setdefault(traits, launch)
+    chosen = list(distinct)[:1]
+    covered = set().union(*chosen)
+
+    def novelty(traits: frozenset[_Trait]) -> tuple[int, int]:
+        """What none of the chosen has; then how far it is from the nearest, numbers apart."""
+        differences = ((t for t in traits ^ other if t.worth > NUMBER) for other in chosen)
+        return _worth(traits - covered), min(map(_worth, differences))
+
+    while chosen and len(chosen) < most and any(novelty(best := max(distinct, key=novelty))):
+        chosen.append(best)
         covered |= best
-    return chosen
+    return [distinct[traits] for traits in chosen]
+
+
+def _worth(traits: Iterable[_Trait]) -> int:
+    return sum(trait.worth for trait in traits)
 
 
 def _traits(launch: Launch, is_mentioned: Callable[[str], bool]) -> Iterator[_Trait]:
@@ -51,10 +60,8 @@ def _traits(launch: Launch, is_mentioned: Callable[[str], bool]) -> Iterator[_Tr
             yield _Trait(FILE, "", os.path.normpath(value))
         elif value.lower() in ("true", "false"):
             yield _Trait(SWITCH, option, value.lower())
-        elif _NAME.fullmatch(name := value.rpartition("/")[2]) and is_mentioned(value):
-            yield _Trait(NAME, option, name)
-        else:
-            yield _Trait(NUMBER, option, "text")
+        elif _NAME.fullmatch(value) and is_mentioned(value):
+            yield _Trait(NAME, option, value)
 
 
 def _settings(

@@ -122,6 +122,7 @@ def test_json():
                 {**at("a.ipynb", 2, 1, 5, 11), "message": "saved"},
                 {**at("a.ipynb", 5, 2, 1, 8), "message": "raises"},
             ],
+            "assumptions": [],
         }
     ]
 

@@ -83,7 +83,7 @@ class Shell:
         try:
             self._read(text, state)
         except _Exhausted:
-            self.problems.append(f"it is past the limit of {MOST_EXPANDED_WORDS:,} words")
+            self._complain(f"it is past the limit of {MOST_EXPANDED_WORDS:,} words")
 
     def start(self, words: Sequence[str], environment: dict[str, str]) -> None:
         """One command whose words need no expansion."""

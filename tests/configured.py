@@ -67,9 +67,10 @@ def agrees(folder, program, files=None, arguments=None):
     """The program's variable `result` must be what it is when the program really runs."""
     ours = analysed(folder, program, files, arguments)
     real = oracle.run(folder / "main.py", arguments or ())
-    assert real.message == ""
+    assert real.message == "", real.message
     assert ours.run.is_complete, ours.gaps
-    assert repr(ours.result) == repr(real.names["result"]), ours.gaps
+    expected = real.names["result"]
+    assert repr(ours.result) == repr(expected), f"\n{ours.result}\n{expected}\n{ours.gaps}"
     return ours
 
 

@@ -43,7 +43,7 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
         found.append(Premise(f"`{run.entry.name[0]}` is trained"))
     elif run.entry.name and not found:
         found.append(Premise(f"{run.entry.title} is called with gradients enabled"))
-    return list(dict.fromkeys([*file_settings.chosen_file(run), *found]))
+    return list(dict.fromkeys([*file_settings.guessed_files(run), *found]))
 
 
 def _flipped(run: Run) -> Iterator[Premise]:

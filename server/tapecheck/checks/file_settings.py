@@ -41,10 +41,11 @@ class Decided(NamedTuple):
         return is_idle and not (self.skipped and isinstance(self.skipped[-1].node, EXITS))
 
 
-def chosen_file(run: Run) -> Iterator[Premise]:
+def guessed_files(run: Run) -> Iterator[Premise]:
     state = run.state.configurations
     if state.choice is not None and state.choice.file is not None:
         yield Premise(f"{CHOSEN_FILE} is {quote(state.name_of(state.choice.file))}", CHOSEN_FILE)
+    yield from (Premise(f"`{key}` is {option!r}", key) for key, option in state.guessed.items())
 
 
 def merely_skips_a_cure(fact: Fact, run: Run) -> bool:

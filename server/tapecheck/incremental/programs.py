@@ -184,6 +184,8 @@ class Reader:
             case "fitting", kind, first:
                 code = filter(None, map(programs.text, self._script_and_imports()))
                 return programs.configurations.fitting(kind, first, self.script, self.project, code)
+            case "mentioned", word:
+                return any(word in (programs.text(p) or "") for p in self._script_and_imports())
             case "parses", path:
                 return programs.usable_module(path) is not None
             case "fingerprint", path, key:
@@ -215,6 +217,9 @@ class Reader:
     @property
     def project(self) -> Path:
         return self.programs.resolver.project_of(self.script)
+
+    def is_mentioned(self, word: str) -> bool:
+        return bool(self.ask(("mentioned", word)))
 
     def configuration_text(self, path: Path) -> SourceText | str:
         self.ask(("configuration", path))

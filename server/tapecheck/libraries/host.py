@@ -17,7 +17,6 @@ from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import (
     MISSING,
-    UNSEEN_ARGUMENTS,
     Builtin,
     Call,
     Missing,
@@ -67,9 +66,6 @@ MODELS: dict[str, Model] = {
     **intrinsics.MODELS,
     **members.MODELS,
     **numpy_functions.MODELS,
-    "tyro.cli": lambda call: call.vm.apply(
-        call.get(0), Call(call.vm, [], {UNSEEN_ARGUMENTS: None})
-    ),
 }
 
 

@@ -78,8 +78,8 @@ LIBRARIES: dict[str, Library] = {
     "tqdm": Library(Policy.STUB, Effect.NONE, "tqdm"),
     **_opaque(Effect.NUMBERS, "matplotlib scipy sklearn"),
     # Loggers, plots, files, and the decorators that start a program.
-    **_opaque(Effect.NONE, "absl click comet_ml fire hydra.main loguru mlflow neptune omegaconf"),
-    **_opaque(Effect.NONE, "rich tensorboardX typer visdom wandb yaml IPython"),
+    **_opaque(Effect.NONE, "absl comet_ml loguru mlflow neptune"),
+    **_opaque(Effect.NONE, "rich tensorboardX typer visdom wandb IPython"),
     **_opaque(Effect.NONE, "PIL cv2 imageio pandas seaborn skimage"),
     **_opaque(Effect.NONE, "torchvision.transforms torchvision.utils torchvision.datasets"),
     **_opaque(

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tapecheck.checks.findings import Place
 from tapecheck.incremental.programs import Programs
 from tapecheck.source.launches.launch import Launch
+from tapecheck.source.launches.places import first_line_of
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import Span
 
@@ -27,13 +28,11 @@ def words_for(launch: Launch | None, programs: Programs) -> str:
 
 
 def places_of(launch: Launch | None, programs: Programs) -> Iterator[Place]:
-    """The command's first line, if its file has it word for word."""
-    if launch is None or launch.found_in is None or not launch.command.strip():
+    if launch is None or launch.found_in is None:
         return
     try:
         source = programs.source(launch.found_in)
     except Unreadable:
         return
-    if (start := source.text.find(command := launch.command.strip())) >= 0:
-        end = start + len(command.splitlines()[0])
-        yield Place(Span(source, start, end), "this launch shows it")
+    if (line := first_line_of(launch, source.text)) is not None:
+        yield Place(Span(source, *line), "this launch shows it")

@@ -8,6 +8,7 @@ from pathlib import Path
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.objects import Option, Unknown, Value
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.configs.gap_kinds import UNREAD_CONFIGURATION
 from tapecheck.libraries.configs.state import FileChoice
 from tapecheck.libraries.stdlib import file_paths
@@ -63,9 +64,9 @@ def _choose(vm: Machine, path: Value, kind: Format) -> Path | None:
     state = runtime(vm).configurations
     if state.choice is not None:
         return state.choice.file if state.choice.path is path else None
-    if not runtime(vm).sees_whole_program or kind is Format.PYTHON or vm.rounds:
+    if not runtime(vm).sees_whole_program or kind is Format.PYTHON:
         return None
-    if kind is Format.JSON and not _is_an_option(path):
+    if (vm.rounds and vm.frame.origin is USER) or (kind is Format.JSON and not _is_an_option(path)):
         return None  # it is likelier to be data
     files = {state.name_of(file): file for file in state.files.fitting_configurations(kind, None)}
     if not files:

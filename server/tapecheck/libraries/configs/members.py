@@ -3,8 +3,22 @@
 from __future__ import annotations
 
 from tapecheck.interpreter.values.objects import Model
-from tapecheck.libraries.configs import reading
+from tapecheck.libraries.configs import (
+    dataclass_options,
+    hydra_composition,
+    hydra_instantiation,
+    intrinsics,
+    omegaconf_functions,
+    python_files,
+    reading,
+)
 
 MODELS: dict[str, Model] = {
+    **dataclass_options.MODELS,
+    **hydra_composition.MODELS,
+    **hydra_instantiation.MODELS,
+    **intrinsics.MODELS,
+    **omegaconf_functions.MODELS,
+    **python_files.MODELS,
     **reading.MODELS,
 }

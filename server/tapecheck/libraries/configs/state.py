@@ -21,6 +21,9 @@ class ProjectFiles(Protocol):
     def listing(self, folder: Path) -> tuple[str, ...] | None:
         """The names in a folder of the project, sorted. None for any other path."""
 
+    def is_mentioned(self, word: str) -> bool:
+        """By the script, or by a file that it imports."""
+
     def configuration_text(self, path: Path) -> SourceText | str: ...
     def configuration(self, path: Path, kind: Format) -> Document | str: ...
     def fitting_configurations(self, kind: Format, first: Path | None) -> tuple[Path, ...]: ...
@@ -41,11 +44,23 @@ class FileChoice(NamedTuple):
     file: Path | None  # None in the run that reads none
 
 
+class StoredConfig(NamedTuple):
+    """In Hydra's `ConfigStore`."""
+
+    node: Value
+    package: str | None
+
+
 class Configurations:
     def __init__(self, files: ProjectFiles) -> None:
         self.files = files
         self.settings: dict[str, Setting] = {}  # by the subjects of their flips
         self.choice: FileChoice | None = None
+        self.guessed: dict[
+            str, str
+        ] = {}  # the options taken for Hydra's groups that have no default
+        self.stored: dict[str, StoredConfig] = {}
+        self.hydra_folder: Path | None = None  # that `initialize` gave
         self.read: set[Path] = set()
         self.written: set[Path] = set()  # by the program, so the disk does not tell what they hold
 

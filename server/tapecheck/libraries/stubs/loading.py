@@ -31,6 +31,8 @@ def home_of(full_name: str) -> tuple[str, Module] | None:
     """
     parent, _, name = full_name.rpartition(".")
     library = library_of(parent)[1]
+    if not library.stub:  # the registry may name this one member of its package
+        library = LIBRARIES.get(full_name, library)
     if not library.stub or name.startswith("_") or (module := stub(library.stub)) is None:
         return None
     defined = outline(module).concerning.get(name)
@@ -42,4 +44,5 @@ def home_of(full_name: str) -> tuple[str, Module] | None:
 @cache
 def package_of_stub(name: str) -> str:
     """What its classes are named after."""
-    return min((package for package, each in LIBRARIES.items() if each.stub == name), key=len)
+    packages = [package for package, each in LIBRARIES.items() if each.stub == name]
+    return min((package for package in packages if package.islower()), key=len)

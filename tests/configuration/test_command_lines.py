@@ -143,3 +143,16 @@ def test_abseil_and_config_flags(tmp_path, line):
         for name in list(flags.FLAGS):
             if name in ("steps", "amp", "name") or name.startswith("config"):
                 delattr(flags.FLAGS, name)
+
+
+def test_a_subclass_of_training_arguments_has_its_base_s_fields(tmp_path):
+    program = """
+        from dataclasses import dataclass
+        from transformers import HfArgumentParser, TrainingArguments
+        @dataclass
+        class Own(TrainingArguments):
+            bits: int = 4
+        [own] = HfArgumentParser(Own).parse_args_into_dataclasses()
+        result = own.bits, own.do_train, own.fp16, own.gradient_accumulation_steps, own.max_steps
+    """
+    agrees(tmp_path, program, arguments=["--do_train", "--max_steps=3", "--bits=8"])

@@ -34,6 +34,8 @@ READINGS = [
     "result = json.load(open('c.json'), object_hook=lambda d: list(d))",
     "result = tomllib.load(open('c.toml', 'rb'))",
     "result = tomllib.loads(Path('c.toml').read_bytes().decode())",
+    "import ast; result = [ast.literal_eval(text) for text in ('(1, [2.5])', 'None')]",
+    "f = open('c.yaml'); result = f.name, isinstance(f, str), isinstance(f, io.IOBase)",
     "p = Path('a/b.c.yaml'); result = p.name, p.stem, p.suffix, os.path.splitext(p)",
 ]
 

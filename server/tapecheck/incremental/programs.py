@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
@@ -18,7 +19,7 @@ from tapecheck.source.definitions import Key
 from tapecheck.source.environments import site_paths
 from tapecheck.source.imports import ImportResolver, is_always_a_library
 from tapecheck.source.installed_packages import Libraries
-from tapecheck.source.module import Module
+from tapecheck.source.module import Module, Site, per_module
 from tapecheck.source.parsing import parse, parse_edited
 from tapecheck.source.reading import Unreadable, read
 from tapecheck.source.text import SourceText
@@ -133,6 +134,17 @@ class Programs:
         return None if module.is_refused else module
 
 
+@per_module
+def _all_imports(module: Module) -> list[tuple[str, int]]:
+    """Those within functions too, and the members that may be modules."""
+    found = []
+    for node in reversed(list(Site(module, module.tree).nodes_mentioning("import "))):
+        found += imported_modules(node) if isinstance(node, ast.stmt) else []
+        if isinstance(node, ast.ImportFrom) and node.module:
+            found += [(f"{node.module}.{alias.name}", node.level) for alias in node.names]
+    return [each for each in found if not is_always_a_library(*each, module.path)]
+
+
 def _counts_as_a_whole(module: Module) -> bool:
     """Fingerprints go by lines, and quoted code may be one. What unread code or another order of
     the cells may do hangs on code that no run reads."""
@@ -238,11 +250,10 @@ class Reader:
         found, resolver = [self.script], self.programs.resolver
         for path in found:
             module = self.programs.usable_module(path) if len(found) < MOST_FILES_FOR_KEYS else None
-            for statement in module.tree.body if module else ():
-                for name, level in imported_modules(statement):
-                    file = resolver.resolve(name, level, path, self.script, self.search_paths)
-                    if file and file.suffix == ".py" and file not in found:
-                        found.append(file)
+            for name, level in _all_imports(module) if module else ():
+                file = resolver.resolve(name, level, path, self.script, self.search_paths)
+                if file and file.suffix == ".py" and file not in found:
+                    found.append(file)
         return found[:MOST_FILES_FOR_KEYS]
 
     def may_define(self, path: Path, name: str) -> bool:

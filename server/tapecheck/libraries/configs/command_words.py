@@ -14,7 +14,7 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.constants import bounded
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
-from tapecheck.interpreter.values.objects import MISSING, Missing, Unknown, Value
+from tapecheck.interpreter.values.objects import MISSING, Call, Missing, Unknown, Value
 from tapecheck.libraries.configs import settings
 from tapecheck.libraries.stdlib import process
 from tapecheck.libraries.torch.state import runtime
@@ -80,15 +80,25 @@ def scalar_of(vm: Machine, word: str) -> Value:
 
 def literal_of(vm: Machine, word: Value) -> Value:
     """The Python literal that a string spells, or else the string."""
-    if not isinstance(word, str) or len(word) > limits.STRING_LENGTH:
-        return word
-    if UNSEEN in word:
+    return word if not isinstance(word, str) or (found := _literal(vm, word)) is MISSING else found
+
+
+def evaluate_literal(call: Call) -> Value:
+    """`ast.literal_eval`, with which programs decode their settings."""
+    if not isinstance(word := call.get(0), str):
         return Unknown()
+    return call.vm.fail("ValueError") if (found := _literal(call.vm, word)) is MISSING else found
+
+
+def _literal(vm: Machine, word: str) -> Value | Missing:
+    if UNSEEN in word or len(word) > limits.STRING_LENGTH:
+        return Unknown()
+    vm.tick(len(word) // 8)
     try:
         with warnings.catch_warnings(action="ignore"):
             return _as_value(vm, ast.literal_eval(word))
     except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
-        return word
+        return MISSING
 
 
 def _as_value(vm: Machine, data: object) -> Value:

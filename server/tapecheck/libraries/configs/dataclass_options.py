@@ -100,11 +100,14 @@ class _Filling:
             ]
         file = entries_of(given)
         keywords = {each.name: self._value(each, file, prefix) for each in declared}
+        others = self._for_unseen_fields(keywords, file)
         if not dataclass_of(cls) and not isinstance(cls, Function):
-            keywords |= self._for_unseen_fields(keywords, file)
+            keywords |= others
         if isinstance(given, Unknown):
             vm.gap(gaps.UNSEEN_CONFIGURATION)
         result = vm.apply(cls, Call(vm, [], keywords))
+        if isinstance(result, Instance) and result.cls.is_open:
+            _inherit_fields(vm, result, keywords | others)
         if isinstance(given, Unknown) and isinstance(result, Instance):
             result.override_any(vm)
         return result
@@ -144,6 +147,17 @@ class _Filling:
         return (
             command_words.converted(self.vm, words[0], "" if sequence else kind) if words else True
         )
+
+
+def _inherit_fields(vm: Machine, record: Instance, given: dict[str, Value]) -> None:
+    """Those of a library's base, which the class's own declarations do not show."""
+    own = dict(record.attributes)
+    for base in record.cls.order[1:]:
+        if isinstance(initialize := base.attributes.get("__init__"), Function):
+            initialize.call_on(record, Call(vm, [], given))
+            break
+    stated = {name: value for name, value in given.items() if name != UNSEEN_ARGUMENTS}
+    record.attributes |= stated | own
 
 
 class HfArgumentParser(Object):

@@ -173,8 +173,9 @@ class Expansion:
 
     def _choice(self, entry: Entry, group: str, key: str) -> Choice:
         choice = self.choices.get(key, entry.choice)
-        if isinstance(choice, str) and "${" not in choice and self._may_change(key):
-            choice = self._or_another(choice, group, key)
+        is_plain = isinstance(choice, str) and "${" not in choice
+        if is_plain and "optional" not in entry.keywords and self._may_change(key):
+            choice = self._or_another(str(choice), group, key)
         self.made[key] = choice
         return choice
 
@@ -184,7 +185,8 @@ class Expansion:
     def _or_another(self, option: str, group: str, key: str) -> str:
         """Each option that brings another of the project's models is worth a run."""
         repository = self.repository
-        options = [] if option == REQUIRED else [option]
+        is_open = option == REQUIRED or not repository.has(f"{group}/{option}")
+        options = [] if is_open else [option]
         seen = {repository.models_in(f"{group}/{each}") for each in options}
         seen.add(frozenset())
         for other in repository.options(group):
@@ -196,7 +198,7 @@ class Expansion:
         if not options:
             return option
         chosen = self.vm.chooser.choose(key, options, self.vm.site)
-        if option == REQUIRED:
+        if is_open:
             repository.state.guessed[key] = chosen
         return chosen
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tapecheck.interpreter.values.objects import Model
 from tapecheck.libraries.configs import (
+    command_words,
     dataclass_options,
     hydra_composition,
     hydra_instantiation,
@@ -14,6 +15,7 @@ from tapecheck.libraries.configs import (
 )
 
 MODELS: dict[str, Model] = {
+    "ast.literal_eval": command_words.evaluate_literal,
     **dataclass_options.MODELS,
     **hydra_composition.MODELS,
     **hydra_instantiation.MODELS,

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from tapecheck.interpreter import limits
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.constants import bounded
-from tapecheck.interpreter.values.containers import MOST_ITEMS, List
+from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import Option, Unknown, Value, ZeroOption
 from tapecheck.libraries.configs.gap_kinds import UNREAD_CONFIGURATION
@@ -18,6 +17,9 @@ from tapecheck.source.text import Span
 
 GIVEN = "given"  # the answer of the flip that replaces a `None`
 VALUES_A_STEP = 2
+# What is longer is data, such as a vocabulary, and a loop over it would only use up steps.
+MOST_KEYS = 256
+MOST_LISTED_SETTINGS = 64
 
 
 def changeable(vm: Machine, label: str, default: Value) -> Value:
@@ -66,8 +68,9 @@ class _Conversion:
         self.count += 1
         if isinstance(content, Unread):
             return vm.unknown(UNREAD_CONFIGURATION, f"in {self.file}, {content.cause}")
-        if isinstance(content, (dict, list, tuple)) and len(content) > limits.CONTAINER_ITEMS:
-            return vm.unknown(gaps.DETAIL_LIMIT, MOST_ITEMS)
+        most = MOST_KEYS if isinstance(content, dict) else MOST_LISTED_SETTINGS
+        if isinstance(content, (dict, list, tuple)) and len(content) > most:
+            return vm.unknown(gaps.DETAIL_LIMIT, f"{most} items in a configuration")
         if isinstance(content, dict):
             return Dict(
                 {

@@ -12,6 +12,7 @@ from pathlib import Path
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.constants import bounded
+from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
@@ -44,7 +45,7 @@ class FilePath(Object):
             case "open":
                 return Builtin(lambda call: _open(call.after(self)))
             case "read_text" | "read_bytes":
-                return Builtin(lambda call: _contents(self.given))
+                return Builtin(lambda call: _text_of(self.given))
             case "write_text" | "write_bytes":
                 return Builtin(lambda call: _open(Call(vm, [self, "w"], {})))
             case "expanduser":
@@ -130,26 +131,49 @@ def _extend_search_path(call: Call) -> None:
         call.vm.importer.search_too(call.vm, Path(folder))
 
 
-def _contents(path: Value, replaced: tuple[str, ...] = ()) -> Unknown:
-    """An open file, or its text. Any use but these few gives an ordinary unknown."""
+class OpenFile(Object):
+    """One that is open for reading."""
+
+    def __init__(self, path: Value) -> None:
+        self.path = path
+        self.unmodelled = Unknown()
+
+    def is_instance(self, class_name: str) -> bool | None:
+        return class_name == "io.IOBase" or (None if class_name.startswith("io.") else False)
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        match name:
+            case "read":
+                return Builtin(lambda call: Unknown() if call.args else _text_of(self.path))
+            case "__enter__":
+                return Builtin(lambda call: self)
+            case "__exit__" | "close":
+                return Builtin(lambda call: None)
+            case "name":
+                return self.path
+        return self.unmodelled.attribute(vm, name)
+
+    def iterate(self, vm: Machine) -> Cursor:
+        return self.unmodelled.iterate(vm)
+
+
+def _text_of(path: Value, replaced: tuple[str, ...] = ()) -> Unknown:
+    """Any use but these few gives an ordinary unknown."""
 
     def replace(call: Call) -> Value:
         old = call.get(0)
-        return _contents(path, (*replaced, old)) if isinstance(old, str) else Unknown()
-
-    def whole(call: Call) -> Value:
-        return (
-            Unknown() if any(isinstance(v, int) for v in call.args) else _contents(path, replaced)
-        )
+        return _text_of(path, (*replaced, old)) if isinstance(old, str) else Unknown()
 
     result = Unknown(formula=Formula("contents", None, (path, *replaced)))
-    result.derived |= dict.fromkeys(("read", "decode", "strip"), Builtin(whole))
+    result.derived |= dict.fromkeys(("decode", "strip"), Builtin(lambda call: result))
     result.derived["replace"] = Builtin(replace)
     return result
 
 
 def contents_of(value: Value) -> tuple[Value, tuple[str, ...]] | None:
     """Of an open file or its text: the path, and the words that were replaced in the text."""
+    if isinstance(value, OpenFile):
+        return value.path, ()
     if not isinstance(value, Unknown) or value.formula.operation != "contents":
         return None
     path, *replaced = value.formula.operands
@@ -159,7 +183,7 @@ def contents_of(value: Value) -> tuple[Value, tuple[str, ...]] | None:
 def _open(call: Call) -> Value:
     path, mode = path_in(call.get(0, "file")), call.get(1, "mode", "r")
     if isinstance(mode, str) and set(mode) <= set("rbtU"):
-        return _contents(path)
+        return OpenFile(path)
     if isinstance(path, str):
         runtime(call.vm).configurations.written.update(places_of(call.vm, path))
     return Unknown()

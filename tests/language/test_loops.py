@@ -361,3 +361,21 @@ def test_training_that_begins_once_a_buffer_is_full(outer, inner):
     +           state = cell(x, state.detach())
                 update(state.sum())
     """)
+
+
+def test_a_loop_over_data_leaves_the_steps_for_the_training():
+    """Each batch is fetched from a tuple, as the items of a loop over layers are."""
+    check("""
+        import os
+        from torch.utils.data import DataLoader, TensorDataset
+        #- use training
+        data = torch.rand(len(os.sep) + 1, 4)
+        loader = DataLoader(TensorDataset(data, data))
+        def evaluate():
+            for inputs, targets in loader:
+                F.mse_loss(model(inputs).detach(), targets)
+        evaluate(), evaluate(), evaluate(), evaluate(), evaluate(), evaluate(), evaluate()
+        loss = model(x).sum()
+        loss.backward()  # error: backward-twice
+      - loss.backward()
+    """)

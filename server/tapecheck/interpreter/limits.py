@@ -18,6 +18,8 @@ ROUNDS = 12  # of a loop that is only chasing its integer guards
 OUTER_ROUNDS = 6  # likewise, of a loop around a training loop
 BARREN_ROUNDS = 32  # in a row, of a generator's loop that yields nothing
 ASSUMED_LENGTH = 1000  # of a loop whose bound we cannot see
+LONGEST_WALK = 500  # a longer count is over data, or is worked out from that length
+ROUNDS_OVER_DATA = 3  # of such a loop, although each meets other objects
 CHEAP_LOOP_STEPS = 600  # a loop whose rest costs less than this runs to its end
 WALKING_LOOP_STEPS = 30_000  # for a loop that meets a different object in each round
 

@@ -78,7 +78,7 @@ class OtherMethods:
 
 def _doubt(owner: Instance, name: str, gap: Gap) -> None:
     held = owner.attributes[name]
-    if any(tensor.node and tensor.needs_grad for tensor in tensors_in(held)) or held is None:
+    if any(tensor.node for tensor in tensors_in(held)) or held is None:
         owner.attributes[name] = Unknown(gap=gap)
     elif is_number(held) and held == 0:
         owner.attributes[name] = Unknown()

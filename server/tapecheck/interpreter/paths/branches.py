@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from tapecheck.interpreter.execution.assignment import Deferred
+from tapecheck.interpreter.paths.validation import is_a_check
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import MISSING, Builtin, Object, Unknown, Value
 from tapecheck.source.summaries import imported_names
@@ -21,6 +22,7 @@ Path = tuple[str, ...]  # `self.encoder.reset`, in parts
 class Survey(NamedTuple):
     wanted: bool  # the arm that does not leave
     leaves_loop: bool | None  # the arm that does
+    is_a_check: bool
     certainly_matters: bool
     breaks: bool
     sets_attribute: bool
@@ -57,6 +59,7 @@ def _remembered_survey(vm: Machine, node: ast.If | ast.IfExp) -> Survey:
 
 def _survey(node: ast.If | ast.IfExp, is_significant: Callable[[str], bool]) -> Survey:
     wanted, leaves_loop, matters = True, None, False
+    is_check = is_a_check(node)
     pending: list[ast.AST] = []
     if isinstance(node, ast.IfExp):
         pending += [node.body, node.orelse]
@@ -67,6 +70,7 @@ def _survey(node: ast.If | ast.IfExp, is_significant: Callable[[str], bool]) -> 
         wanted = not isinstance(ends[0], ast.Raise) if all(exits) else not exits[0]
         leaves = [isinstance(end, (ast.Break, ast.Return)) for end in ends]
         leaves_loop = leaves[0] if any(leaves) else None
+        matters = any(_called_name(end) in ("exit", "quit") for end in ends) and not is_check
         if not any(isinstance(end, ast.Raise) for end in ends):
             pending += node.body + node.orelse
     mentioned, called, handed = set[Path](), set[Path](), set[tuple[Path, Path]]()
@@ -95,7 +99,16 @@ def _survey(node: ast.If | ast.IfExp, is_significant: Callable[[str], bool]) -> 
     names, callees = (tuple(filter(None, found)) for found in (mentioned, called))
     given = tuple(pair for pair in handed if all(pair))
     return Survey(
-        wanted, leaves_loop, matters, breaks, sets_attribute, names, callees, given, _latched(node)
+        wanted,
+        leaves_loop,
+        is_check,
+        matters,
+        breaks,
+        sets_attribute,
+        names,
+        callees,
+        given,
+        _latched(node),
     )
 
 

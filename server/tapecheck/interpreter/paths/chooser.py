@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.interpreter import limits
+from tapecheck.interpreter.paths.validation import decides_a_check
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Ledger
 from tapecheck.interpreter.values.objects import (
@@ -47,12 +48,17 @@ class Flip(NamedTuple):
     answer: bool | str | float
 
 
+# The answers of a flip that leads down a chain of `elif`s: to that one's arm, or past it too.
+TO_THE_ARM, PAST_THE_ARM = "to the arm", "past the arm"
+
+
 class Chooser:
     def __init__(self, flips: Sequence[Flip], disjoint_classes: frozenset[str]) -> None:
         self.gaps = Ledger()
         self._disjoint_classes = disjoint_classes
         self.flipped: set[Flip] = set()  # those of `flips` that the run has come to
-        self._flips = {flip[:2]: flip for flip in reversed(flips)}
+        self.descents = [f for f in flips if f.path and f.answer in (TO_THE_ARM, PAST_THE_ARM)]
+        self._flips = {f[:2]: f for f in reversed(flips) if f not in self.descents}
         self.asking: Site | None = None  # the condition being decided
         self.branch: Site | None = None  # the `if` that it belongs to
         self.is_worth_flipping = False
@@ -93,7 +99,7 @@ class Chooser:
             case Formula("mod"):
                 answer = not self.decide(unknown.derive("eq", 0), True)
             case _ if unknown.prior is not MISSING:
-                answer = self._ask(unknown, bool(unknown.prior), declared=True)
+                answer = self._ask_about_default(unknown, bool(unknown.prior), wanted)
             case _:
                 answer = self._ask(unknown, wanted)
         unknown.answer = answer
@@ -119,7 +125,7 @@ class Chooser:
         if subject.answer == (not other) or not _fits(subject, other):
             return False
         if subject.prior is not MISSING and subject.answer is None:
-            answer = self._ask(equality, subject.prior == other, declared=True)
+            answer = self._ask_about_default(equality, subject.prior == other, wanted)
         elif subject.formula.operation == "mod":
             answer = self._ask(equality, other == 0)  # as if the period were 1, which skips nothing
         else:
@@ -141,6 +147,11 @@ class Chooser:
             return implied
         opposite = subject.derive("gt" if ordering == "lt" else "lt", other)
         return not opposite.answer and self._ask(comparison, wanted)
+
+    def _ask_about_default(self, about: Unknown, default: bool, wanted: bool) -> bool:
+        """A default that the program goes on to reject is one that its user must replace."""
+        is_rejected = default != wanted and self.asking is not None and decides_a_check(self.asking)
+        return self._ask(about, wanted if is_rejected else default, declared=True)
 
     def _ask(self, about: Unknown, default: bool, declared: bool = False) -> bool:
         if (site := self.asking) is None:

@@ -7,8 +7,10 @@ import operator
 
 from tapecheck.interpreter.execution import arithmetic
 from tapecheck.interpreter.machine import Machine, make_tuple
-from tapecheck.interpreter.paths import branches
+from tapecheck.interpreter.paths import branches, elif_chains
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Object,
@@ -33,19 +35,32 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
         return test(vm, node.test, arms.leaves_loop, matters=False, chase=False)
     latch = branches.latch(vm, node, arms) if arms.latch else None
     wanted = arms.wanted and latch not in vm.closed_latches
+    if chooser.descents:
+        wanted = elif_chains.wanted_on_the_way(chooser, site, wanted)
     outer, chooser.branch = chooser.branch, site
     if node in vm.idle_branches and vm.loop is not None and vm.loop.awaits_a_guard():
         vm.idle_branches.remove(node)
     # In a function that a condition calls, any branch may decide that condition.
     chase = (matters or vm.in_branch) and node not in vm.idle_branches
+    suggested = len(chooser.suggested)
     taken = test(vm, node.test, wanted, matters, chase)
     chooser.branch = outer
+    if taken and len(chooser.suggested) > suggested and not branch.taken:
+        elif_chains.suggest_later_arms(chooser, site)
+    if taken and arms.is_a_check and _passes_over_checks(vm):
+        vm.gaps.note(Gap(gaps.PYTHON_ERROR, site.at(node.test), "an exception"))
+        taken = False
     branch.taken.add(taken)
     if node.test in chooser.guesses and isinstance(node, ast.If):
         chooser.skipping.setdefault(site.at(node.test), node.orelse if taken else node.body)
     if taken and latch is not None:
         vm.closed_latches.add(latch)
     return taken
+
+
+def _passes_over_checks(vm: Machine) -> bool:
+    """Our picture of the input is likelier wrong than the input, unless a flip has changed it."""
+    return vm.frame.origin is USER and not (any(vm.catching) or vm.chooser.flipped)
 
 
 def test(

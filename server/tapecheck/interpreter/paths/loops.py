@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap, GapKind
-from tapecheck.interpreter.values.iterators import Counting, Cursor
+from tapecheck.interpreter.values.iterators import Counting, Cursor, Walking
 from tapecheck.interpreter.values.objects import MISSING, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.source.module import Site
@@ -189,7 +189,7 @@ class Loop:
             goes_on = (
                 remaining == 0
                 or self._is_cheap(remaining, vm.steps - steps + OBJECT_STEPS * built)
-                or (not eventful and self._meets_new_things(walking))
+                or (not eventful and self._meets_new_things(walking, remaining))
             )
             if not (vm.pace.agree(goes_on) if vm.pace else goes_on):
                 looked_back = eventful and vm.host.looked_back(steps)
@@ -240,8 +240,11 @@ class Loop:
             return self.vm.steps - self.first_step + cost < budget // 4
         return remaining * cost <= budget
 
-    def _meets_new_things(self, walking: bool) -> bool:
+    def _meets_new_things(self, walking: bool, remaining: int | None) -> bool:
         """Cutting a loop over layers or parameters would leave some of them out."""
+        is_over_data = (remaining or 0) >= limits.LONGEST_WALK and not _walks_items(self.cursor)
+        if is_over_data and self._count >= limits.ROUNDS_OVER_DATA:
+            return False
         if self.vm.steps - self.first_step > limits.WALKING_LOOP_STEPS:
             if walking:
                 self._give_up(gaps.DETAIL_LIMIT, f"{limits.WALKING_LOOP_STEPS:,} steps in a loop")
@@ -379,6 +382,13 @@ class Loop:
         for container, size in self.grown.items():
             if container.size() > size:
                 container.leave_out(None)
+
+
+def _walks_items(cursor: Value) -> bool:
+    """Whether it goes through a container, and does not only count."""
+    if type(cursor) is Walking or not isinstance(cursor, Cursor):
+        return type(cursor) is Walking
+    return any(map(_walks_items, cursor.sources()))
 
 
 def start_loop(vm: Machine, node: ast.AST, cursor: Cursor | None) -> Loop:

@@ -267,3 +267,48 @@ def test_a_model_that_a_script_hands_to_a_loop_in_a_third_file():
     """,
         opened="network.py",
     )
+
+
+CARRYING_NETWORK = """
+        class Network(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.cell, self.state = nn.RNNCell(4, 4), torch.zeros(4)
+
+            def forward(self, x):
+        -       self.state = self.cell(x, self.state)  # error: backward-twice
+        +       self.state = self.cell(x, self.state.detach())
+                return self.state
+"""
+LOOP = """
+        def fit(network):
+            for x in torch.rand(3, 4):
+                network(x).sum().backward()
+"""
+
+
+def test_a_model_whose_loop_lies_behind_a_packages_exports():
+    check(
+        f"""
+        from project import network, running
+        running.fit(network.Network())
+        #- file project/__init__.py
+        #- file project/running/__init__.py
+        from .loop import fit
+        #- file project/running/loop.py{LOOP}        #- file project/network.py{CARRYING_NETWORK}""",
+        opened="project/network.py",
+    )
+
+
+def test_a_model_that_its_package_loads_by_name():
+    check(
+        f"""
+        from models import create{LOOP}
+        fit(create("recurrent"))
+        #- file models/__init__.py
+        import importlib
+        def create(name):
+            return importlib.import_module(f"models.{{name}}").Network()
+        #- file models/recurrent.py{CARRYING_NETWORK}""",
+        opened="models/recurrent.py",
+    )

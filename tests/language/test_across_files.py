@@ -295,7 +295,8 @@ def test_a_model_whose_loop_lies_behind_a_packages_exports():
         #- file project/__init__.py
         #- file project/running/__init__.py
         from .loop import fit
-        #- file project/running/loop.py{LOOP}        #- file project/network.py{CARRYING_NETWORK}""",
+        #- file project/running/loop.py{LOOP}
+        #- file project/network.py{CARRYING_NETWORK}""",
         opened="project/network.py",
     )
 

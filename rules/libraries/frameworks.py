@@ -96,3 +96,26 @@ def _converted(value, convert):
     if type(value) is dict:
         return {key: _converted(item, convert) for key, item in value.items()}
     return value
+
+
+class Output(dict):
+    """A dataclass that is also a mapping, and a tuple, of its fields that are not `None`."""
+
+    def __post_init__(self):
+        fields = vars(self).items()
+        self.update({name: v for name, v in fields if not is_seen(v) or v is not None})
+
+    def __getitem__(self, key):
+        return self.get(key) if is_seen(key) and isinstance(key, str) else self.to_tuple()[key]
+
+    def __setitem__(self, key, value):
+        self.update({key: value})
+        vars(self)[key] = value
+
+    def __setattr__(self, name, value):
+        vars(self)[name] = value
+        if name in list(self.keys()):
+            self.update({name: value})
+
+    def to_tuple(self):
+        return tuple(self.values())

@@ -1,7 +1,8 @@
-"""The `Trainer` of Hugging Face. Its architectures are known by name, as trainable modules."""
+"""The `Trainer` of Hugging Face."""
 
 import torch
 from accelerate import Accelerator
+from peft import PeftModel
 from tapecheck.frameworks import (
     autocast,
     lend_to_unseen,
@@ -10,9 +11,11 @@ from tapecheck.frameworks import (
     place,
     skip_some_steps,
 )
+from transformers import PreTrainedModel
 
 from tapecheck import (
     adopt,
+    is_own,
     is_seen,
     lend,
     number,
@@ -48,6 +51,13 @@ def _is_on(setting):
 
 def _may_be_on(setting):
     return not is_seen(setting) or bool(setting)
+
+
+def _is_a_librarys_model_of_text(model):
+    if is_seen(model) and isinstance(model, PeftModel):
+        model = model.get_base_model()
+    is_pretrained = is_seen(model) and isinstance(model, PreTrainedModel)
+    return is_pretrained and not is_own(type(model)) and model.main_input_name == "input_ids"
 
 
 def _ignore(*args, **kwargs):
@@ -154,6 +164,9 @@ class Trainer(unknown()):
         return self.autocast_smart_context_manager()
 
     def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
+        is_for_text = not is_seen(inputs) and _is_a_librarys_model_of_text(model)
+        if is_for_text:
+            inputs = {"input_ids": unknown().long(), "labels": unknown().long()}
         outputs = model(**inputs)
         if _is_visible(self.compute_loss_func):
             loss = self.compute_loss_func(outputs, unknown(), num_items_in_batch=num_items_in_batch)
@@ -164,7 +177,7 @@ class Trainer(unknown()):
         loss = outputs.get("loss") if is_dict else outputs[0]
         # Not seeing the inputs, we may have taken the model's way for inputs without labels.
         is_loss = not is_seen(loss) or (isinstance(loss, torch.Tensor) and loss.requires_grad)
-        loss = loss if is_loss else unknown()
+        loss = loss if is_loss or (is_for_text and loss is not None) else unknown()
         return (loss, outputs) if return_outputs else loss
 
     def training_step(self, model, inputs, num_items_in_batch=None):

@@ -19,6 +19,7 @@ from tapecheck.checks.needed_assumptions import needed_assumptions
 from tapecheck.checks.whole_run_facts import facts_of
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, defined_name
 
@@ -67,8 +68,15 @@ def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]
         assumptions = notebook_doubts.with_unread_code(needed_assumptions(fact, run), fact, run)
         if assumptions is None or not rule.is_credible(fact, run):
             continue
-        if not (rule.is_about_absence and assumptions):
+        if not (assumptions and (rule.is_about_absence or _lies_in_installed_code(fact))):
             yield fact, premises_of(fact, assumptions, run)
+
+
+def _lies_in_installed_code(fact: Fact) -> bool:
+    """Across a gap, our reading of a library is likelier wrong than the library."""
+    if isinstance(fact, facts.ModifiedSave):
+        return fact.node.moment.origin is fact.write.moment.origin is INSTALLED
+    return fact.moment.origin is INSTALLED
 
 
 def _is_certain_failure(fact: Fact) -> bool:

@@ -26,7 +26,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.origins import INSTALLED, USER, Origin
 from tapecheck.source.module import Module, Site
 
 if TYPE_CHECKING:
@@ -58,12 +58,17 @@ class Moment(NamedTuple):
     rounds: tuple[Round, ...]
     time: int
     actor: Value = None  # the library object at work, such as a layer
-    in_library: bool = False  # the site is a call into a library's model
+    origin: Origin = USER  # of the code that is running
     under: tuple[Gap, ...] = ()  # of the unseen contexts, and the changed objects, that it is in
 
     @property
     def sites(self) -> tuple[Site, ...]:
         return (*self.stack, self.site)
+
+    @property
+    def in_library(self) -> bool:
+        """Whether the site is a call into a library."""
+        return self.origin is not USER
 
 
 class Host(Protocol):
@@ -90,6 +95,10 @@ class Host(Protocol):
     def is_computed_data(self, unknown: Unknown) -> bool:
         """Whether it is known to be mere numbers, and so no stream of batches."""
 
+    def imported_by_library(self, importer: Namespace, module: str, level: int, name: str) -> Value:
+        """What an import in installed code gives."""
+
+    def call_installed(self, function: Function, call: Call) -> Value: ...
     def guess_key(self, key: Unknown, entries: Mapping[Value, Value]) -> str | None:
         """The entry that this run takes an unknown key to mean, if any is worth trying."""
 
@@ -180,7 +189,7 @@ class Machine:
         actor discarded rounds loop active called catching branches gaps under
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked
         import_depth steps _next_poll _library fetches instances effects growth milestones
-        shortened_loops unfailed_tries updates pace""".split()  # noqa: SIM905
+        shortened_loops unfailed_tries updates pace installed_steps installed_doubts""".split()  # noqa: SIM905
 
     frame: Frame
     host: Host
@@ -222,6 +231,8 @@ class Machine:
         self.asked: dict[object, tuple[Unknown, bool]] = {}  # guessed conditions, by their words
         self.import_depth = 0  # modules whose top-level statements are running
         self.steps = 0
+        self.installed_steps = 0  # those among them that calls into installed code took
+        self.installed_doubts = 0  # conditions that were guessed there
         self._next_poll = STEPS_BETWEEN_POLLS
         self._library: dict[str, Value] = {}
         # Counters by which loops tell what a round did. The host advances the last four.
@@ -252,7 +263,7 @@ class Machine:
             self._next_poll = self.steps + STEPS_BETWEEN_POLLS
             if self.cancelled():
                 raise limits.Cancelled
-            if self.steps > limits.STEPS:
+            if self.steps - min(self.installed_steps, 2 * limits.INSTALLED_STEPS) > limits.STEPS:
                 raise limits.LimitReached(f"{limits.STEPS:,} steps")
 
     def at(self, node: ast.AST) -> None:
@@ -269,9 +280,9 @@ class Machine:
     def now(self) -> Moment:
         self.steps += 1
         frame, site = self.frame, make_tuple(Site, (self.module, self.node))
-        in_library = frame.origin is not USER
         return make_tuple(
-            Moment, (site, frame.stack, self.rounds, self.steps, self.actor, in_library, self.under)
+            Moment,
+            (site, frame.stack, self.rounds, self.steps, self.actor, frame.origin, self.under),
         )
 
     @contextmanager
@@ -343,7 +354,17 @@ class Machine:
     def truth(self, value: Value, wanted: bool = True) -> bool:
         """Decide a condition. `wanted` is the answer to take where nothing says otherwise."""
         known = value.truth(self) if isinstance(value, Object) else bool(value)
-        return known if isinstance(known, bool) else self.chooser.decide(known, wanted)
+        if isinstance(known, bool):
+            return known
+        if self.frame.origin is INSTALLED and self.chooser.is_worth_flipping and _is_guess(known):
+            self.doubt_installed_code()
+        return self.chooser.decide(known, wanted)
+
+    def doubt_installed_code(self) -> None:
+        """The rest of the present call into a library hangs on a guess."""
+        self.installed_doubts += 1
+        if (gap := self.gap(gaps.UNSURE_LIBRARY)) not in self.under:
+            self.under += (gap,)
 
     def fail(self, exception: str) -> Unknown:
         """Raise a built-in exception if the program expects it.
@@ -363,3 +384,13 @@ class Machine:
         names[key] = value
         if self.loop is not None and type(value) in COUNTERS:
             self.loop.counters[id(names), key] = names
+
+
+def _is_guess(condition: Unknown) -> bool:
+    """What a program passes to a library is not `None`, unless that is its default."""
+    match condition.formula:
+        case Formula("not", Unknown() as subject):
+            return _is_guess(subject)
+        case Formula("eq", Unknown() as subject, [None]):
+            return subject.prior is not MISSING
+    return resolve(condition) is condition

@@ -14,6 +14,7 @@ from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.containers import List
+from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import (
     MISSING,
@@ -27,8 +28,9 @@ from tapecheck.interpreter.values.objects import (
 from tapecheck.interpreter.values.origins import USER, Origin
 from tapecheck.libraries import numpy_functions
 from tapecheck.libraries.configs import members as configuration_members
-from tapecheck.libraries.opaque import handing_over, unseen_code
-from tapecheck.libraries.opaque.pretrained import builds_network
+from tapecheck.libraries.installed.following import Follower
+from tapecheck.libraries.installed.loading import Packages
+from tapecheck.libraries.opaque import handing_over, networks, unseen_code
 from tapecheck.libraries.registry import Policy, library_of
 from tapecheck.libraries.stdlib import members as standard_members
 from tapecheck.libraries.stdlib import name_guessing, process
@@ -36,7 +38,6 @@ from tapecheck.libraries.stdlib.record_classes import finish_class
 from tapecheck.libraries.stubs import intrinsics, loading
 from tapecheck.libraries.torch import global_changes, members, syntax_clues
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.libraries.torch.nn import module_tree
 from tapecheck.libraries.torch.operators.argument_matching import unmeasured
 from tapecheck.libraries.torch.state import Runtime, Surroundings
 from tapecheck.libraries.torch.tensor import methods
@@ -84,6 +85,8 @@ class TorchHost:
         self.vm = vm
         self.runtime = Runtime(vm, surroundings, methods.ModelledTensor, tape_type)
         self._installed = installed
+        self._packages = Packages(vm, installed.code)
+        self._follower = Follower(vm, self._packages)
         self._stubs: dict[Module, Namespace] = {}
 
     def has_history(self, value: Value) -> bool:
@@ -111,6 +114,12 @@ class TorchHost:
 
     def is_harmless(self, unknown: Unknown) -> bool:
         return not (unknown.name or unknown.gap) or handing_over.only_reads(unknown)
+
+    def imported_by_library(self, importer: Namespace, module: str, level: int, name: str) -> Value:
+        return self._packages.imported(importer, module, level, name)
+
+    def call_installed(self, function: Function, call: Call) -> Value:
+        return self._follower.call(function, call)
 
     def guess_key(self, key: Unknown, entries: Mapping[Value, Value]) -> str | None:
         self.vm.steps += len(entries) // 8
@@ -148,6 +157,8 @@ class TorchHost:
         is_plain_torch = package == "torch" and not base.name.startswith(TORCH_HIERARCHIES)
         if package in sys.stdlib_module_names or (is_plain_torch and "forward" not in defined):
             return [base]
+        if isinstance(followed := self._packages.worth_following(base.name), Class):
+            return [followed]
         if "forward" in defined and "backward" not in defined:
             return [base, self.vm.library("torch.nn.Module")]
         for ancestor in self._installed.ancestors(base.name)[1:] if base.name else ():
@@ -163,9 +174,10 @@ class TorchHost:
             return unseen_code.call(callee, call)
         if global_changes.is_a_switch(name):
             global_changes.note_change(self.vm, name)
-        if builds_network(name):
-            module_tree.weights_of(self.vm, network := self.vm.unknown(gaps.UNSEEN_LIBRARY, name))
-            return network
+        if (followed := self._follower.call_by_name(name, call)) is not MISSING:
+            return followed
+        if networks.builds_network(name):
+            return networks.network(self.vm, name)
         if name.rpartition(".")[0] in members.OPERATOR_PACKAGES:
             if "requires_grad" in call.keywords:  # `asarray` sets it on its argument
                 self.vm.unmodelled(*call.args)

@@ -15,6 +15,7 @@ REMEMBERED_NAMES = 4096
 class Policy(Enum):
     NATIVE = auto()  # modelled in this package, perhaps beside a stub
     STUB = auto()  # modelled by plain Python in `rules/libraries/`
+    INSTALLED = auto()  # its modules are followed in its source, where a stub does not stand in
     OPAQUE = auto()
 
 
@@ -27,9 +28,9 @@ class Effect(Enum):
 
 
 class Library(NamedTuple):
-    policy: Policy = Policy.OPAQUE
+    policy: Policy = Policy.INSTALLED
     effect: Effect = Effect.ANY
-    stub: str = ""  # the file in `rules/libraries/`
+    stub: str = ""  # the files in `rules/libraries/`
 
 
 def _opaque(effect: Effect, names: str) -> dict[str, Library]:
@@ -38,6 +39,18 @@ def _opaque(effect: Effect, names: str) -> dict[str, Library]:
 
 def _stub(name: str, *packages: str) -> dict[str, Library]:
     return dict.fromkeys(packages or (name,), Library(Policy.STUB, stub=name))
+
+
+def _installed(
+    package: str, stub: str, harmless: str = "", numbers: str = ""
+) -> dict[str, Library]:
+    """The named parts of it are only plumbing, and are never read."""
+    entries = {package: Library(Policy.INSTALLED, stub=stub)}
+    for effect, parts in ((Effect.NONE, harmless), (Effect.NUMBERS, numbers)):
+        entries |= {
+            f"{package}.{part}": Library(Policy.STUB, effect, stub) for part in parts.split()
+        }
+    return entries
 
 
 _HARMLESS_STANDARD_MODULES = """abc argparse csv dataclasses datetime enum gc glob
@@ -74,7 +87,30 @@ LIBRARIES: dict[str, Library] = {
     **_stub("einops"),
     **_stub("lightning", "lightning", "lightning_fabric", "pytorch_lightning"),
     **_stub("frameworks", "tapecheck.frameworks"),  # shared by the frameworks' models
-    **_stub("transformers"),
+    **_stub("peft"),
+    **_installed(
+        "transformers",
+        "transformers transformers_models",
+        harmless="""cache_utils initialization integrations modeling_rope_utils utils
+            backbone_utils modeling_flash_attention_utils""",
+        numbers="masking_utils modeling_attn_mask_utils",
+    ),
+    **_installed("diffusers", "diffusers", harmless="utils"),
+    **_installed("timm", "timm", harmless="data layers.weight_init models._registry"),
+    **_installed(
+        "torch_geometric",
+        "torch_geometric",
+        harmless="data datasets experimental loader nn.inits transforms typing utils",
+    ),
+    **_installed("torchvision", "torchvision", harmless="io models._meta"),
+    # What these do to a training lies in hooks, engines and compiled code.
+    **_opaque(Effect.ANY, "apex bitsandbytes deepspeed dgl fairscale flash_attn opacus ray"),
+    **_opaque(Effect.ANY, "sentence_transformers stable_baselines3 torchmetrics trl xformers"),
+    **_opaque(Effect.ANY, "diffusers.loaders diffusers.pipelines diffusers.schedulers"),
+    **_opaque(
+        Effect.ANY, "transformers.generation transformers.pipelines transformers.models.auto"
+    ),
+    **_opaque(Effect.NONE, "huggingface_hub.dataclasses"),
     "tqdm": Library(Policy.STUB, Effect.NONE, "tqdm"),
     **_opaque(Effect.NUMBERS, "matplotlib scipy sklearn"),
     # Loggers, plots, files, and the decorators that start a program.

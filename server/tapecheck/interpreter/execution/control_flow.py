@@ -26,7 +26,7 @@ from tapecheck.interpreter.paths.loops import start_loop
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.iterators import Counting, Cursor, drain
 from tapecheck.interpreter.values.objects import Formula, Object, Raised, Unknown, Value
-from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.origins import INSTALLED, USER
 from tapecheck.source.module import Module, Site, last_name
 
 CATCH_ALL = frozenset({"Exception", "BaseException"})
@@ -81,6 +81,18 @@ def _rounds(
 ) -> AbstractContextManager[Iterator[Value]]:
     if _is_paced_by_a_consumer(vm, node):
         return nullcontext(_while_it_yields(vm, cursor or Counting(0, 1, None)))
+    return rounds_of(vm, node, cursor)
+
+
+def rounds_of(
+    vm: Machine, node: ast.AST, cursor: Cursor | None
+) -> AbstractContextManager[Iterator[Value]]:
+    """A library's loop is over its layers, and all of them are needed."""
+    if vm.frame.origin is INSTALLED and cursor is not None:
+        if (length := cursor.remaining()) is not None and length <= limits.INSTALLED_ROUNDS:
+            if not cursor.exact:
+                vm.doubt_installed_code()
+            return nullcontext(drain(vm, cursor))
     return start_loop(vm, node, cursor)
 
 

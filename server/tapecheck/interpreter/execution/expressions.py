@@ -9,6 +9,7 @@ from typing import Any
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.execution import arithmetic
 from tapecheck.interpreter.execution.assignment import assign, get_item, look_up
+from tapecheck.interpreter.execution.control_flow import rounds_of
 from tapecheck.interpreter.execution.generators import within
 from tapecheck.interpreter.execution.unknown_syntax import evaluate_unknown
 from tapecheck.interpreter.execution.unread_code import evaluate_unread
@@ -16,7 +17,6 @@ from tapecheck.interpreter.importing.import_time_dicts import new_dict
 from tapecheck.interpreter.machine import Evaluators, Frame, Machine, Scope
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.paths.conditions import decide, evaluate_comparison, take_branch, test
-from tapecheck.interpreter.paths.loops import start_loop
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance, contents_of
 from tapecheck.interpreter.values.constants import bounded
@@ -225,7 +225,7 @@ def _inner_frame(vm: Machine, first: ast.expr) -> Frame:
         seen = summary_of(Site(outer.module, first)).names
         scope = Scope({n: v for n, v in outer.scope.names.items() if n in seen}, outer.scope.parent)
     frame = Frame(outer.namespace, scope, outer.stack, outer.function)
-    frame.caller, frame.receiver = outer, outer.receiver
+    frame.caller, frame.receiver, frame.origin = outer, outer.receiver, outer.origin
     return frame
 
 
@@ -249,7 +249,7 @@ def _comprehension(vm: Machine, node: ast.ListComp | ast.SetComp | ast.DictComp)
         if not clauses:
             return add()
         cursor = vm.iterate(vm.evaluate(clauses[0].iter))
-        with start_loop(vm, node, cursor) as items:
+        with rounds_of(vm, node, cursor) as items:
             for item in items:
                 assign(vm, clauses[0].target, item)
                 if all(test(vm, condition, matters=False) for condition in clauses[0].ifs):

@@ -142,6 +142,7 @@ def _class(vm: Machine, node: ast.ClassDef) -> None:
     keywords = {k.arg: vm.evaluate(k.value) for k in node.keywords if k.arg is not None}
     cls = define_class(vm, prefix + node.name, bases, attributes, keywords)
     cls.definition, cls.module_name = Site(outer.module, node), outer.namespace.name
+    cls.origin = outer.namespace.origin
     cls.fields = [
         statement.target.id
         for statement in node.body

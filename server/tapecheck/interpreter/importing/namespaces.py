@@ -18,7 +18,7 @@ from tapecheck.interpreter.machine import Frame, Machine, Scope
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import MISSING, Missing, Object, Raised, Unknown, Value
-from tapecheck.interpreter.values.origins import USER, Origin
+from tapecheck.interpreter.values.origins import INSTALLED, USER, Origin
 from tapecheck.source.module import Module, called_name, per_module
 
 EVERYTHING = "*"  # as a name: all of a module's top-level statements
@@ -172,6 +172,8 @@ class Namespace(Object):
         found: dict[str, None] = {}
         queue, is_complete = [self], True
         for namespace in queue:
+            if namespace.origin is not USER:
+                return list(namespace._outline.concerning), False
             vm.importer.loader.note_read(namespace.module, EVERYTHING)
             for statement in namespace._outline.setting_any if namespace.is_lazy else ():
                 namespace.run(vm, statement)
@@ -190,6 +192,7 @@ class Namespace(Object):
         vm.frame = Frame(self, self.scope, vm.frame.stack if self.origin is not USER else ())
         vm.loop, vm.rounds, vm.catching = None, (), []
         vm.import_depth += 1
+        under = vm.under
         try:
             for statement in statements:
                 if statement not in self._executed:
@@ -199,7 +202,7 @@ class Namespace(Object):
             pass
         finally:
             vm.frame, vm.node, vm.module, vm.loop, vm.rounds, vm.catching = saved[:-1]
-            vm.chooser.asking = saved[-1]
+            vm.chooser.asking, vm.under = saved[-1], under
             vm.import_depth -= 1
         value = self.scope.names.get(name)
         if isinstance(value, Container) and not value.size():
@@ -216,8 +219,8 @@ class Namespace(Object):
             for star in reversed(self.stars):
                 path = importer.locate(star.module or "", star.level, self)
                 if path is None:
-                    member = vm.library(f"{star.module}.{name}")
-                    if not isinstance(member, Unknown):
+                    member = Import(self, star.module or "", star.level, name).from_library(vm)
+                    if not isinstance(member, Unknown) or self._is_passed_on(member):
                         return member
                 elif importer.loader.may_define(path, name):
                     source = importer.namespace(vm, path)
@@ -229,6 +232,11 @@ class Namespace(Object):
         finally:
             if is_outermost:
                 del importer.searching[name]
+
+    def _is_passed_on(self, member: Unknown) -> bool:
+        """In installed code, `*` also gives what the other module has imported."""
+        package = self.name.partition(".")[0]
+        return self.origin is INSTALLED and member.name.partition(".")[0] not in ("", package)
 
     def look_up_unbound(self, vm: Machine, name: str) -> Value:
         if (value := self._unbound.get(name, MISSING)) is not MISSING:
@@ -253,7 +261,7 @@ class Namespace(Object):
 
     def lacks(self, vm: Machine, name: str) -> bool:
         """Whether it certainly has no such attribute."""
-        if self.find(vm, name) is not MISSING or name.startswith("__"):
+        if self.find(vm, name) is not MISSING or name[:2] == "__" or self.origin is not USER:
             return False
         if self.is_package and vm.importer.locate(name, 1, self) is not None:
             return False
@@ -359,15 +367,22 @@ class Import:
         bind_name(vm, name, Deferred(self.force, self.is_own))
 
     def is_own(self, vm: Machine) -> bool:
+        if self.importer.origin is INSTALLED:
+            return self.level > 0
         return vm.importer.locate(self.module, self.level, self.importer) is not None
+
+    def from_library(self, vm: Machine) -> Value:
+        if self.importer.origin is INSTALLED:
+            return vm.host.imported_by_library(self.importer, self.module, self.level, self.member)
+        return vm.library(f"{self.module}.{self.member}" if self.member else self.module)
 
     def force(self, vm: Machine) -> Value:
         importer = vm.importer
         path = importer.locate(self.module, self.level, self.importer)
         if path is None:
-            if self.level:
+            if self.level and self.importer.origin is not INSTALLED:
                 return vm.unknown(gaps.UNREAD_IMPORT, self.member or self.module)
-            return vm.library(f"{self.module}.{self.member}" if self.member else self.module)
+            return self.from_library(vm)
         source = importer.namespace(vm, path)
         if source is self.importer:  # `from . import sibling`, in a package's own __init__
             source = Package(path.parent)

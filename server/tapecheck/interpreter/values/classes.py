@@ -25,7 +25,7 @@ from tapecheck.interpreter.values.objects import (
     name_of,
     wrapped_by,
 )
-from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.origins import INSTALLED, STUB, USER
 from tapecheck.source.module import Site
 
 CONTAINER_BASES = {"dict": Dict, "OrderedDict": Dict, "defaultdict": Dict, "list": List}
@@ -40,6 +40,7 @@ class Class(Object):
     is_decorated = False  # by something that we cannot see
     definition: Site | None = None
     module_name = ""
+    origin = STUB
 
     def __init__(self, name: str, bases: list[Value], attributes: dict[str, Value]) -> None:
         self.name = name
@@ -118,6 +119,13 @@ class Class(Object):
 
     def class_names(self) -> list[str]:
         return [ancestor.name for ancestor in self.order] + self.foreign_bases
+
+    def is_exported_as(self, full_name: str) -> bool:
+        """An installed package offers a class under several paths."""
+        if self.origin is not INSTALLED:
+            return False
+        own, other = self.name.split("."), full_name.split(".")
+        return (own[0], own[-1]) == (other[0], other[-1])
 
     def derives_from(self, name: str) -> bool:
         return any(ancestor.name == name for ancestor in self.order)
@@ -420,6 +428,8 @@ class Instance(Object):
 
     def is_instance(self, class_name: str) -> bool | None:
         if class_name in self.cls.foreign_bases or self.cls.derives_from(class_name):
+            return True
+        if any(base.is_exported_as(class_name) for base in self.cls.order):
             return True
         if self.contents is not None:
             return self.contents.is_instance(class_name)

@@ -25,7 +25,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
     ZeroOption,
 )
-from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.origins import INSTALLED, USER
 from tapecheck.source.module import Module, Site, last_name
 from tapecheck.source.summaries import summary_of
 
@@ -101,7 +101,11 @@ class Function(Object):
     def bind(self, vm: Machine, instance: Value | Missing, owner: Value) -> Value:
         return self if instance is MISSING else Bound(self, instance)
 
-    def call(self, call: Call) -> Value:
+    def call(self, call: Call, is_admitted: bool = False) -> Value:
+        """The host decides whether to follow installed code, and then admits the call."""
+        origin = self.namespace.origin
+        if origin is INSTALLED and not is_admitted:
+            return call.vm.host.call_installed(self, call)
         vm, node, is_generator = call.vm, self.node, self.signature.is_generator
         # A generator is not active between its items, so only the calls that led here show it.
         repeats = vm.frame.stack.count(vm.site) if is_generator else vm.active.count(self)
@@ -113,8 +117,10 @@ class Function(Object):
         if type(node) is ast.AsyncFunctionDef and not _is_awaited_at_once(vm.site):
             return vm.unmodelled(self, *call.values)  # it runs when an event loop gets to it
         caller = vm.frame
-        stack = caller.stack if self.namespace.origin is not USER else (*caller.stack, vm.site)
+        stack = caller.stack if origin is not USER else (*caller.stack, vm.site)
         frame = Frame(self.namespace, Scope(self._bind(call), self.closure), stack, self, call)
+        if origin is not USER and caller.origin is INSTALLED:
+            origin = frame.origin = INSTALLED
         vm.called.add(self.signature.site)
         if is_generator and not isinstance(node, ast.Lambda):
             generator = start_generator(vm, frame, node.body)
@@ -135,14 +141,16 @@ class Function(Object):
             return frame.result
         except Raised as raised:
             # Another file's checks fail more often for what we could not see than for a fault.
-            if vm.catching or self.namespace is caller.namespace:
+            if vm.catching or self.namespace is caller.namespace or origin is INSTALLED:
                 raise
             gap = vm.gaps.note(Gap(gaps.RAISED, raised.site))
             vm.host.hand_over(gap, call.values)
             return Unknown(gap=gap)
         finally:
             vm.active.pop()
-            vm.frame, vm.under = caller, under
+            vm.frame = caller
+            if origin is not INSTALLED or self.decorated_by:  # a doubt there outlasts the call
+                vm.under = under
             vm.node, vm.module, vm.actor = position
 
     def _bind(self, call: Call) -> dict[str, Value]:

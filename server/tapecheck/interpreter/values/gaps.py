@@ -71,6 +71,11 @@ UNSEEN_LIBRARY = GapKind(
     "`{subject}` is library code that tapecheck has no model of",
     "add its source to `search-paths`",
 )
+UNSURE_LIBRARY = GapKind(
+    "unsure-library",
+    "`{subject}` was followed into its library only in part, or by a guess",
+    "give it settings that tapecheck can see",
+)
 UNSEEN_CALL = GapKind(
     "unseen-call",
     "what `{subject}` runs is not known",

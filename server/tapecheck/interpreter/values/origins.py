@@ -6,6 +6,8 @@ from enum import Enum, auto
 class Origin(Enum):
     USER = auto()
     STUB = auto()  # a library's model, written as plain Python
+    INSTALLED = auto()  # a library's own source, and the stubs that it calls
 
 
-USER = Origin.USER  # looking up a member of an enumeration is slow
+# Looking up a member of an enumeration is slow.
+USER, STUB, INSTALLED = Origin.USER, Origin.STUB, Origin.INSTALLED

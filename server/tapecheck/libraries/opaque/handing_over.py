@@ -21,7 +21,7 @@ from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
 from tapecheck.libraries.torch import global_changes, syntax_clues
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
-from tapecheck.libraries.torch.nn.module_tree import ModuleValue
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parts_of_network
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.usage_of_unknowns import usage_so_far
 from tapecheck.source.summaries import summary_of
@@ -80,7 +80,8 @@ class _Handing:
             self._touch_tensor(value)
         elif isinstance(value, Unknown):
             known = usage_so_far(value)
-            inside = [known.tensor, known.weights] if known else []
+            inside: list[Value] = [known.tensor, known.weights] if known else []
+            inside += [part for _, part in parts_of_network(value)]
             self.state.training.lose_track(known.parameters if known else [], self.gap)
             return [*inside, *_wholes(value)] if self.for_effect else inside
         elif isinstance(value, (List, Dict)):

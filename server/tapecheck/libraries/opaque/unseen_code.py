@@ -22,6 +22,7 @@ from tapecheck.interpreter.values.objects import (
     is_constant,
 )
 from tapecheck.interpreter.values.origins import USER
+from tapecheck.libraries.opaque import networks
 from tapecheck.libraries.opaque.handing_over import (
     forget_graphs,
     hand_over,
@@ -34,6 +35,7 @@ from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_OPTIMIZE
 from tapecheck.libraries.torch.nested_values import cut_in, parts, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import (
     ModuleValue,
+    parameters_of,
     weights_of,
 )
 from tapecheck.libraries.torch.operators import table
@@ -97,12 +99,15 @@ def attribute(vm: Machine, owner: Unknown, name: str) -> Value:
         graphless(cut_of_numbers(owner), result)
     elif name not in DESCRIPTIVE and name not in table.tensor_attribute_names():
         _pass_on(vm, owner, result)
+        networks.note_attribute(vm, owner, name, result)
     return result
 
 
 def set_attribute(vm: Machine, owner: Unknown, name: str, value: Value) -> bool:
     if global_changes.can_be_patched(owner):
         global_changes.note_change(vm)
+    if name == "requires_grad" and networks.is_network(owner):
+        return False  # a module has no such switch
     if not is_graphless(owner) and (name == "requires_grad" or _is_a_choice(owner)):
         hand_over_wholes(vm, owner)
     if owner.gap is not None and owner.gap.kind is gaps.UNMODELLED and _has_graph(value):
@@ -141,6 +146,7 @@ def part_of(vm: Machine, whole: Unknown) -> Value:
     if is_graphless(whole):
         return graphless(cut_of_numbers(whole), part)
     _pass_on(vm, whole, part)
+    networks.note_part(vm, whole, part)
     return part
 
 
@@ -282,12 +288,15 @@ def _call_method(owner: Unknown, name: str, call: Call) -> Value | Missing:
     known.methods.add(name)
     sets_mode = not call.keywords and all(isinstance(value, bool) for value in call.args)
     if name in MODULE_EVIDENCE and (name != "train" or sets_mode):
-        if name != "train":
+        if name != "train" and not networks.is_network(owner):
             hand_over_wholes(vm, owner)
-        weights = weights_of(vm, owner)
+        weights_of(vm, owner)
         if name.endswith("parameters"):
-            return List([weights if name == "parameters" else (Unknown(), weights)])
+            listed = parameters_of(vm, owner)
+            return List(listed if name == "parameters" else [(Unknown(), w) for w in listed])
         return owner if name == "train" else Unknown()
+    if name in networks.LISTINGS and networks.is_network(owner):
+        return owner.derived.setdefault(("listed", name), part_of(vm, owner))
     if name == "item" and not call.values and not _has_graph(owner):
         return graphless(None, owner.derive("truth"))
     if name == "eval" or (name in MOVES and not is_used_as_tensor(owner)):
@@ -299,11 +308,13 @@ def _call_method(owner: Unknown, name: str, call: Call) -> Value | Missing:
     elif name == "detach_":
         _cut_wholes(vm, owner)
     if name == "requires_grad_" and (known.weights or known.methods & {"eval", "load_state_dict"}):
-        factories.require_grad(vm, weights_of(vm, owner), call.get(0, "requires_grad", True))
+        weights_of(vm, owner)
+        for weights in parameters_of(vm, owner):
+            factories.require_grad(vm, weights, call.get(0, "requires_grad", True))
         return owner
     if name == "zero_grad":
         vm.effects += 1
-        runtime(vm).training.clear([known.weights] if known.weights else known.parameters)
+        runtime(vm).training.clear(parameters_of(vm, owner) or known.parameters)
         if not known.weights and not known.parameters:
             runtime(vm).training.lose_track(
                 runtime(vm).tape.passes[-1].reached if runtime(vm).tape.passes else []
@@ -364,6 +375,19 @@ def _may_hide_a_module(backward: Pass) -> bool:
 
 
 def _call_opaque(callee: Unknown, call: Call, gap: Gap) -> Value:
+    vm, weights = call.vm, networks.weights_at_work(call.vm, callee)
+    if (head := networks.replaced_head(callee)) is None:
+        return call_module(callee, call, gap, weights)
+    own = parameters_of(vm, head)
+    features = call_module(callee, call, gap, [each for each in weights if each not in own])
+    if (tensor := known_tensor(features)) is not None and tensor.node is not None:
+        tensor.node.saved[:] = [save for save in tensor.node.saved if not save.doubtful]
+    # The network may go on after its head, and may give more than that head's result.
+    return call_module(callee, Call(vm, [vm.call(head, features)], {}), gap, [])
+
+
+def call_module(callee: Unknown, call: Call, gap: Gap, weights: list[TensorValue]) -> Value:
+    """Without `weights`, it may as well be a function."""
     vm, tape = call.vm, runtime(call.vm).tape
     result = Unknown(formula=Formula("call", callee), gap=gap.origin)
     values = [value for value in call.values if not is_constant(value)]
@@ -375,10 +399,9 @@ def _call_opaque(callee: Unknown, call: Call, gap: Gap) -> Value:
         usage(result).parameters = held  # an optimizer, if it is later asked to step
         runtime(vm).training.owned |= runtime(vm).training.mask(held)
         return result
-    weights = known_weights(callee)
     if not tape.recording:
         return result
-    operands = [*given, weights] if weights else given
+    operands = [*given, *weights]
     tensor = usage(result).tensor = tape.tensor()
     node = tape.follow(tensor, "call", operands) or tape.node("call", [], real=False)
     tape.attach(tensor, node)
@@ -402,11 +425,12 @@ def _is_part_of(callee: Unknown, module: ModuleValue) -> bool:
 
 
 def _assume(
-    vm: Machine, node: Node, gap: Gap, weights: TensorValue | None, values: list[Value]
+    vm: Machine, node: Node, gap: Gap, weights: list[TensorValue], values: list[Value]
 ) -> None:
-    if weights is not None:
+    if weights:
         node.assumption = Assumption(Claim.IS_TRAINABLE, gap)
-        runtime(vm).tape.save(node, weights, "weight", nonlinear=False)
+        for each in weights[:1] + weights[1:][-1:]:
+            runtime(vm).tape.save(node, each, "weight", nonlinear=False)
     else:
         node.assumption = Assumption(Claim.PASSES_GRADIENTS, gap)
         is_unary = len(values) == 1 and not isinstance(vm.frame.receiver, ModuleValue)

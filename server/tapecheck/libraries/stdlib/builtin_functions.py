@@ -49,7 +49,7 @@ from tapecheck.interpreter.values.objects import (
     name_of,
     shown,
 )
-from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.origins import INSTALLED, USER
 from tapecheck.interpreter.values.sets import Set
 
 NAMES = frozenset(dir(builtins))
@@ -98,7 +98,14 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
         return next((answer for answer in answers if answer is not False), False)
     value, name = resolve(value), name_of(kind)
     if isinstance(value, Unknown):
-        return value.derive("isinstance", kind)
+        if vm.frame.origin is INSTALLED and (name == "torch.Tensor" or vm.host.has_history(value)):
+            if not vm.host.has_history(value):
+                vm.doubt_installed_code()
+            return name == "torch.Tensor"
+        answer = value.derive("isinstance", kind)
+        if vm.frame.origin is INSTALLED:
+            answer.prior = False  # the plain case is likelier than any that a library allows for
+        return answer
     if isinstance(kind, Class) and isinstance(value, Instance) and kind in value.cls.order:
         return True
     if isinstance(value, Class) and (name == "builtins.type" or kind is value.metaclass):
@@ -110,8 +117,8 @@ def is_instance(vm: Machine, value: Value, kind: Value) -> Value:
     if not name:
         return Unknown()
     if isinstance(value, Object):
-        answer = value.is_instance(name)
-        return Unknown() if answer is None else answer
+        known = value.is_instance(name)
+        return Unknown() if known is None else known
     short = name.rpartition(".")[2]
     real = vars(builtins).get(short) if name.startswith("builtins.") else None
     return isinstance(value, real if isinstance(real, type) else ABSTRACT_CLASSES.get(short, ()))

@@ -14,6 +14,7 @@ from tapecheck.interpreter.values.classes import Class, Instance, contents_of
 from tapecheck.interpreter.values.containers import List, note_index
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import (
     MISSING,
@@ -26,10 +27,12 @@ from tapecheck.interpreter.values.objects import (
     Raised,
     Unknown,
     Value,
+    name_of,
 )
+from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.interpreter.values.partial_strings import pattern_of
 from tapecheck.libraries.opaque.handing_over import forget_graphs
-from tapecheck.libraries.opaque.pretrained import builds_network
+from tapecheck.libraries.opaque.networks import builds_network
 
 WORD = re.compile(r"[^\W\d]\w*")
 SOME_BUILDER = "*"  # stands for any of the functions of a library of networks
@@ -67,7 +70,7 @@ def _members(call: Call) -> Value:
     return List(kept, variables.absent)
 
 
-def _find_attribute(call: Call) -> Value | Missing:
+def _find_attribute(call: Call, may_lack: bool) -> Value | Missing:
     owner, name = call.get(0), resolve(call.get(1))
     if isinstance(name, Unknown) and isinstance(owner, Namespace):
         name = _guess_variable(call.vm, owner, name)
@@ -77,11 +80,26 @@ def _find_attribute(call: Call) -> Value | Missing:
     note_index(call.vm, name)
     if isinstance(owner, Namespace) and owner.lacks(call.vm, name):
         return MISSING
+    if may_lack and isinstance(owner, Instance):
+        return _unless_refused(call.vm, owner, str(name))
     return call.vm.find_attribute(owner, str(name))
 
 
+def _unless_refused(vm: Machine, owner: Instance, name: str) -> Value | Missing:
+    """A property or a `__getattr__` says that there is no such attribute by raising."""
+    vm.catching.append(frozenset({"AttributeError"}))
+    try:
+        return owner.attribute(vm, name)
+    except Raised as raised:
+        if name_of(raised.value) == "builtins.AttributeError":
+            return MISSING
+        return Unknown(gap=vm.gaps.note(Gap(gaps.RAISED, raised.site)))
+    finally:
+        vm.catching.pop()
+
+
 def _get_attribute(call: Call) -> Value:
-    if (found := _find_attribute(call)) is not MISSING:
+    if (found := _find_attribute(call, may_lack=len(call.args) > 2)) is not MISSING:
         return found
     if len(call.args) > 2:
         return call.args[2]
@@ -93,8 +111,11 @@ def _get_attribute(call: Call) -> Value:
 def _has_attribute(call: Call) -> Value:
     if not isinstance(resolve(call.get(1)), str):
         return Unknown()
-    found = _find_attribute(call)
+    found = _find_attribute(call, may_lack=True)
     if isinstance(found, Unknown) and found.formula.operation == "attribute":
+        is_a_models_default = found.gap is not None and found.gap.kind is gaps.UNMODELLED
+        if is_a_models_default and call.vm.frame.origin is INSTALLED:
+            return False  # libraries ask each layer for methods of their own
         return found.derive("exists")
     return found is not MISSING
 

@@ -6,13 +6,19 @@ from functools import partial
 
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.classes import Class
+from tapecheck.interpreter.values.dictionaries import Dict
+from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
     Call,
     Model,
     Unknown,
     Value,
+    function_of,
     is_seen,
 )
+from tapecheck.interpreter.values.origins import USER
+from tapecheck.libraries.opaque import networks
 from tapecheck.libraries.stubs import framework_hooks
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import module_tree
@@ -38,8 +44,21 @@ def _unmodelled(call: Call) -> Value:
     return call.vm.unmodelled_attribute(call.get(0), name if isinstance(name, str) else "")
 
 
+def _arguments(call: Call) -> Value:
+    """`arguments(function, *args, **keywords)`: what such a call gives each parameter."""
+    function = function_of(call.get(0))
+    if not isinstance(function, Function):
+        return call.vm.unmodelled(*call.values)
+    given = dict(zip(function.positional[1:], call.args[1:], strict=False)) | call.keywords
+    names = function.signature.parameters[1:]
+    return Dict({name: given.get(name, function.defaults.get(name)) for name in names})
+
+
 MODELS: dict[str, Model] = {
     **framework_hooks.MODELS,
+    "tapecheck.arguments": _arguments,
+    "tapecheck.is_own": lambda call: isinstance(cls := call.get(0), Class) and cls.origin is USER,
+    "tapecheck.network": lambda call: networks.network(call.vm, str(call.get(0))),
     "tapecheck.hand_over": lambda call: call.vm.unmodelled(*call.args),
     "tapecheck.holds_graph": lambda call: any(
         tensor.needs_grad for tensor in tensors_in(call.get(0), instances=True)

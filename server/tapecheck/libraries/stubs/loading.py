@@ -33,12 +33,12 @@ def home_of(full_name: str) -> tuple[str, Module] | None:
     library = library_of(parent)[1]
     if not library.stub:  # the registry may name this one member of its package
         library = LIBRARIES.get(full_name, library)
-    if not library.stub or name.startswith("_") or (module := stub(library.stub)) is None:
-        return None
-    defined = outline(module).concerning.get(name)
-    if not defined or isinstance(defined[0], (ast.Import, ast.ImportFrom)):
-        return None
-    return package_of_stub(library.stub), module
+    for file in () if name.startswith("_") else library.stub.split():
+        module = stub(file)
+        defined = outline(module).concerning.get(name) if module else None
+        if module and defined and not isinstance(defined[0], (ast.Import, ast.ImportFrom)):
+            return package_of_stub(library.stub), module
+    return None
 
 
 @cache

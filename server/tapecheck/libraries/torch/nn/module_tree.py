@@ -152,21 +152,37 @@ class ModuleValue(Instance):
         ]
 
     def tree(self) -> Named:
-        """Itself and its descendants, each once, with their dotted names."""
-        found: dict[Value, Value] = {}
-        pending: Named = [("", self)]
-        while pending:
-            name, module = pending.pop()
-            if module not in found:
-                found[module] = name
-                if isinstance(module, ModuleValue) and (children := module.children()):
-                    pending += [(dotted(name, n), c) for n, c in reversed(children)]
-        return [(name, module) for module, name in found.items()]
+        return tree_of(self)
 
 
 # Takes the receiver, and a call that still has it first.
 ModuleMethod = Callable[[ModuleValue, Call], Value]
 POSSIBLE_MODULES = frozenset({ModuleValue, Unknown})
+
+
+def tree_of(root: Value) -> Named:
+    """Itself and its descendants, each once, with their dotted names."""
+    found: dict[Value, Value] = {}
+    pending: Named = [("", root)]
+    while pending:
+        name, module = pending.pop()
+        if module not in found:
+            found[module] = name
+            parts = module.children() if type(module) is ModuleValue else parts_of_network(module)
+            if parts:
+                pending += [(dotted(name, n), part) for n, part in reversed(parts)]
+    return [(name, module) for module, name in found.items()]
+
+
+def parts_of_network(module: Value) -> Named:
+    """Of a module that we cannot see into: those that the program has named, or has put there."""
+    if type(module) is not Unknown or known_weights(module) is None:
+        return []
+    return [
+        (name if isinstance(name, str) else Unknown(), part)
+        for name, part in module.derived.items()
+        if type(part) is ModuleValue or _has_weights(part)
+    ]
 
 
 def is_parameter(value: Value) -> TypeGuard[TensorValue]:
@@ -267,8 +283,7 @@ def state_of(vm: Machine, module: ModuleValue) -> list[TensorValue]:
 
 
 def parameters_of(vm: Machine, module: Value) -> list[TensorValue]:
-    tree: Named = module.tree() if isinstance(module, ModuleValue) else [("", module)]
-    return list(_tensors(vm, tree, buffers=False))
+    return list(_tensors(vm, tree_of(module), buffers=False))
 
 
 def _with_names(tensors: dict[TensorValue, tuple[Value, Value]]) -> list[tuple[Value, TensorValue]]:

@@ -166,7 +166,8 @@ class Trainer(unknown()):
     def compute_loss(self, model, inputs, return_outputs=False, num_items_in_batch=None):
         is_for_text = not is_seen(inputs) and _is_a_librarys_model_of_text(model)
         if is_for_text:
-            inputs = {"input_ids": unknown().long(), "labels": unknown().long()}
+            tokens = torch.zeros(number(), number(), dtype=torch.long)
+            inputs = {"input_ids": tokens, "labels": tokens}
         outputs = model(**inputs)
         if _is_visible(self.compute_loss_func):
             loss = self.compute_loss_func(outputs, unknown(), num_items_in_batch=num_items_in_batch)

@@ -10,6 +10,7 @@ from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.interpreter.importing.namespaces import outline
 from tapecheck.interpreter.machine import Moment
+from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.operators import table
 from tapecheck.source.module import Site, last_name
@@ -21,6 +22,8 @@ SAME_GRADIENTS = "gradients are unchanged"
 def written_by(write: Moment) -> Site | None:
     """The expression whose tensor the write changes."""
     site = write.site
+    if write.origin is INSTALLED:
+        return None
     if (out := inline_edits.keyword_value(site, "out")) is not None:
         return out
     match site.node:
@@ -56,6 +59,8 @@ def inplace_switch(write: Moment) -> Site | None:
         return None
     if (given := inline_edits.keyword(call, "inplace")) is not None:
         return given
+    if layer.is_a_librarys_part if layer else write.origin is INSTALLED:
+        return None
     last = call.node.args[-1] if call.node.args else None
     is_switch = isinstance(last, ast.Constant) and last.value is True
     if layer and last and "inplace" in layer.given:

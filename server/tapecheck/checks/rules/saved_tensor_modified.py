@@ -25,6 +25,7 @@ from tapecheck.checks.graph_reuse.story import Reuse
 from tapecheck.checks.rule import Rule, by_the_write
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site, is_store
 
@@ -93,6 +94,8 @@ def _role(fact: ModifiedSave) -> str:
 
 
 def _target(write: Moment) -> str:
+    if write.origin is INSTALLED and writes.inplace_switch(write) is None:
+        return "a tensor"
     if isinstance(write.actor, Instance):
         return "its input" if "inplace" in write.actor.attributes else "its weights"
     target = writes.written_by(write)

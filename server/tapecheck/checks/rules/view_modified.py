@@ -10,6 +10,7 @@ from tapecheck.checks.credibility import is_no_write_to_data
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.fixes import aliases, inline_edits, writes
 from tapecheck.checks.rule import Rule
+from tapecheck.interpreter.values.origins import INSTALLED
 
 KINDS = {
     ViewKind.PLAIN: "a view",
@@ -28,6 +29,10 @@ def diagnose(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
     related = [Mark(made, "makes the view")]
     culprit = Mark(write.site, "raises here", raises=True)
     name = quote(target) if target else "its input"
+    if write.origin is INSTALLED and writes.inplace_switch(write) is None:
+        name = "a tensor"
+        if fact.kind is ViewKind.HOOKED and not fact.base_write:
+            return _hooked_in_a_library(fact, evidence)
     if fact.operation == "detach_":
         message = f"{name} is {view}, and a view cannot be detached in place"
         advice = "assign the result of `detach()` instead"
@@ -63,6 +68,18 @@ def diagnose(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
 
     advice = "use the out-of-place form, or clone the view first"
     return Diagnosis(message, culprit, related, advice, propose)
+
+
+def _hooked_in_a_library(fact: ViewWrite, evidence: Evidence) -> Diagnosis:
+    """The write is the library's, so only the hook can be changed."""
+    hook, call = fact.viewed_at.site, fact.moment.site
+    message = (
+        f"the backward hook makes a view of a tensor that the library's code then writes in place, "
+        f"in {quote(call)} on {evidence.line(call)}"
+    )
+    advice = "hook the result with `Tensor.register_hook`, or hook a module that no write follows"
+    related = [Mark(call, "raises here", raises=True)]
+    return Diagnosis(message, Mark(hook, "makes the view"), related, advice)
 
 
 RULE = Rule(

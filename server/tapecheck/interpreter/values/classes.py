@@ -206,6 +206,7 @@ class Instance(Object):
         vm.instances += 1
         self.cls = cls
         self.created = vm.site
+        self.is_a_librarys_part = vm.frame.origin is INSTALLED  # `created` made the whole
         self.born = vm.steps
         self.attributes: dict[str, Value] = {}
         self.is_open = cls.is_open  # it may have attributes that we never saw set

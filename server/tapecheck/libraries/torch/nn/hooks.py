@@ -15,6 +15,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.libraries.torch.hook_handles import removable_handle
 from tapecheck.libraries.torch.nn.module_tree import Hook, ModuleMethod, ModuleValue
 from tapecheck.libraries.torch.state import BackwardHook, runtime
@@ -37,7 +38,7 @@ def forward_with_hooks(module: ModuleValue, call: Call) -> Value:
                 case _:
                     return vm.unmodelled(module, changed)
     if module.backward_hooks:
-        args = tuple(_hooked(vm, value) for value in args)
+        args = tuple(_hooked(vm, module, value) for value in args)
     named = {name: value for name, value in keywords.entries.items() if isinstance(name, str)}
     if keywords.absent != 0:
         named[UNSEEN_ARGUMENTS] = call.keywords.get(UNSEEN_ARGUMENTS)
@@ -46,16 +47,18 @@ def forward_with_hooks(module: ModuleValue, call: Call) -> Value:
         changed = vm.call(hook.function, module, args, *[keywords] * hook.takes_keywords, result)
         result = result if changed is None else changed
     if module.backward_hooks and isinstance(result, tuple):
-        return tuple(_hooked(vm, value) for value in result)
-    return _hooked(vm, result) if module.backward_hooks else result
+        return tuple(_hooked(vm, module, value) for value in result)
+    return _hooked(vm, module, result) if module.backward_hooks else result
 
 
-def _hooked(vm: Machine, value: Value) -> Value:
+def _hooked(vm: Machine, module: ModuleValue, value: Value) -> Value:
     """To see its gradient, a full backward hook passes a tensor through a custom `Function`."""
     tape = runtime(vm).tape
     if not isinstance(value, TensorValue) or not value.needs_grad or not tape.recording:
         return value
     view = tape.view(value, ViewKind.HOOKED)
+    if vm.frame.origin is INSTALLED:  # the registration is the user's only part in it
+        view.viewed_at = module.backward_hooks[0].registered
     view.describe_like(value)
     tape.follow(view, "view", [value])
     return view
@@ -68,7 +71,7 @@ def _registering(hooks_of: Callable[[ModuleValue], list[Hook]], gradients: int =
         vm, function = call.vm, call.get(1, "hook")
         hooks, takes_keywords = hooks_of(module), call.get(None, "with_kwargs", False)
         is_first = call.get(2, "prepend", False)
-        hook = Hook(function, takes_keywords is True, object())
+        hook = Hook(function, takes_keywords is True, vm.now())
         if any(isinstance(value, Unknown) for value in (function, takes_keywords, is_first)):
             vm.unmodelled(module, function)
         else:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import compress
 from typing import NamedTuple, TypeGuard
 
-from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.machine import Machine, Moment
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import AttributeDict, Class, Instance
 from tapecheck.interpreter.values.containers import List
@@ -33,7 +33,7 @@ Named = list[tuple[Value, Value]]
 class Hook(NamedTuple):
     function: Value
     takes_keywords: bool
-    identity: object  # the same function may be registered twice
+    registered: Moment  # the same function may be registered twice
 
 
 class ComputedWeight(NamedTuple):

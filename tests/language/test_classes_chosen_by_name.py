@@ -166,3 +166,19 @@ def test_a_class_that_extends_the_default_reduction_is_copied():
         model = copy.deepcopy(Kept(4, 4))
         model(torch.rand(4)).sigmoid().add_(1).sum().backward()  # error: saved-tensor-modified
     """)
+
+
+def test_a_folder_on_the_authors_machine_means_the_projects():
+    check(
+        """
+        import sys
+        sys.path.insert(0, "/home/author/study/parts/")
+        from gates import gated
+        gated(torch.rand(4, requires_grad=True)).sum().backward()
+        #- file parts/gates.py
+        def gated(x):
+            return x.sigmoid().add_(1)  # error: saved-tensor-modified
+        """,
+        opened="main.py",
+        unseen="import sys; sys.path.append('parts')",
+    )

@@ -1,4 +1,4 @@
-"""Installed packages are followed in their source, and stay trainable modules where they are not."""
+"""Installed packages are followed in their source, or else stay trainable modules."""
 
 import sys
 import textwrap
@@ -82,7 +82,7 @@ class Project:
         return [(f.severity, f.rule, f.culprit.span.text) for f in report.findings]
 
     def backward(self):
-        [backward] = self.workspace.flow(self.path)
+        [backward] = self.workspace.flow_in(self.path).values()
         return backward
 
 
@@ -140,14 +140,14 @@ def test_past_the_budget_the_run_goes_on(project, monkeypatch):
     monkeypatch.setattr(limits, "INSTALLED_STEPS", 400)
     outcome = project.write("""
         model = zoo.models.small()
-        outputs = [model(torch.rand(4)) for _ in (1, 2, 3, 4, 5, 6)]
         outputs = [model(x) for x in [torch.rand(4)] * 20]
         loss = model(torch.rand(4)).sum()
         loss.backward()
         loss.backward()
     """)
     assert project.findings() == [("warning", outcome.rule, "loss.backward()")]
-    messages = {gap.message for each in project.workspace.flow(project.path) for gap in each.gaps}
+    backwards = project.workspace.check(project.path).backwards
+    messages = {gap.message for each in backwards for gap in each.gaps}
     assert any("steps in installed libraries" in message for message in messages)
 
 

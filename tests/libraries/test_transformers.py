@@ -1,6 +1,6 @@
 import pytest
 
-from tapecheck.libraries.opaque.pretrained import builds_network
+from tapecheck.libraries.opaque.networks import builds_network
 
 PREAMBLE = """
     import torch

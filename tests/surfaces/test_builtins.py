@@ -118,6 +118,8 @@ LIBRARY_SAMPLES = [
     "tuple(namedtuple('P', 'a b', defaults=[2])(1))",
     "list(itertools.islice(itertools.count(1, 2), 3))",
     "re.sub('^np.', 'numpy.', 'np.ones')",
+    "dataclasses.make_dataclass('R', ['a', ('b', int, dataclasses.field(default=2))])(1).b",
+    "[f.name for f in dataclasses.fields(dataclasses.make_dataclass('R', ['a', 'b']))]",
     "operator.iadd(items := [1], [2]), items",
     "importlib.import_module('operator').mul(2, 3)",
     "sys.modules[__name__].Box is Box if __name__ == '__main__' else True",

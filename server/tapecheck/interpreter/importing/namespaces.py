@@ -7,7 +7,7 @@ depends on, when it is first wanted: running all of a large package would take s
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Protocol
@@ -22,6 +22,7 @@ from tapecheck.interpreter.values.origins import INSTALLED, USER, Origin
 from tapecheck.source.module import Module, called_name, per_module
 
 EVERYTHING = "*"  # as a name: all of a module's top-level statements
+LONGEST_TAIL = 4  # of the parts of a folder on `sys.path`, that is sought in the project
 REFLECTION = frozenset({"import_module", "__import__", "getmembers"})
 DYNAMIC_BINDINGS = ("global", "exec(", "def __getattr__(name", "sys.modules")
 
@@ -306,8 +307,17 @@ class Importer:
         """The program has put this folder on `sys.path`."""
         if len(self._added_folders) >= limits.ADDED_FOLDERS:
             vm.gap(gaps.DETAIL_LIMIT, f"{limits.ADDED_FOLDERS} folders added to `sys.path`")
-        elif folder not in self._added_folders:
-            self._added_folders.append(folder)
+            return
+        for each in (folder, next(self._in_this_project(folder, vm.frame.module.path), folder)):
+            if each not in self._added_folders:
+                self._added_folders.append(each)
+
+    def _in_this_project(self, folder: Path, importer: Path) -> Iterator[Path]:
+        """A path on its author's machine means the project's folder that ends as it does."""
+        if self.loader.listing(folder) is None:
+            for start in range(max(len(folder.parts) - LONGEST_TAIL, 1), len(folder.parts)):
+                places = (above.joinpath(*folder.parts[start:]) for above in importer.parents)
+                yield from (place for place in places if self.loader.listing(place) is not None)
 
     def locate(self, name: str, level: int, importer: Namespace) -> Path | None:
         if importer.origin is not USER:

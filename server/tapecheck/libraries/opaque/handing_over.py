@@ -9,6 +9,7 @@ from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.execution.assignment import Deferred
 from tapecheck.interpreter.importing.namespaces import Namespace
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import List
@@ -138,7 +139,7 @@ class _Handing:
             if isinstance(container, List) and not container.items:
                 container.is_ordered = False  # it may be added to at any time
             if isinstance(container, Dict):
-                switches = (k for k, v in container.entries.items() if v is None or type(v) is bool)
+                switches = (k for k, v in container.entries.items() if _is_a_switch(resolve(v)))
                 container.entries.update({key: Unknown(gap=self.gap) for key in switches})
         return items
 
@@ -178,6 +179,10 @@ class _Handing:
                 yield scope.names[name]
                 if name in assigned:
                     scope.names[name] = Unknown(gap=self.gap)
+
+
+def _is_a_switch(value: Value) -> bool:
+    return value is None or type(value) is bool
 
 
 def _is_a_method(value: Value | Missing) -> bool:

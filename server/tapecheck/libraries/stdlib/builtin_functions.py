@@ -167,7 +167,7 @@ def _type(call: Call) -> Value:
     if len(call.args) == 3:
         made = make_class(call.after(None))
         return call.vm.host.finish_class(made) if isinstance(made, Class) else made
-    if isinstance(value := call.get(0), Instance):
+    if isinstance(value := resolve(call.get(0)), Instance):
         return value.cls
     if not isinstance(value, Object):
         plain = next(kind for kind in type(value).__mro__ if kind.__module__ == "builtins")

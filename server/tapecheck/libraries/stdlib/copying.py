@@ -59,7 +59,8 @@ def _deep(vm: Machine, value: Value, copies: dict[int, Value]) -> Value:
     elif isinstance(value, TensorValue):
         result = _tensor(vm, value)
     elif isinstance(value, Unknown):
-        result = value if value.name else Unknown(prior=value.prior, gap=value.gap)
+        is_settled = value.name or value.value is not MISSING
+        result = value if is_settled else Unknown(prior=value.prior, gap=value.gap)
         if (weights := known_weights(value)) is not None:
             weights_of(vm, result).requires_grad = weights.requires_grad
     elif isinstance(value, Bound):

@@ -68,6 +68,28 @@ def _dataclass(call: Call) -> Value:
     return cls
 
 
+def _make_dataclass(call: Call) -> Value:
+    listed, cls = collect(call.vm, call.get(1, "fields")), Class("dataclass", [], {})
+    for field in listed.items:
+        match field if isinstance(field, tuple) else (field,):
+            case [str(name), *rest]:
+                cls.fields.append(name)
+                cls.attributes.update((name, default) for default in rest[1:])
+            case _:
+                listed.leave_out(None)
+    if listed.absent != 0 or call.keywords.keys() & {"bases", "namespace"}:
+        return call.vm.unknown(gaps.COMPUTED_NAME)
+    return _dataclass(Call(call.vm, [cls], call.keywords))
+
+
+def _fields(call: Call) -> Value:
+    cls = record.cls if isinstance(record := call.get(0), Instance) else record
+    if not isinstance(cls, Class) or cls.is_open:
+        return Unknown()
+    described = ({"name": name, UNSEEN_ARGUMENTS: None} for name in _all_fields(cls))
+    return tuple(namespace(call.vm, dict(each)) for each in described)
+
+
 def _equal_by_contents(call: Call) -> Value:
     first, second = call.get(0), call.get(1)
     return first is second or (isinstance(second, (Instance, Unknown)) and Unknown())
@@ -152,6 +174,8 @@ def namespace(vm: Machine, keywords: dict[str, Value]) -> Instance:
 MODELS: dict[str, Model] = {
     "dataclasses.dataclass": _dataclass,
     "dataclasses.field": Field,
+    "dataclasses.fields": _fields,
+    "dataclasses.make_dataclass": _make_dataclass,
     "dataclasses.replace": _replace,
     "collections.namedtuple": _named_tuple,
     "types.SimpleNamespace": lambda call: namespace(call.vm, call.keywords),

@@ -12,7 +12,15 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
-from tapecheck.interpreter.values.objects import MISSING, Call, Missing, Raised, Unknown, Value
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    UNSEEN_ARGUMENTS,
+    Call,
+    Missing,
+    Raised,
+    Unknown,
+    Value,
+)
 from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.libraries.installed.loading import Packages
 from tapecheck.libraries.opaque import networks, unseen_code
@@ -83,6 +91,8 @@ class Follower:
             if self._mishaps_before_building not in (None, self._mishaps()):
                 raise Raised(Unknown(), vm.site)  # what it builds is going to be thrown away
             return function.call(call, is_admitted=True)
+        if _has_no_seen_input(function, call):
+            return _call_unseen(function, call, vm.gap(gaps.UNSURE_LIBRARY))
         return self._enter(function, call)
 
     def _enter(self, function: Function, call: Call) -> Value:
@@ -133,6 +143,12 @@ def _through_factory(full_name: str, call: Call) -> tuple[str, Call]:
 
 def _is_worked_on(value: Value) -> bool:
     return isinstance(value, ModuleValue) or any(t.needs_grad for t in tensors_in(value))
+
+
+def _has_no_seen_input(function: Function, call: Call) -> bool:
+    """As in `model(**batch)`, where the inputs that are there decide what it computes."""
+    is_forward = function.attributes["__name__"] == "forward"
+    return is_forward and len(call.args) == 1 and UNSEEN_ARGUMENTS in call.keywords
 
 
 def _call_unseen(function: Function, call: Call, gap: Gap) -> Value:

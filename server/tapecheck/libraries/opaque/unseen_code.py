@@ -391,7 +391,7 @@ def call_module(callee: Unknown, call: Call, gap: Gap, weights: list[TensorValue
     vm, tape = call.vm, runtime(call.vm).tape
     result = Unknown(formula=Formula("call", callee), gap=gap.origin)
     values = [value for value in call.values if not is_constant(value)]
-    if not values:
+    if not values and not (weights and call.values):
         return result
     given = tensors_in(tuple(values))
     held = [tensor for tensor in given if tensor.is_parameter]

@@ -32,6 +32,11 @@ try {
   rmSync(project, { recursive: true });
 }
 
+// PyYAML's wheel holds an optional extension, and works without it.
+for (const name of readdirSync(join(libraries, "yaml")).filter((name) => /^_yaml\./.test(name))) {
+  rmSync(join(libraries, "yaml", name));
+}
+
 const files = readdirSync(libraries, { recursive: true });
 const compiled = files.filter((name) => /\.(so|pyd|dylib)$/.test(name));
 if (compiled.length > 0) {

@@ -91,7 +91,8 @@ def alternatives_of(run: Run) -> Alternatives:
         loud = training | changing(
             branch
             for branch in places
-            if syntax_clues.diverts(branch)
+            if _is_a_choice(branch, run)
+            or syntax_clues.diverts(branch)
             or _holds_any(branch, lines)
             or _writes_in_an_untaken_arm(run, branch)
         )
@@ -111,6 +112,11 @@ def _taken(run: Run, branches: Iterable[Site]) -> Taken:
         if (known := run.vm.branches.get(branch)) is not None:
             arms.setdefault(hash(branch.text), set()).update(known.taken)
     return arms
+
+
+def _is_a_choice(place: Site, run: Run) -> bool:
+    """A call that picks one of several files or classes, of which each builds another graph."""
+    return isinstance(place.node, ast.Call) and place not in run.vm.branches
 
 
 def _holds_any(branch: Site, lines: set[tuple[Module, int]]) -> bool:

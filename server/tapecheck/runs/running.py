@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from os.path import normpath
 from pathlib import Path
 from typing import TypeVar
 
@@ -30,6 +31,7 @@ from tapecheck.runs.entry_points import enter
 from tapecheck.runs.replay import Tracer
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key, definitions
+from tapecheck.source.launches.launch import UNSEEN, Launch
 from tapecheck.source.parsing import PYTHON_FRAMES
 
 Watcher = TypeVar("Watcher", bound=Observer | None)
@@ -91,11 +93,18 @@ def start(
     surroundings = Surroundings(scenario.launch, scenario.platform, Configurations(reader))
     host = vm.host = TorchHost(vm, surroundings, reader.programs.libraries, tape_type)
     vm.importer = Importer(reader, builtin_functions.NAMES.__contains__)
+    for folder in _python_path(scenario.launch) if scenario.launch else ():
+        vm.importer.search_too(vm, folder)
     namespace = Namespace(module, entry.path.stem.strip("_") if entry.name else "__main__")
     vm.importer.adopt(namespace)
     vm.frame = Frame(namespace, namespace.scope, ())
     host.runtime.sees_whole_program = not entry.name
     return Run(scenario, reader, vm, host.runtime)
+
+
+def _python_path(launch: Launch) -> list[Path]:
+    entries = dict(launch.environment).get("PYTHONPATH", "").split(":")
+    return [Path(normpath(launch.folder / e)) for e in entries if e and UNSEEN not in e]
 
 
 def finish(run: Run, observer: Watcher) -> Watcher:

@@ -68,9 +68,12 @@ class _Conversion:
         self.count += 1
         if isinstance(content, Unread):
             return vm.unknown(UNREAD_CONFIGURATION, f"in {self.file}, {content.cause}")
-        most = MOST_KEYS if isinstance(content, dict) else MOST_LISTED_SETTINGS
-        if isinstance(content, (dict, list, tuple)) and len(content) > most:
-            return vm.unknown(gaps.DETAIL_LIMIT, f"{most} items in a configuration")
+        if isinstance(content, dict) and len(content) > MOST_KEYS:
+            vm.gap(gaps.DETAIL_LIMIT, f"{MOST_KEYS} keys in a configuration's mapping")
+            return Dict(absent=None)
+        if isinstance(content, (list, tuple)) and len(content) > MOST_LISTED_SETTINGS:
+            vm.gap(gaps.DETAIL_LIMIT, f"{MOST_LISTED_SETTINGS} items in a configuration's list")
+            return List([self.value(content[0], None)], len(content) - 1)
         if isinstance(content, dict):
             return Dict(
                 {

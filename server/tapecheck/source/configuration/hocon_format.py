@@ -17,7 +17,7 @@ BLANK = re.compile(r"(?:[\s,]++|(?:#|//)[^\r\n]*+)*+")
 KEY = re.compile(r'(?:"([^"\r\n]*+)"|([\w.-]++))\s*+(?:[=:]|(?={))')
 QUOTED = re.compile(r'"(?:[^"\\\r\n]|\\.)*+"(?=[ \t]*+(?:[,\]}#\r\n]|//|$))')
 UNQUOTED = re.compile(r"(?:\$\{[^}\r\n]*+\}|(?!//)[^,\[\]{}#\r\n])++")
-NUMBER = re.compile(r"[-+]?(\d{1,50}\.?\d*|\.\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+]?(\d{1,50}(\.\d*)?|\.\d+)([eE][-+]?\d+)?")
 WORDS: dict[str, Scalar] = {"true": True, "false": False, "null": None}
 
 

@@ -9,7 +9,10 @@ import tomllib
 from collections.abc import Callable
 
 from tapecheck.source.configuration.documents import (
+    MOST_LEVELS,
+    MOST_SETTINGS,
     TOO_DEEP,
+    TOO_MANY,
     BadConfiguration,
     Budget,
     Content,
@@ -23,6 +26,12 @@ SECTION_OR_KEY = re.compile(
     r"|(?P<setting>(?P<key>[\w.-]++)[ \t]*+[=:][^#;\r\n]*+))",
     re.MULTILINE,
 )
+# Python's parsers take quadratic time on such a key of TOML, and on the lines of an INI file.
+DEEP_KEY = re.compile(
+    r"""(?<![\w\\-])(?:(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+\.[ \t]*+)"""
+    f"{{{MOST_LEVELS}}}"
+)
+LONGEST_INI_LINE = 1_000
 Keys = tuple[str, ...]
 Placing = Callable[[Keys], tuple[int, int]]  # is asked about each key once, in the text's order
 
@@ -45,6 +54,8 @@ def parse_json(text: str) -> Node:
 
 
 def parse_toml(text: str) -> Node:
+    if DEEP_KEY.search(text):
+        raise BadConfiguration(TOO_DEEP)
     try:
         data = tomllib.loads(text)
     except RecursionError:
@@ -57,6 +68,10 @@ def parse_toml(text: str) -> Node:
 
 def parse_ini(text: str) -> Node:
     """Each section has only its own keys, as they are written. `DEFAULT` is one of them."""
+    if len(lines := text.splitlines()) > MOST_SETTINGS:
+        raise BadConfiguration(TOO_MANY)
+    if any(len(line) > LONGEST_INI_LINE for line in lines):
+        raise BadConfiguration(f"a line is longer than the limit of {LONGEST_INI_LINE:,} characters")
     parser = configparser.RawConfigParser(default_section="", allow_no_value=True, strict=False)
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:

@@ -30,6 +30,7 @@ class _Composer(yaml.SafeLoader):
         super().__init__(text)
         self.dialect = dialect
         self.depth = 0
+        self.budget = Budget()
 
     def fetch_flow_collection_start(self, TokenClass: type) -> None:
         """The scanner runs ahead of the nodes, and takes quadratic time in open brackets."""
@@ -38,8 +39,7 @@ class _Composer(yaml.SafeLoader):
         super().fetch_flow_collection_start(TokenClass)
 
     def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
-        if self.depth > MOST_LEVELS:
-            raise BadConfiguration(TOO_DEEP)
+        self.budget.spend(self.depth)
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1

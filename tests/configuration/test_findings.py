@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from command import tapecheck
 from configured import analysed, findings, lay_out
 from tapecheck.workspace.workspace import Workspace
@@ -117,3 +119,61 @@ def test_a_finding_names_the_launch_that_shows_it(tmp_path):
     assert finding["severity"] == "error"
     assert finding["message"].endswith(f"(when launched with `{command}`, as in `run.sh`)")
     assert (finding["related"][0]["path"], finding["related"][0]["line"]) == ("run.sh", 2)
+
+
+def test_a_finding_that_only_some_files_show_names_one(tmp_path):
+    program, arguments = REQUIRED.format(how="required=True"), ["--config", "configs/00.yaml"]
+    files = with_activations("Tanh", "Sigmoid", "GELU")
+    [finding] = findings(tmp_path, program, files, "saved-tensor-modified", arguments)
+    assert finding.message.endswith("(if the configuration is `configs/00.yaml`)")
+
+
+ARGUMENTS = """
+    import torch, yaml
+    from torch import nn
+    config = yaml.safe_load(open("settings.yaml"))
+    model = nn.Sequential(nn.Linear(4, 4), nn.Sigmoid(), nn.ReLU(inplace=config["inplace"]))
+    model.requires_grad_(config["trains"])
+    loss = model(torch.rand(2, 4)).sum()
+    loss.backward(retain_graph=config["retain"])
+    loss.backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("changed", "rule"),
+    [
+        ({}, None),
+        ({"inplace": True}, "saved-tensor-modified"),
+        ({"retain": False}, "backward-twice"),
+        ({"retain": None}, "backward-twice"),
+        ({"trains": False}, "no-graph"),
+    ],
+)
+def test_a_switch_that_is_passed_to_torch_has_its_value(tmp_path, changed, rule):
+    text = json.dumps({"inplace": False, "trains": True, "retain": True} | changed)
+    found = findings(tmp_path, ARGUMENTS, {"settings.yaml": text}, rule)
+    assert {(each.rule, each.severity) for each in found} == ({(rule, "error")} if rule else set())
+
+
+@pytest.mark.parametrize(
+    "cure",
+    [
+        "if not config['model']['truncate']: continue\n        state = state.detach()",
+        "state = state.detach() if config['model']['truncate'] else state",
+        "if config['model']['truncate']: state = torch.zeros(2, 4)",
+        "if config['model']['truncate']: state = state.detach()\n        else: print('whole')",
+        "if config['model']['truncate']: state = torch.zeros(2, 4)\n        else: print('whole')",
+    ],
+)
+def test_no_form_of_a_cure_is_switched_off(tmp_path, cure):
+    program = RECURRENT[: RECURRENT.index("if config")] + cure
+    assert findings(tmp_path, program, truncating("true")) == ()
+    assert findings(tmp_path, program, truncating("false"), "backward-twice")
+
+
+def test_a_fix_is_applied_beside_a_related_setting(tmp_path):
+    files = {"settings.json": '{"scale": true}'}
+    script = lay_out(tmp_path, OPTIONAL_WRITE.format(condition='config["scale"]'), files)
+    assert tapecheck(tmp_path, "check", "--fix").returncode == 0
+    assert "y = y * 2" in script.read_text()

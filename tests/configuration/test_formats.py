@@ -28,6 +28,7 @@ READINGS = [
     "result = yaml.safe_load(Path('sub', 'c.yaml').open())",
     "result = yaml.safe_load(open(os.path.join(os.path.dirname(__file__), 'sub', '../c.yaml')))",
     "result = yaml.safe_load(open(str(Path('sub').joinpath('c.yaml'))))",
+    "result = yaml.safe_load(Path(__file__).with_name('c.yaml').read_text())",
     "result = yaml.safe_load('a: [1, no]')",
     "result = json.load(open('c.json'))",
     "result = json.loads(Path('c.json').read_text())",

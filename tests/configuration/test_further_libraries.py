@@ -51,7 +51,8 @@ result = c.to_dict(), c.more.a[0].b, Box(a=1, frozen_box=True).to_dict()
     "pyhocon": """
 from pyhocon import ConfigFactory
 c = ConfigFactory.parse_string(open("c.conf").read())
-c["general.folder"] = c["general.folder"] + "/x"
+c.put("general.folder", c["general.folder"] + "/x")
+c["model.name"] = "is not found again"
 result = (dict(**c["model.net"]), c.get_int("model.net.depth"), c.get_float("none", default=0.5),
     c.get_bool("model.net.use_views"), c.get_list("general.sizes"), c.get_string("general.folder"),
     "model.name" in c, ConfigFactory.parse_file("c.conf")["model"]["name"])

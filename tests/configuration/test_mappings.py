@@ -35,7 +35,7 @@ class Own(EasyDict):
     def double(self): return 2 * self.n
 result = (c.model.depth, c.model.blocks[0].kind, c.new.a.b, c.later.x, c.get("none", 3), c.flag,
     hasattr(c, "none"), isinstance(c.model, dict), dict(**c.new.a), Own(n=2).double(),
-    copy.deepcopy(c).model.lr, len(c), "flag" in c, getattr(c, "none", 4))
+    copy.deepcopy(c).model.lr, len(c), "flag" in c, getattr(c, "none", 4), vars(c.later))
 """,
     "addict": """
 from addict import Dict

@@ -7,18 +7,18 @@ class _REQUIRED: ...
 
 
 class ConfigTree(mapping_base("nesting")):
-    def __missing__(self, key):
+    def __getitem__(self, key):
+        if not is_seen(key) or "." not in key:
+            return super().__getitem__(key)
+        first, _, rest = key.partition(".")
+        return self[first][rest]
+
+    def put(self, key, value, append=False):
         first, dot, rest = key.partition(".")
-        return self[first][rest] if dot else {}[key]
-
-    def __setitem__(self, key, value):
-        if is_seen(key) and "." in key:
-            first, _, rest = key.partition(".")
-            self.setdefault(first, ConfigTree())[rest] = value
+        if dot:
+            self.setdefault(first, ConfigTree()).put(rest, value)
         else:
-            super().__setitem__(key, value)
-
-    put = __setitem__
+            self[key] = value
 
     def __contains__(self, key):
         first, dot, rest = key.partition(".")

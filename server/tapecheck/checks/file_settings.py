@@ -29,23 +29,37 @@ class Decided(NamedTuple):
 
     def leads_to(self, sites: list[Site]) -> bool:
         """Whether one of these lies in the arm that was taken, or past an exit that was not."""
-        if self.skipped and isinstance(self.skipped[-1].node, EXITS):
+        if self.skips_an_exit:
             later = (site for site in sites if scope_of(site) == scope_of(self.site))
             if any(site.span.start >= self.site.span.end for site in later):
                 return True
         return any(part.holds(site) for part in self.taken for site in sites)
 
     @property
+    def adds_a_backward(self) -> bool:
+        has_one = (any(map(syntax_clues.differentiates, arm)) for arm in (self.taken, self.skipped))
+        return tuple(has_one) == (True, False)
+
+    @property
+    def skips_an_exit(self) -> bool:
+        return bool(self.skipped) and isinstance(self.skipped[-1].node, EXITS)
+
+    @property
     def only_skips(self) -> bool:
         is_idle = all(isinstance(part.node, (*EXITS, ast.Pass)) for part in self.taken)
-        return is_idle and not (self.skipped and isinstance(self.skipped[-1].node, EXITS))
+        return is_idle and not self.skips_an_exit
 
 
 def guessed_files(run: Run) -> Iterator[Premise]:
     state = run.state.configurations
     if state.choice is not None and state.choice.file is not None:
-        yield Premise(f"{CHOSEN_FILE} is {quote(state.name_of(state.choice.file))}", CHOSEN_FILE)
+        yield Premise(f"{CHOSEN_FILE} is {quote(state.name_of(state.choice.file))}")
     yield from (Premise(f"`{key}` is {option!r}", key) for key, option in state.guessed.items())
+
+
+def is_hypothetical(run: Run) -> bool:
+    """Whether it supposes an answer that the project does not give. Another file is none."""
+    return any(flip.subject != CHOSEN_FILE for flip in run.scenario.flips)
 
 
 def merely_skips_a_cure(fact: Fact, run: Run) -> bool:
@@ -54,19 +68,14 @@ def merely_skips_a_cure(fact: Fact, run: Run) -> bool:
     labels = [flip.subject for flip in run.scenario.flips if flip.subject in settings]
     if not (branches := [each for label in labels for each in _decided_by(run).get(label, ())]):
         return False
+    if all(each.only_skips for each in branches):
+        return True
+    leading = [each for each in branches if each.leads_to(_sites_and_layers(fact))]
     if any(syntax_clues.may_cure(part) for each in branches for part in each.skipped):
-        if not any(each.leads_to(sites_of(fact)) and _differentiates(each) for each in branches):
-            return True
-    return all(each.only_skips for each in branches) or (
-        not any(each.leads_to(_sites_and_layers(fact)) for each in branches)
-        and any(may_prevent(each.skipped, fact) and each.only_skips for each in branches)
+        return not any(each.adds_a_backward for each in leading)
+    return not leading and any(
+        may_prevent(each.skipped, fact) and not may_prevent(each.taken, fact) for each in branches
     )
-
-
-def _differentiates(branch: Decided) -> bool:
-    """Whether the arm that was taken has a backward of its own, where the other has none."""
-    takes, skips = (any(map(syntax_clues.differentiates, arm)) for arm in branch[1:])
-    return takes and not skips
 
 
 def places_behind(fact: Fact, run: Run) -> list[Place]:

@@ -61,8 +61,9 @@ def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]
             if notebook_doubts.with_unread_code([], fact, run) is not None:
                 yield fact, []
             continue
-        if run.scenario.flips and (rule.is_about_absence or not rule.predicts_an_exception):
-            continue
+        if rule.is_about_absence or not rule.predicts_an_exception:
+            if file_settings.is_hypothetical(run):
+                continue
         if file_settings.merely_skips_a_cure(fact, run):
             continue
         assumptions = notebook_doubts.with_unread_code(needed_assumptions(fact, run), fact, run)

@@ -252,8 +252,6 @@ MODELS: dict[str, Model] = {
     },
     "hydra.core.config_store.ConfigStore": _config_store,
     "hydra.core.config_store.ConfigStore.instance": _config_store,
-    "hydra.utils.get_original_cwd": lambda call: (
-        str(process.working_folder(call.vm) or "") or Unknown()
-    ),
+    "hydra.utils.get_original_cwd": file_paths.current_folder,
     "hydra.utils.to_absolute_path": file_paths.MODELS["os.path.abspath"],
 }

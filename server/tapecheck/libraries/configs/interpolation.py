@@ -67,7 +67,8 @@ def resolve_all(vm: Machine, lineage: Sequence[Value]) -> None:
     for depth in range(len(holders)):
         resolution.survey(holders[: depth + 1])
     for holder in resolution.lineages:
-        for key in [key for key in holder.templates if key in _slots(holder)]:
+        slots = _slots(holder)
+        for key in [key for key in holder.templates if key in slots]:
             resolution.value(holder, key)
 
 
@@ -112,7 +113,7 @@ class _Resolution:
     def survey(self, lineage: Lineage) -> None:
         if (holder := lineage[-1]) not in self.lineages:
             self.lineages[holder] = lineage
-            self.vm.tick(len(slots := _slots(holder)) // VALUES_A_STEP)
+            self.vm.tick(1 + len(slots := _slots(holder)) // VALUES_A_STEP)
             for key, value in slots.items():
                 if key not in holder.templates and (inner := _holder(value)) is not None:
                     self.survey((*lineage, inner))

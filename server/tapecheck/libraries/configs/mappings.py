@@ -31,7 +31,14 @@ class AttributeMapping(Instance):
         super().__init__(vm, cls)
         self.contents = Dict()
 
+    def peek(self, name: str) -> Value | Missing:
+        if name in Dict.methods:
+            return self.contents
+        return self.attributes.get(name, self.contents.entries.get(name, MISSING))
+
     def attribute(self, vm: Machine, name: str) -> Value | Missing:
+        if name == "__dict__":
+            return self.contents
         if name in self.attributes or name in Dict.methods or name.startswith("__"):
             return super().attribute(vm, name)
         if isinstance(inherited := self.cls.find(name), Object) and not _is_data(inherited):

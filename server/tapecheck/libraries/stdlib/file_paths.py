@@ -37,6 +37,9 @@ class FilePath(Object):
     def has_own_equality(self) -> bool:
         return True
 
+    def peek(self, name: str) -> Value:
+        return self.unmodelled
+
     def is_instance(self, class_name: str) -> bool | None:
         return class_name.startswith("pathlib.") or class_name == "os.PathLike"
 
@@ -52,6 +55,8 @@ class FilePath(Object):
                 return Builtin(lambda call: _path(Call(vm, [_expanded(self.given)], {})))
             case "resolve" | "absolute":
                 return Builtin(lambda call: _path(Call(vm, [_absolute(call.after(self))], {})))
+            case "with_name":
+                return Builtin(lambda call: _path(call.after(self.attribute(vm, "parent"))))
             case "joinpath":
                 return Builtin(lambda call: _path(call.after(self)))
         found = self._part(Path(self.given), name) if isinstance(self.given, str) else MISSING
@@ -125,6 +130,11 @@ def _absolute(call: Call) -> Value:
     return bounded(call.vm, os.path.normpath(folder / given))
 
 
+def current_folder(call: Call) -> str | Unknown:
+    folder = process.working_folder(call.vm)
+    return Unknown(formula=Formula("getcwd", None)) if folder is None else str(folder)
+
+
 def _extend_search_path(call: Call) -> None:
     if isinstance(given := path_in(call.get(len(call.args) - 1)), str) and "\0" not in given:
         folder = os.path.normpath(call.vm.frame.module.path.parent / given)
@@ -137,6 +147,9 @@ class OpenFile(Object):
     def __init__(self, path: Value) -> None:
         self.path = path
         self.unmodelled = Unknown()
+
+    def peek(self, name: str) -> Value:
+        return self.unmodelled
 
     def is_instance(self, class_name: str) -> bool | None:
         return class_name == "io.IOBase" or (None if class_name.startswith("io.") else False)
@@ -192,6 +205,7 @@ def _open(call: Call) -> Value:
 MODELS: dict[str, Model] = {
     **dict.fromkeys(("builtins.open", "io.open", "codecs.open"), _open),
     "os.fspath": lambda call: path_in(call.get(0)),
+    "os.getcwd": current_folder,
     "os.path.abspath": _absolute,
     "os.path.basename": _on_paths(os.path.basename),
     "os.path.dirname": _on_paths(os.path.dirname),
@@ -201,6 +215,7 @@ MODELS: dict[str, Model] = {
     "os.path.realpath": _absolute,
     "os.path.splitext": _on_paths(os.path.splitext),
     "pathlib.Path": _path,
+    "pathlib.Path.cwd": lambda call: FilePath(current_folder(call)),
     "sys.path.append": _extend_search_path,
     "sys.path.insert": _extend_search_path,
 }

@@ -44,7 +44,7 @@ SUFFIXES = tuple(dict.fromkeys(suffix for each in Format for suffix in each.suff
 
 
 class BadConfiguration(Exception):
-    """Its text is one line that names the cause, and quotes nothing from the file."""
+    """Its text is one line that names the cause."""
 
 
 class Unread(NamedTuple):

@@ -71,7 +71,9 @@ def parse_ini(text: str) -> Node:
     if len(lines := text.splitlines()) > MOST_SETTINGS:
         raise BadConfiguration(TOO_MANY)
     if any(len(line) > LONGEST_INI_LINE for line in lines):
-        raise BadConfiguration(f"a line is longer than the limit of {LONGEST_INI_LINE:,} characters")
+        raise BadConfiguration(
+            f"a line is longer than the limit of {LONGEST_INI_LINE:,} characters"
+        )
     parser = configparser.RawConfigParser(default_section="", allow_no_value=True, strict=False)
     parser.optionxform = str  # type: ignore[assignment, method-assign]
     try:

@@ -21,6 +21,7 @@ from tapecheck.source.configuration.documents import (
 
 CORE = "tag:yaml.org,2002:"
 LONGEST_NUMBER = 100  # `1:1:1:...` takes quadratic time
+LONGEST_PROBLEM = 80  # PyYAML may quote an anchor or a tag
 EXPONENTIAL = re.compile(r"[-+]?[0-9][0-9_]*(\.[0-9_]*)?[eE][-+]?[0-9]+")
 SEXAGESIMAL = re.compile(r"[-+]?[0-9_]+(:[0-9]+)+(\.[0-9_]*)?")
 
@@ -63,9 +64,7 @@ def parse_yaml(text: str, dialect: Format) -> Node:
         root = composer.get_single_node()
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}" if error.problem_mark else "it"
-        # What follows the first quotation mark is the file's own text.
-        problem = "a tab" if r"'\t'" in str(error.problem) else str(error.problem).split("'")[0]
-        problem = problem.removesuffix(", but found ").removesuffix(", but got ").strip()
+        problem = "a tab" if r"'\t'" in str(error.problem) else str(error.problem)[:LONGEST_PROBLEM]
         raise BadConfiguration(f"{line} is not valid YAML ({problem})") from None
     except (yaml.YAMLError, ValueError, OverflowError):
         raise BadConfiguration("it holds a character that YAML does not allow") from None

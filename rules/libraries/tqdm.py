@@ -7,6 +7,10 @@ class tqdm:
     def __init__(self, iterable=None, *args, **settings):
         self.iterable = iterable
 
+    @staticmethod
+    def write(*args, **kwargs):
+        pass
+
     def __getattr__(self, name):
         return _ignore
 

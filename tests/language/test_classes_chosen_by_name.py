@@ -182,3 +182,24 @@ def test_a_folder_on_the_authors_machine_means_the_projects():
         opened="main.py",
         unseen="import sys; sys.path.append('parts')",
     )
+
+
+@pytest.mark.parametrize(
+    "making",
+    ["getattr(zoo, name)", "{'PlainModel': zoo.PlainModel, 'GatedModel': zoo.GatedModel}[name]"],
+)
+def test_other_models_than_an_options_default_are_tried(making):
+    checked = check(
+        f"""
+        import argparse, zoo
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--model", default="PlainModel")
+        name = parser.parse_args().model
+        model = {making}(4, 4)
+        {TRAINING}
+        {ZOO.format(package=EXPORTING, severity="warning")}
+        """,
+        opened="main.py",
+        unseen="import sys; sys.argv += ['--model', 'GatedModel']",
+    )
+    assert "`--model` is 'GatedModel'" in checked.message

@@ -180,3 +180,13 @@ def test_lists_that_add_in_place_write_no_tensor():
         first, *rest = outputs
         (first + rest[0]).sum().backward()
     """)
+
+
+def test_a_set_of_unknowns_may_have_one_item():
+    check("""
+        #- use training
+        if len({len(part) for part in (b"ab".decode(), b"cd".decode())}) != 1:
+            raise ValueError
+        model(x).sum().backward()
+        model(x).detach().sum().backward()  # error: no-graph
+    """)

@@ -22,6 +22,7 @@ from tapecheck.interpreter.values.objects import (
     Formula,
     Missing,
     Object,
+    Option,
     Raised,
     Unknown,
     Value,
@@ -99,8 +100,8 @@ class Host(Protocol):
         """What an import in installed code gives."""
 
     def call_installed(self, function: Function, call: Call) -> Value: ...
-    def guess_key(self, key: Unknown, entries: Mapping[Value, Value]) -> str | None:
-        """The entry that this run takes an unknown key to mean, if any is worth trying."""
+    def guess_key(self, key: Unknown | Option, entries: Mapping[Value, Value]) -> str | None:
+        """The entry that this run takes the key to mean, if any. Others may be worth a run."""
 
     def has_history(self, value: Value) -> bool: ...
     def looked_back(self, since: int) -> bool:

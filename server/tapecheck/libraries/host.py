@@ -22,6 +22,7 @@ from tapecheck.interpreter.values.objects import (
     Call,
     Missing,
     Model,
+    Option,
     Unknown,
     Value,
 )
@@ -121,9 +122,12 @@ class TorchHost:
     def call_installed(self, function: Function, call: Call) -> Value:
         return self._follower.call(function, call)
 
-    def guess_key(self, key: Unknown, entries: Mapping[Value, Value]) -> str | None:
+    def guess_key(self, key: Unknown | Option, entries: Mapping[Value, Value]) -> str | None:
         self.vm.steps += len(entries) // 8
-        return name_guessing.guess(self.vm, key, name_guessing.among_values(entries))
+        if isinstance(key, Unknown):
+            return name_guessing.guess(self.vm, key, name_guessing.among_values(entries))
+        name_guessing.offer(self.vm, key, name_guessing.among_values(entries))
+        return key
 
     def member(self, full_name: str) -> Value:
         if (model := MODELS.get(full_name)) is not None:

@@ -92,16 +92,15 @@ class InstalledCode:
         return self._places[full_name]
 
     def _find(self, full_name: str) -> Place | None:
-        top, *names = full_name.split(".")
-        place = Place(top) if self.file(top) else None
-        for name in names:
-            if place is None:
-                break
-            if place.name:
-                place = place._replace(rest=(*place.rest, name))
-            elif self.file(inner := f"{place.module}.{name}") and name is not names[-1]:
-                place = Place(inner)
+        parts = full_name.split(".")
+        ends = range(max(len(parts) - 1, 1), 0, -1)
+        end = next((end for end in ends if self.file(".".join(parts[:end]))), 0)
+        place = Place(".".join(parts[:end])) if end else None
+        for name in parts[end:]:
+            if place is None or place.name:
+                place = place and place._replace(rest=(*place.rest, name))
             else:
+                inner = f"{place.module}.{name}"
                 place = self._member(place.module, name) or (
                     Place(inner) if self.file(inner) else None
                 )
@@ -124,7 +123,8 @@ class InstalledCode:
             if source == f"{module}.{name}" and self.file(source):
                 return Place(source)
             if source.partition(".")[0] != module.partition(".")[0]:
-                return Place(*source.rpartition(".")[::2]) if "." in source else Place(source)
+                is_module = "." not in source or self.file(source)
+                return Place(source) if is_module else Place(*source.rpartition(".")[::2])
             home, _, member = source.rpartition(".")
             return self._member(home, member) or (Place(source) if self.file(source) else None)
         stars = sorted(exports.stars, key=lambda star: -_likeness(star, name))
@@ -134,7 +134,7 @@ class InstalledCode:
         if module not in self._exports:
             found = self._exports[module] = _Exports(set(), {}, [])
             parsed = self.parsed(module)
-            for node in _top_level(parsed.tree.body if parsed else []):
+            for node in top_level(parsed.tree.body if parsed else []):
                 if isinstance(node, ast.ImportFrom):
                     source = self.absolute(module, node.module or "", node.level)
                     for alias in node.names:
@@ -152,11 +152,11 @@ class InstalledCode:
         return self._exports[module]
 
 
-def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+def top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
     """Without the handlers, which stand in for what is not installed."""
     for node in body:
         if isinstance(node, (ast.If, ast.Try)):
-            yield from _top_level([*node.body, *node.orelse])
+            yield from top_level([*node.body, *node.orelse])
         else:
             yield node
 

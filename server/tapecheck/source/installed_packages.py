@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import logging
-import os
-import threading
+import ast
 from collections.abc import Sequence
 from pathlib import Path
 
-from tapecheck.source.installed_definitions import InstalledCode
+from tapecheck.source.installed_definitions import InstalledCode, top_level
 
-_ONE_THREAD = threading.Lock()  # jedi's caches are global, and it hangs when threads share them
+MAX_ANCESTORS = 64
 
 
 class Libraries:
@@ -25,18 +23,24 @@ class Libraries:
             self._ancestors[dotted_class_name] = self._look_up(dotted_class_name)
         return self._ancestors[dotted_class_name]
 
-    def _look_up(self, name: str) -> tuple[str, ...]:
-        parts = name.split(".")
-        if len(parts) < 2 or not all(part.isidentifier() for part in parts):
-            return ()
-        places = (folder / (parts[0] + end) for folder in self.site_paths for end in ("", ".py"))
-        if not any(map(os.path.exists, places)):
-            return ()
-        with _ONE_THREAD:
-            from tapecheck.source.inert_jedi import class_ancestors  # slow to import
-
-            try:
-                return class_ancestors(parts, self.site_paths)
-            except Exception:  # jedi fails on some valid code; the class then stays unknown
-                logging.getLogger(__name__).debug("jedi failed on %s", name, exc_info=True)
-                return ()
+    def _look_up(self, full_name: str) -> tuple[str, ...]:
+        found: dict[str, None] = {}
+        queue = [full_name]
+        for name in queue:
+            place = self.code.place_of(name)
+            if place is None or not place.name or place.rest or len(queue) > MAX_ANCESTORS:
+                continue
+            defining = f"{place.module}.{place.name}"
+            parsed, meant = self.code.parsed(place.module), [defining]
+            for node in top_level(parsed.tree.body if parsed else []):
+                match node:
+                    case ast.ClassDef(place.name, bases):
+                        found[defining] = None
+                    case ast.Assign([ast.Name(place.name)], value):
+                        bases = [value]
+                    case _:
+                        continue
+                plain = (base.value if isinstance(base, ast.Subscript) else base for base in bases)
+                meant = [f"{place.module}.{ast.unparse(base)}" for base in plain]
+            queue += [each for each in meant if each not in queue]
+        return tuple(found)

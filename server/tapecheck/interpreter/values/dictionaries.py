@@ -25,6 +25,7 @@ from tapecheck.interpreter.values.objects import (
     Formula,
     Missing,
     Object,
+    Option,
     Unknown,
     Value,
     is_constant,
@@ -93,6 +94,8 @@ class Dict(Container):
             if self.on_missing is not None:
                 self.on_missing("")
             key = vm.host.guess_key(key, self.entries) or key
+        elif isinstance(key, Option):
+            vm.host.guess_key(key, self.entries)
         if type(found := self.find(key)) is Unknown and found.formula.subject is self._guessed:
             found.gap = found.gap or vm.gap(gaps.COMPUTED_NAME)
         return found

@@ -16,6 +16,11 @@ class Set(List):
         if not any(same(item, value) for item in self.items):
             super().append(vm, value)
 
+    def length(self, vm: Machine) -> Value:
+        """Items that we cannot compare may be one."""
+        may_shrink = len(self.items) > 1 and not all(map(is_seen, self.items))
+        return self._guessed_length() if may_shrink else super().length(vm)
+
     def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         name = {"or": "union", "and": "intersection", "sub": "difference"}.get
         if combination := name(method.strip("_")):

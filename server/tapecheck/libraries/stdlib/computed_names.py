@@ -24,6 +24,7 @@ from tapecheck.interpreter.values.objects import (
     Missing,
     Model,
     Object,
+    Option,
     Raised,
     Unknown,
     Value,
@@ -49,7 +50,7 @@ def _variables(vm: Machine, namespace: Namespace) -> Dict:
     return Dict({n: v for n, v in found if v is not MISSING}, 0 if is_complete else None)
 
 
-def _guess_variable(vm: Machine, namespace: Namespace, name: Unknown) -> str | None:
+def _guess_variable(vm: Machine, namespace: Namespace, name: Unknown | Option) -> str | None:
     return vm.host.guess_key(name, _variables(vm, namespace).entries)
 
 
@@ -72,7 +73,7 @@ def _members(call: Call) -> Value:
 
 def _find_attribute(call: Call, may_lack: bool) -> Value | Missing:
     owner, name = call.get(0), resolve(call.get(1))
-    if isinstance(name, Unknown) and isinstance(owner, Namespace):
+    if isinstance(name, (Unknown, Option)) and isinstance(owner, Namespace):
         name = _guess_variable(call.vm, owner, name)
     if not isinstance(name, str):
         is_zoo = isinstance(owner, Unknown) and builds_network(f"{owner.name}.{SOME_BUILDER}")
@@ -173,7 +174,7 @@ class Globals(Object):
         self.namespace = namespace
 
     def item(self, vm: Machine, key: Value) -> Value:
-        if isinstance(key := resolve(key), Unknown):
+        if isinstance(key := resolve(key), (Unknown, Option)):
             key = _guess_variable(vm, self.namespace, key)
         if isinstance(key, str):
             note_index(vm, key)
@@ -306,6 +307,8 @@ def _evaluate(call: Call) -> Value:
         return None
     if isinstance(text, Unknown) and len(call.values) == 1 and _is_called(vm):
         text = _guess_expression(vm, text) or text
+    elif isinstance(text, Option) and _is_called(vm):
+        _guess_variable(vm, vm.frame.namespace, text)
     if isinstance(text, str) and len(call.values) == 1:
         if text in ("True", "False", "None"):
             return {"True": True, "False": False}.get(text)

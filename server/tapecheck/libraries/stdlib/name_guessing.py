@@ -12,10 +12,11 @@ from typing import NamedTuple
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.importing.namespaces import outline
 from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class
 from tapecheck.interpreter.values.functions import Function
-from tapecheck.interpreter.values.objects import GUESSED, Unknown, Value
+from tapecheck.interpreter.values.objects import GUESSED, Option, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.interpreter.values.partial_strings import pattern_of
 from tapecheck.libraries.torch import syntax_clues
@@ -37,24 +38,31 @@ def guess(vm: Machine, text: Unknown, candidates: Iterable[Candidate]) -> str | 
     fitting = [c for c in candidates if pattern.filling(c.name) and not _is_running(vm, c)]
     if not fitting:
         return None
-    vm.tick(len(fitting))
-    # One that others are built from, or derive from, is less likely to be the whole.
-    parts = {name for each in fitting for name in summary_of(each.definition).names}
-    fitting.sort(
-        key=lambda each: (
-            pattern.filling(each.name) != pattern.hole.prior,
-            defined_name(each.definition.node) in parts,
-        )
-    )
-    names, label = list(dict.fromkeys(c.name for c in fitting)), " ".join(vm.site.text.split())
-    if len(names) > limits.CANDIDATES:
-        vm.gap(gaps.DETAIL_LIMIT, f"{limits.CANDIDATES} candidates for a name")
-    name = vm.chooser.choose(label, names[: limits.CANDIDATES], vm.site)
+    names, label = _ranked(vm, fitting), " ".join(vm.site.text.split())
+    names.sort(key=lambda name: pattern.filling(name) != pattern.hole.prior)
+    name = vm.chooser.choose(label, names, vm.site)
     vm.gaps.guessed_names[gap := vm.gap(gaps.COMPUTED_NAME, label)] = name
     runtime(vm).lasting_gaps.setdefault(gap, vm.steps)
     text.value = name
     pattern.hole.value, pattern.hole.decided_by = pattern.filling(name), GUESSED
     return name
+
+
+def offer(vm: Machine, option: Option, candidates: Iterable[Candidate]) -> None:
+    """The name is an option's default. Each other candidate is worth a run."""
+    if vm.frame.origin is USER and has_position(vm.node):
+        for name in _ranked(vm, [each for each in candidates if each.name != option]):
+            vm.chooser.alternatives.setdefault(Flip(None, option.flag, name), set()).add(vm.site)
+
+
+def _ranked(vm: Machine, candidates: list[Candidate]) -> list[str]:
+    """One that others are built from, or derive from, is less likely to be the whole."""
+    vm.tick(len(candidates))
+    parts = {name for each in candidates for name in summary_of(each.definition).names}
+    ordered = sorted(candidates, key=lambda each: defined_name(each.definition.node) in parts)
+    if len(names := list(dict.fromkeys(each.name for each in ordered))) > limits.CANDIDATES:
+        vm.gap(gaps.DETAIL_LIMIT, f"{limits.CANDIDATES} candidates for a name")
+    return names[: limits.CANDIDATES]
 
 
 def _is_running(vm: Machine, candidate: Candidate) -> bool:

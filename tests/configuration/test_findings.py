@@ -177,3 +177,12 @@ def test_a_fix_is_applied_beside_a_related_setting(tmp_path):
     script = lay_out(tmp_path, OPTIONAL_WRITE.format(condition='config["scale"]'), files)
     assert tapecheck(tmp_path, "check", "--fix").returncode == 0
     assert "y = y * 2" in script.read_text()
+
+
+@pytest.mark.parametrize("need", ['config["epochs"]', "EasyDict(config).epochs"])
+@pytest.mark.parametrize("how", ["required=True", 'default="configs/00.yaml"'])
+def test_a_guessed_file_that_lacks_a_needed_key_is_another_script_s(tmp_path, how, need):
+    program = REQUIRED.format(how=how) + f"    from easydict import EasyDict\n    {need}\n"
+    files = with_activations("GELU", "Tanh")
+    files["configs/00.yaml"] += "epochs: 1\n"
+    assert findings(tmp_path, program, files, arguments=["--config", "configs/00.yaml"]) == ()

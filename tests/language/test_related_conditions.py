@@ -17,9 +17,10 @@ from snippets import check
 )
 def test_conditions_that_exclude_each_other(first, second):
     check(f"""
-        import json, random
+        import io, json, random
         #- use training
-        for target, ended, cut in json.loads("[[[], true, false], [{{}}, false, false]]") * 5:
+        rows = json.load(io.StringIO("[[[], true, false], [{{}}, false, false]]"))
+        for target, ended, cut in rows * 5:
             y, chance, done = model(x), random.random(), torch.rand(()) < 0.5
             if {first}:
                 y.sum().backward()
@@ -30,9 +31,9 @@ def test_conditions_that_exclude_each_other(first, second):
 
 def test_ranges_that_overlap():
     check("""
-        import json
+        import io, json
         #- use training
-        y, chance = model(x), json.loads("0.5")
+        y, chance = model(x), json.load(io.StringIO("0.5"))
         if chance < 0.7:
             y.sum().backward()  # warning: backward-twice
         if chance > 0.3:
@@ -51,13 +52,13 @@ def test_ranges_that_overlap():
 )
 def test_a_default_that_a_configuration_file_replaces(override):
     check(f"""
-        import argparse, dataclasses, json
+        import argparse, dataclasses, io, json
         @dataclasses.dataclass
         class Options:
             weight: int = 0
         parser = argparse.ArgumentParser()
         parser.add_argument("--weight", type=int, default=0)
-        options, settings = Options(), json.loads('{{"weight": 1}}')
+        options, settings = Options(), json.load(io.StringIO('{{"weight": 1}}'))
       + {override}
         #- use leaves
         loss = torch.zeros(())
@@ -69,7 +70,7 @@ def test_a_default_that_a_configuration_file_replaces(override):
 
 def test_a_cure_that_hangs_on_a_configuration_file_is_named():
     checked = check("""
-        import json
+        import io, json
         #- use recurrence
         def train(state, truncate=False):
             for batch in batches:
@@ -77,7 +78,7 @@ def test_a_cure_that_hangs_on_a_configuration_file_is_named():
                 update(state.sum())
                 if truncate:
                     state = state.detach()
-        train(state, **json.loads("{}"))
+        train(state, **json.load(io.StringIO("{}")))
     """)
     assert "`truncate` is false" in checked.message
 

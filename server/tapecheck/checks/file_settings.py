@@ -10,7 +10,9 @@ from tapecheck.autograd.facts import Fact
 from tapecheck.checks.evidence import Premise, quote, scope_of
 from tapecheck.checks.findings import Place
 from tapecheck.checks.guesses import may_prevent, scopes_of, sites_of
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
@@ -60,6 +62,20 @@ def guessed_files(run: Run) -> Iterator[Premise]:
 def is_hypothetical(run: Run) -> bool:
     """Whether it supposes an answer that the project does not give. Another file is none."""
     return any(flip.subject != CHOSEN_FILE for flip in run.scenario.flips)
+
+
+def has_the_wrong_file(run: Run) -> bool:
+    """A file that we only guessed, and that lacks a key which the program needs, is another's."""
+    state = run.state.configurations
+    errors = run.vm.gaps.of_kind(gaps.PYTHON_ERROR) if state.is_guessed else ()
+    return (state.is_guessed and state.lacks_an_attribute) or any(map(_is_a_missing_key, errors))
+
+
+def _is_a_missing_key(error: Gap) -> bool:
+    match error.subject, error.site.node:
+        case "KeyError", ast.Subscript(_, ast.Constant(str())):
+            return not any(isinstance(outer.node, ast.Try) for outer in error.site.ancestors())
+    return False
 
 
 def merely_skips_a_cure(fact: Fact, run: Run) -> bool:

@@ -55,7 +55,7 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
 
 def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]]]:
     """An error needs no guess about code that we cannot see. A warning states its guesses."""
-    for fact in _independent(found):
+    for fact in () if file_settings.has_the_wrong_file(run) else _independent(found):
         rule = rule_for(fact)
         if rule.is_about_one_line:
             if notebook_doubts.with_unread_code([], fact, run) is not None:

@@ -50,6 +50,7 @@ def locate(vm: Machine, path: Value, kind: Format) -> Path | Unknown:
 def _or_one_beside_it(vm: Machine, default: Option, file: Path, kind: Format) -> Path:
     """The default of an option. A further run may set that option to a file of another shape."""
     state = runtime(vm)
+    state.configurations.is_guessed |= any(f.subject == default.flag for f in vm.chooser.flipped)
     if state.launch is None and state.sees_whole_program and not vm.chooser.flipped:
         if default.flag not in state.configurations.settings and kind is not Format.PYTHON:
             others = state.configurations.files.fitting_configurations(kind, file)[1:]
@@ -72,7 +73,7 @@ def _choose(vm: Machine, path: Value, kind: Format) -> Path | None:
     if not files:
         return None
     file = files.get(vm.chooser.choose(CHOSEN_FILE, [*files, NO_FILE], vm.site))
-    state.choice = FileChoice(path, file)
+    state.choice, state.is_guessed = FileChoice(path, file), file is not None
     return file
 
 

@@ -21,6 +21,8 @@ from tapecheck.interpreter.values.objects import (
     Value,
     is_constant,
 )
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.source.module import attribute_name
 
 
 class AttributeMapping(Instance):
@@ -45,8 +47,13 @@ class AttributeMapping(Instance):
             return super().attribute(vm, name)
         if name in self.contents.entries:
             return self.item(vm, name)
-        found = super().attribute(vm, name)
-        return self.item(vm, name) if found is MISSING and self.contents.absent != 0 else found
+        if (found := super().attribute(vm, name)) is not MISSING:
+            return found
+        if self.contents.absent != 0:
+            return self.item(vm, name)
+        if attribute_name(vm.node) == name and not vm.catching:
+            runtime(vm).configurations.lacks_an_attribute = True
+        return MISSING
 
     def item(self, vm: Machine, key: Value) -> Value:
         found = super().item(vm, key)

@@ -59,6 +59,8 @@ class Configurations:
         self.guessed: dict[
             str, str
         ] = {}  # the options taken for Hydra's groups that have no default
+        self.is_guessed = False  # it has read a file that the project does not give to this script
+        self.lacks_an_attribute = False  # that the program took for one of its settings
         self.stored: dict[str, StoredConfig] = {}
         self.hydra_folder: Path | None = None  # that `initialize` gave
         self.read: set[Path] = set()

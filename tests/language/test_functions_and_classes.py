@@ -463,3 +463,15 @@ def test_recursion_that_only_hands_a_list_on():
                 visit(tree[0], seen)
         visit(json.loads("[[1]]"), [])
     """)
+
+
+def test_a_recursion_that_counts_down_runs_to_its_end():
+    check("""
+        import numpy as np
+        #- use training
+        def descend(level, x, noise):
+            if level > 1:
+                return descend(level - 1, x, noise)
+            return x.sigmoid().add_(1)  # error: saved-tensor-modified
+        descend(int(np.log2(16)), model(x), b"".decode()).sum().backward()
+    """)

@@ -120,6 +120,8 @@ LIBRARY_SAMPLES = [
     "re.sub('^np.', 'numpy.', 'np.ones')",
     "dataclasses.make_dataclass('R', ['a', ('b', int, dataclasses.field(default=2))])(1).b",
     "[f.name for f in dataclasses.fields(dataclasses.make_dataclass('R', ['a', 'b']))]",
+    "type(made := functools.partial(Box)) == functools.partial, made.func is Box",
+    "list(range(3).__reversed__()), type(Box) is type",
     "operator.iadd(items := [1], [2]), items",
     "importlib.import_module('operator').mul(2, 3)",
     "sys.modules[__name__].Box is Box if __name__ == '__main__' else True",

@@ -22,7 +22,8 @@ def may_recurse(function: Function, call: Call, repeats: int) -> bool:
     vm, values = call.vm, call.values
     earlier = list(_calls_of(function, vm.frame))
     before = _by_name(function, earlier[0].call) if earlier and earlier[0].call else {}
-    changed = [v for name, v in _by_name(function, call).items() if not same(v, before.get(name))]
+    named = _by_name(function, call)
+    changed = [v for name, v in named.items() if not same(v, before.get(name))]
     has_unknown = any(isinstance(value, Unknown) for value in values)
     is_cheap = len(earlier) < 2 or vm.steps - earlier[-2].started < limits.RECURSION_STEPS
     began = earlier[-1].started if earlier else 0
@@ -31,9 +32,15 @@ def may_recurse(function: Function, call: Call, repeats: int) -> bool:
     if any(isinstance(value, (tuple, Container)) for value in changed):
         # Beside an unknown, a new container may only be collecting what the descent finds.
         return not has_unknown or (is_cheap and repeats < limits.RECURSION_DEPTH)
+    if is_cheap and any(_counts_down(before.get(name), value) for name, value in named.items()):
+        return repeats < limits.RECURSION_DEPTH
     if values and isinstance(values[0], Unknown):
         return False
     return repeats < (limits.BLIND_RECURSION_DEPTH if has_unknown else limits.RECURSION_DEPTH)
+
+
+def _counts_down(before: Value, now: Value) -> bool:
+    return isinstance(before, int) and isinstance(now, int) and 0 <= now < before
 
 
 def _calls_of(function: Function, frame: Frame | None) -> Iterator[Frame]:

@@ -140,6 +140,8 @@ class Class(Object):
                 return vm.call(fallback, self, name)
         if name == "__name__":
             return self.name.rpartition(".")[2]
+        if name == "__class__" and self.metaclass is None and not self.is_open:
+            return vm.library("builtins.type")
         if name == "__module__" and self.module_name:
             return self.module_name
         if name == "__init__":

@@ -36,6 +36,8 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value | Missing:
         return List(owner).attribute(vm, name) if name in ("index", "count") else MISSING
     if not hasattr(owner, name):  # a constant is Python's own object
         return MISSING
+    if name == "__reversed__":
+        return Builtin(lambda call: vm.call(vm.library("builtins.reversed"), owner))
     if not isinstance(owner, str):
         return Unknown()
 

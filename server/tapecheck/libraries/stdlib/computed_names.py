@@ -30,10 +30,10 @@ from tapecheck.interpreter.values.objects import (
     Value,
     name_of,
 )
-from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.interpreter.values.partial_strings import pattern_of
 from tapecheck.libraries.opaque.handing_over import forget_graphs
 from tapecheck.libraries.opaque.networks import builds_network
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 
 WORD = re.compile(r"[^\W\d]\w*")
 SOME_BUILDER = "*"  # stands for any of the functions of a library of networks
@@ -110,15 +110,19 @@ def _get_attribute(call: Call) -> Value:
 
 
 def _has_attribute(call: Call) -> Value:
-    if not isinstance(resolve(call.get(1)), str):
+    if not isinstance(name := resolve(call.get(1)), str):
         return Unknown()
     found = _find_attribute(call, may_lack=True)
     if isinstance(found, Unknown) and found.formula.operation == "attribute":
-        is_a_models_default = found.gap is not None and found.gap.kind is gaps.UNMODELLED
-        if is_a_models_default and call.vm.frame.origin is INSTALLED:
-            return False  # libraries ask each layer for methods of their own
+        is_a_stubs_default = found.gap is not None and found.gap.kind is gaps.UNMODELLED
+        if is_a_stubs_default and _is_a_known_module(call.get(0)) and not name.startswith("_"):
+            return False  # all that a container of layers has in public is modelled
         return found.derive("exists")
     return found is not MISSING
+
+
+def _is_a_known_module(owner: Value) -> bool:
+    return isinstance(owner, ModuleValue) and not owner.is_open
 
 
 def _set_some_attribute(vm: Machine, owner: Value, value: Value) -> None:

@@ -35,7 +35,12 @@ class Partial(Builtin):
         return ()
 
     def attribute(self, vm: Machine, name: str) -> Value:
+        if name in ("__class__", "func"):
+            return self.functions[0] if name == "func" else vm.library("functools.partial")
         return Dict(self.keywords) if name == "keywords" else vm.unmodelled_attribute(self, name)
+
+    def is_instance(self, class_name: str) -> bool | None:
+        return class_name == "functools.partial"
 
 
 def _partial(call: Call) -> Value:
@@ -49,7 +54,7 @@ def _partial(call: Call) -> Value:
         return result
 
     made = Partial(model)
-    made.functions, made.keywords = tuple(call.values), fixed.keywords
+    made.functions, made.keywords = (function, *fixed.values), fixed.keywords
     return made
 
 

@@ -34,7 +34,10 @@ MODELS: dict[str, Model] = {
     **function_tools.MODELS,
     **iteration_tools.MODELS,
     **record_classes.MODELS,
-    **{f"math.{f.__name__}": folding(f) for f in (math.sqrt, math.ceil, math.floor, math.log)},
+    **{
+        f"math.{f.__name__}": folding(f)
+        for f in (math.sqrt, math.ceil, math.floor, math.log, math.log2)
+    },
     "sys.exit": leave,
 }
 CONSTANTS: dict[str, Value] = {

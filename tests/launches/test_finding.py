@@ -1,6 +1,11 @@
 """The launches that a project's own files hold."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tapecheck.source.launches.finding import MOST_FOUND_LAUNCHES, ProjectLaunches
 from tapecheck.source.launches.launch import UNSEEN
@@ -38,7 +43,17 @@ def test_a_readme_shows_a_command(tmp_path, text, saved):
 
 @pytest.mark.parametrize(
     "placeholder",
-    ["<path>", "</path/to/x>", "<your data>", "{path to x}", "[DATA]", "${DATA}", "DATA", "a|b"],
+    [
+        "<path>",
+        "</path/to/x>",
+        "<your data>",
+        "{path to x}",
+        "[DATA]",
+        "${DATA}",
+        "DATA",
+        "a|b",
+        "YOUR_SET",
+    ],
 )
 def test_a_placeholder_is_an_unseen_word(tmp_path, placeholder):
     readme = f"```\npython train.py --data {placeholder} --amp --k [20] --m ERM\n```"
@@ -123,3 +138,18 @@ def test_a_launch_is_placed_at_the_command_that_is_most_like_it(tmp_path):
     launches = ProjectLaunches(tmp_path, lambda path: False).of(tmp_path / "train.py")
     lines = [text[slice(*first_line_of(launch, text))] for launch in launches]
     assert lines == ["python train.py -a -b", "python -u train.py"]
+
+
+PIECES = """python train.py torchrun srun bash sh a.sh source cd for in do done if then elif else fi
+    case esac while function f export shift eval exit read -m -c --a --nnodes= A= A+= A=( $A $1 $@
+    $# ${ ${A[ ${@: :- ] [ [[ ]] } { {a,b} $( ) ( (( ` ' " \\ ; ;; & && || | < << > 2>&1 # * ² \0
+    ``` <pre> </pre> $$ :=""".split()  # noqa: SIM905
+
+
+@settings(max_examples=500, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.tuples(st.sampled_from(PIECES), st.sampled_from(["", " ", " ", "\n", "\n\t"]))))
+def test_no_text_keeps_another_files_launch_from_being_found(pieces):
+    text = "".join(piece + blank for piece, blank in pieces) + "\n#train"
+    files = dict.fromkeys(["a.sh", "README.md", "Makefile", ".vscode/launch.json"], text)
+    with tempfile.TemporaryDirectory() as folder:
+        assert "--amp" in found(Path(folder), {**files, "0.sh": "python train.py --amp"})

@@ -67,7 +67,7 @@ def _code_lines(text: str) -> Iterator[str]:
 def _with_placeholders_unseen(line: str) -> str:
     def named(option: re.Match[str]) -> str:
         is_placeholder = f"_{option[2].replace('-', '_').upper()}_" in f"_{option[3]}_"
-        return option[1] + UNSEEN if is_placeholder else option[0]
+        return option[1] + UNSEEN if is_placeholder or "YOUR_" in option[3] else option[0]
 
     line = _PLACEHOLDER.sub(UNSEEN, _OPTIONAL.sub("", line))
     return _NAMED_AFTER_ITS_OPTION.sub(named, line)

@@ -42,6 +42,12 @@ class Outcome:
     gradients: list = field(default_factory=list)  # what each optimizer step found
 
 
+def rule_of(message):
+    return next(
+        (rule for text, rule in RULE_OF_MESSAGE.items() if re.search(text, message)), "other"
+    )
+
+
 def run(script, arguments=()):
     script = Path(script)
     outcome = Outcome()
@@ -55,8 +61,7 @@ def run(script, arguments=()):
             outcome.names = runpy.run_path(str(script), run_name="__main__")
         except Exception as error:
             outcome.message = f"{type(error).__name__}: {error}"
-            rules = (rule for text, rule in RULE_OF_MESSAGE.items() if re.search(text, str(error)))
-            outcome.rule = next(rules, "other")
+            outcome.rule = rule_of(str(error))
             for frame in traceback.extract_tb(error.__traceback__):
                 if Path(frame.filename).is_relative_to(script.parent):
                     outcome.place = Path(frame.filename), frame.lineno
@@ -71,6 +76,7 @@ def _isolated(script, arguments):
     saved, before = (sys.argv, sys.path[:], sys.dont_write_bytecode), set(sys.modules)
     sys.argv, sys.dont_write_bytecode = [str(script), *arguments], True
     sys.path.insert(0, str(script.parent))
+    had_process_group = torch.distributed.is_initialized()
     try:
         with (
             contextlib.chdir(script.parent),
@@ -80,6 +86,8 @@ def _isolated(script, arguments):
         ):
             yield
     finally:
+        if torch.distributed.is_initialized() and not had_process_group:
+            torch.distributed.destroy_process_group()
         sys.argv, sys.path[:], sys.dont_write_bytecode = saved
         sys.path_importer_cache.pop(str(script.parent), None)
         for name in set(sys.modules) - before:

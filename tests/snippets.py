@@ -22,7 +22,9 @@ from pathlib import Path
 
 import forgiven
 import oracle
+import other_releases
 from oracle import EXCEPTION_RULES
+from tapecheck.libraries.torch.platforms import Platform
 from tapecheck.workspace.workspace import Workspace
 from trees import plant
 
@@ -51,6 +53,13 @@ SETUPS = {
         critic_optimizer = torch.optim.SGD(critic.parameters(), lr=0.1)
         batches = torch.rand(4, 2, 4)
     """,
+    "process_group": """
+        import os
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        store = torch.distributed.HashStore()
+        torch.distributed.init_process_group("gloo", store=store, rank=0, world_size=1)
+        x = torch.rand(3, 4)
+    """,
     "leaves": """
         a = torch.rand(4, 4, requires_grad=True)
         b = torch.rand(4, 4, requires_grad=True)
@@ -77,10 +86,27 @@ class Checked:
         return finding.message
 
 
-def check(snippet, *, opened=None, unseen=""):
-    """`opened` is the only file to analyse. `unseen` is code that only the real run starts with."""
+def check(snippet, *, opened=None, unseen="", release=None):
+    """`opened` is the only file to analyse. `unseen` is code that only the real run starts with.
+    `release` is the torch that it is checked for, and run under."""
     before, after = _versions(snippet)
-    return _check_both(_files(before), _files(after), opened, unseen)
+    return _check_both(_files(before), _files(after), opened, unseen, release)
+
+
+def findings_for(snippet, settings=""):
+    """Only the analysis, for a device or a release that we cannot run it on."""
+    files = _files(next(_versions(snippet)))
+    with _project({**files, "tapecheck.toml": settings}) as root:
+        return _findings(Workspace([root]), root, files)
+
+
+def judged(snippet, settings=""):
+    """The rule of the one finding, and that which PyTorch raises. Each may be None."""
+    [predicted] = [finding.rule for finding in findings_for(snippet, settings)] or [None]
+    with _project(_files(next(_versions(snippet)))) as root:
+        outcome = oracle.run(root / "main.py")
+    assert outcome.rule != "other", outcome.message
+    return predicted, outcome.rule
 
 
 def check_no_error(snippet):
@@ -178,24 +204,26 @@ def covers(place, path, line):
     return span.path == path and span.position.line <= line <= span.source.position(span.end).line
 
 
-def _check_both(before, after, opened, unseen):
+def _check_both(before, after, opened, unseen, release=None):
     corrected = None
     if after != before:
         plain = {name: ANNOTATION.sub("", text) for name, text in after.items()}
-        _, corrected = _check_program(plain, opened, unseen)
-    return Checked(*_check_program(before, opened, unseen), corrected)
+        _, corrected = _check_program(plain, opened, unseen, release)
+    return Checked(*_check_program(before, opened, unseen, release), corrected)
 
 
-def _check_program(files, opened, unseen):
+def _check_program(files, opened, unseen, release=None):
     expected = {
         (name, number, *match.groups())
         for name, text in files.items()
         for number, line in enumerate(text.splitlines(), 1)
         if (match := ANNOTATION.search(line))
     }
-    with _project(files) as root:
+    settings = {"tapecheck.toml": f'torch-version = "{release}"'} if release else {}
+    with _project(files | settings) as root:
         findings = _findings(Workspace([root]), root, [opened] if opened else files)
-        outcome = _run(root, unseen)
+        is_other = release not in (None, Platform().release)
+        outcome = other_releases.run(release, root / "main.py") if is_other else _run(root, unseen)
     exceptions = {rule for *_, rule in expected if rule in EXCEPTION_RULES}
     assert outcome.rule in (exceptions or {None}), f"PyTorch disagrees: {outcome.message or 'runs'}"
     found = {

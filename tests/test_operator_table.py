@@ -27,7 +27,7 @@ F = "nn.functional."
 
 def test_the_table_is_what_the_probe_measures():
     # In its own process, since importing PyTorch's samples changes global settings.
-    script = "from rules.probe.table import *; print(render(measure_table()))"
+    script = "from rules.probe.__main__ import *; print(render(measure_table(all_samples())))"
     probe = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True)
     assert probe.returncode == 0, probe.stderr.decode()
     measured = json.loads(probe.stdout)

@@ -7,6 +7,7 @@ from tapecheck import is_seen, lend, perhaps_updating, unknown, unseen_classes
 
 _FULL_PRECISION = (None, "no", 32, "32", "32-true", 64, "64", "64-true")
 _KEEPING_THE_WEIGHTS = (None, 32, "32", "32-true", 16, "16", "16-mixed", "bf16", "bf16-mixed")
+_DEVICE, _PRECISION, _IS_ON = unknown(), unknown(), unknown()
 # How the names end of the callbacks that only watch, save or stop the training.
 _WATCHERS = (
     *("Checkpoint", "EarlyStopping", "EarlyStoppingCallback", "Monitor", "Timer", "Summary"),
@@ -69,7 +70,7 @@ def may_be_mixed(precision):
 
 
 def autocast(is_mixed):
-    return torch.autocast("cpu", enabled=is_mixed)
+    return torch.autocast(_DEVICE, _PRECISION, enabled=_IS_ON if is_mixed else False)
 
 
 def mix_precision(module):

@@ -1,4 +1,4 @@
-"""Lightning 2 and Fabric."""
+"""Lightning 2, Fabric, and the turns that Lightning 1 gives to several optimizers."""
 
 from contextlib import contextmanager, nullcontext
 
@@ -25,6 +25,7 @@ from tapecheck import (
     perhaps,
     repeat,
     skip_hooks,
+    takes,
     trust_own_settings,
     unknown,
     unseen_classes,
@@ -124,6 +125,14 @@ def _optimizers_in(configured):
     if len(configured) == 2 and _is_a(configured[0], list):
         configured = configured[0]  # the others are schedulers
     return [optimizer for each in configured for optimizer in _optimizers_in(each)]
+
+
+def _frequencies_in(configured):
+    """For how many batches each optimizer is used in its turn, if they take turns by the batch."""
+    entries = configured if _is_a(configured, (list, tuple)) else []
+    return [
+        each["frequency"] for each in entries if _is_a(each, dict) and "frequency" in list(each)
+    ]
 
 
 def _parameters_of(optimizer):
@@ -454,7 +463,9 @@ class Trainer(unknown()):
         limit = self._limits["validation"]
         self._validates = (has_loader or may_have_loader) and not _is_zero(limit)
         self._surely_validates = (has_loader or not _is_none(val_dataloaders)) and is_seen(limit)
-        self.optimizers = _optimizers_in(model.configure_optimizers())
+        configured = model.configure_optimizers()
+        self.optimizers, self._frequencies = _optimizers_in(configured), _frequencies_in(configured)
+        self._batches_run = 0
         if may_accumulate(self.accumulate_grad_batches):
             self.global_step, self._steps = number(), None
             for optimizer in self.optimizers:
@@ -525,21 +536,18 @@ class Trainer(unknown()):
 
     def _run_batch(self, batch, index):
         model = self.lightning_module
-
-        def training_step():
-            with autocast(self._hardware.is_mixed):
-                result = model.training_step(batch, index)
-            return unknown()(result) if skip_hooks(model, "training_step_end") else result
-
-        # Several automatic optimizers are Lightning 1, whose turns we do not model.
-        if not _is_automatic(model) or len(self.optimizers) != 1:
-            training_step()
+        is_automatic = _is_automatic(model)
+        if is_automatic and takes(model, "training_step", "optimizer_idx"):
+            if is_seen(len(self.optimizers)) and len(self.optimizers) > 1:
+                self._run_turns(batch, index, *self._turns())
+                return
+        if not is_automatic or len(self.optimizers) != 1:
+            self._training_step(batch, index)
             return
         optimizer = LightningOptimizer(self.optimizers[0], self)
 
         def closure():
-            result = training_step()
-            loss = result.get("loss") if _is_a(result, dict) else result
+            loss = self._training_step(batch, index)
             if _is_automatic(model):
                 self._notify("on_before_zero_grad", optimizer)
                 model.optimizer_zero_grad(self.current_epoch, index, optimizer)
@@ -548,6 +556,63 @@ class Trainer(unknown()):
             return loss
 
         model.optimizer_step(self.current_epoch, index, optimizer, closure)
+
+    def _training_step(self, *args):
+        """Gives the loss."""
+        model = self.lightning_module
+        with autocast(self._hardware.is_mixed):
+            result = model.training_step(*args)
+        result = unknown()(result) if skip_hooks(model, "training_step_end") else result
+        return result.get("loss") if _is_a(result, dict) else result
+
+    def _turns(self):
+        """The positions of the optimizers that Lightning 1 uses for the next batch."""
+        positions = range(len(self.optimizers))
+        if not self._frequencies:
+            return positions
+        self._batches_run += 1
+        if not all(_is_a(frequency, int) for frequency in self._frequencies):
+            return [(self._batches_run - 1) % len(self.optimizers)]
+        place = (self._batches_run - 1) % sum(self._frequencies)
+        for position in positions:
+            if place < sum(self._frequencies[: position + 1]):
+                return [position]
+        return []
+
+    def _run_turns(self, batch, index, *positions):
+        """No loop, since findings would speak of its iterations."""
+        if positions:
+            self._run_turn(batch, index, positions[0])
+            self._run_turns(batch, index, *positions[1:])
+
+    def _run_turn(self, batch, index, position):
+        """Lightning 1 also tells its hooks whose turn it is."""
+        model, optimizer = self.lightning_module, self.optimizers[position]
+
+        def closure():
+            loss = self._training_step(batch, index, position)
+            self._notify("on_before_zero_grad", optimizer)
+            if overrides(model, "optimizer_zero_grad"):
+                model.optimizer_zero_grad(self.current_epoch, index, optimizer, position)
+            else:
+                optimizer.zero_grad()
+            if not is_seen(loss) or isinstance(loss, torch.Tensor):
+                told = (optimizer, position) if overrides(model, "backward") else ()
+                model._tapecheck_backward(loss, *told)
+            self._notify("on_before_optimizer_step", optimizer, position)
+            skip_hooks(model, "configure_gradient_clipping")
+            return loss
+
+        model.toggle_optimizer(optimizer, position)
+        if overrides(model, "optimizer_step"):
+            model.optimizer_step(self.current_epoch, index, optimizer, position, closure)
+        elif is_seen(optimizer.step):
+            optimizer.step(closure=closure)
+        else:
+            closure()
+            optimizer.step()
+        self.global_step += 1
+        model.untoggle_optimizer(position)
 
 
 def _is_automatic(model):

@@ -1,9 +1,12 @@
 """The containers and wrappers of `torch.nn`."""
 
-from torch import Tensor
+from contextlib import contextmanager
+
+from torch import Tensor, is_grad_enabled
 from torch.nn import Module, Parameter
 
 from tapecheck import (
+    buffer_broadcast,
     forward_in_sequence,
     hand_over,
     insert_layer,
@@ -281,6 +284,10 @@ def _may_be_on(switch):
     return not is_seen(switch) or bool(switch)
 
 
+def _is_on(switch):
+    return is_seen(switch) and bool(switch)
+
+
 class _Parallel(Module):
     _may_copy_outputs = False
 
@@ -306,12 +313,36 @@ class DataParallel(_Parallel):
 
 
 class DistributedDataParallel(_Parallel):
-    def __init__(self, module, *args, find_unused_parameters=False, static_graph=False, **kwargs):
+    def __init__(
+        self,
+        module,
+        device_ids=None,
+        output_device=None,
+        dim=0,
+        broadcast_buffers=True,
+        *args,
+        find_unused_parameters=False,
+        static_graph=False,
+        **kwargs,
+    ):
         self.module = module
         self._may_copy_outputs = _may_be_on(find_unused_parameters) or _may_be_on(static_graph)
+        self.broadcast_buffers = broadcast_buffers
+        self.require_backward_grad_sync = self.require_forward_param_sync = True
+        self._broadcast = buffer_broadcast()
 
+    def forward(self, *args, **kwargs):
+        if _is_on(self.broadcast_buffers) and _is_on(self.require_forward_param_sync):
+            self._broadcast(self.module)
+        output = super().forward(*args, **kwargs)
+        self.require_forward_param_sync = is_grad_enabled() and self.require_backward_grad_sync
+        return output
+
+    @contextmanager
     def no_sync(self):
-        return unknown()
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        yield
+        self.require_backward_grad_sync = before
 
     def join(self, *args, **kwargs):
         return unknown()

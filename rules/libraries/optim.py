@@ -33,7 +33,7 @@ class Optimizer:
     def add_param_group(self, group):
         self.param_groups.append({**self.defaults, **group, "params": adopt(group["params"])})
 
-    def zero_grad(self, set_to_none=True):
+    def zero_grad(self, set_to_none=None):
         zero_grad(self.param_groups, set_to_none)
 
     def _unmodelled(self, *args, **kwargs):

@@ -30,10 +30,6 @@ class GradScaler:
     get_scale = is_enabled = state_dict = _tell_numbers
 
 
-def compile(model=None, **settings):
-    return compile if model is None else model
-
-
 def checkpoint_sequential(functions, segments, input, use_reentrant=None, **settings):
     """The last segment is no checkpoint."""
     from torch.utils.checkpoint import checkpoint

@@ -7,9 +7,7 @@ import torch
 from torch import nn
 from torch.testing._internal.common_modules import module_db
 
-from rules.probe.samples import Call, call, floats, indices, mask, ordinary
-
-LayerCall = tuple[Call, Call]  # the constructor's arguments, and forward's
+from rules.probe.samples import Call, LayerCall, call, floats, indices, mask, ordinary
 
 
 def layer_samples() -> dict[str, list[LayerCall]]:

@@ -1,16 +1,15 @@
 """Turns each class of `torch.nn` into a subject of study."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from rules.probe.layer_samples import layer_samples
 from rules.probe.measurement import POOLED_WEIGHTS, REJECTIONS, Experiment
+from rules.probe.samples import LayerCall
 from rules.probe.signatures import Signature, python_signature
-from rules.probe.variants import Arguments, Subject, Variant, measure_variants
+from rules.probe.variants import Arguments, Subject
 from tapecheck.libraries.torch.operators.table_facts import SETTING_PREFIX
 
 _TRAINING = SETTING_PREFIX + "training"
@@ -23,18 +22,19 @@ class LayerSignature:
     bases: tuple[str, ...]
 
 
-def measure_layers() -> Iterator[tuple[str, LayerSignature, list[Variant]]]:
-    for name, calls in sorted(layer_samples().items()):
-        torch.manual_seed(0)
-        layer_class = getattr(nn, name)
+def layer_subjects(
+    calls_by_name: Mapping[str, Sequence[LayerCall]],
+) -> Iterator[tuple[str, LayerSignature, Subject, list[Arguments]]]:
+    for name, calls in sorted(calls_by_name.items()):
+        if (layer_class := getattr(nn, name, None)) is None:
+            continue
         signature = _signature(layer_class)
-        samples = [
+        samples: list[Arguments] = [
             signature.forward.bind(forward.positional, forward.keywords)
             | _as_settings(signature.constructor.bind(settings.positional, settings.keywords))
             for settings, forward in calls
         ]
-        if variants := measure_variants(_subject(layer_class, signature), samples):
-            yield name, signature, variants
+        yield name, signature, _subject(layer_class, signature), samples
 
 
 def _signature(layer_class: Any) -> LayerSignature:

@@ -9,11 +9,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._C._autograd import (
-    CreationMeta,
-    _get_creation_meta,
-    _unsafe_set_version_counter,
-)
 
 from tapecheck.libraries.torch.operators.table_facts import (
     Alias,
@@ -115,29 +110,50 @@ class _Run:
         self.results = tensors_in(self.output)
         self.written = [n for n, items in self.operands.items() if items[0]._version != before[n]]
 
+    @functools.cached_property
+    def result(self) -> Tensor:
+        return next(result for result in self.results if result.requires_grad)
+
+    @functools.cached_property
+    def loss(self) -> Tensor:
+        total = self.result.sum()
+        return total.real if total.is_complex() else total
+
+
+class _Questioning:
+    """Finds what is saved by making backward fail. One graph serves until it has failed."""
+
+    def __init__(self, experiment: Experiment, needing: Sequence[Place]) -> None:
+        self._start = functools.partial(_Run, experiment, needing)
+        self._run = self._start()
+
     def saved(self) -> Saved:
-        """Finds what is saved by making backward fail."""
-        result = next(result for result in self.results if result.requires_grad)
-        loss = result.sum().real
-        if _finds_a_write(loss):
-            return Saved(tuple(self.written), (), frees=True)
-
-        def is_checked(tensors: Sequence[Tensor]) -> bool:
-            with _written(tensors):
-                return _finds_a_write(loss)
-
+        first = self._run
+        if _finds_a_write(first.loss):
+            return Saved(tuple(first.written), (), frees=True)
         operands = tuple(
             name
-            for name, items in self.operands.items()
-            if not (name in self.written and items[0] is result)
-            # An optimizer writes all the pooled weights at once; anyone may write one list item.
-            and (
-                is_checked(items) if name == POOLED_WEIGHTS else all(is_checked([i]) for i in items)
-            )
+            for name, items in first.operands.items()
+            if not (name in first.written and items[0] is first.result)
+            and self._checks_operand(name, len(items))
         )
-        results = tuple(index for index, item in enumerate(self.results) if is_checked([item]))
-        torch.autograd.backward(loss)
-        return Saved(operands, results, frees=_fails_with("a second time", loss))
+        places = range(len(first.results))
+        results = tuple(i for i in places if self._checks([self._run.results[i]]))
+        torch.autograd.backward(self._run.loss)
+        return Saved(operands, results, frees=_fails_with("a second time", self._run.loss))
+
+    def _checks_operand(self, name: str, count: int) -> bool:
+        """An optimizer writes all the pooled weights at once; anyone may write one list item."""
+        if name == POOLED_WEIGHTS:
+            return self._checks(self._run.operands[name])
+        return all(self._checks([self._run.operands[name][index]]) for index in range(count))
+
+    def _checks(self, tensors: Sequence[Tensor]) -> bool:
+        loss = self._run.loss
+        _bump(tensors)
+        if is_checked := _finds_a_write(loss):
+            self._run = self._start()
+        return is_checked
 
 
 def _saved_for_each_operand(
@@ -155,10 +171,10 @@ def _saved_for_each_operand(
                 run = _Run(experiment, [(name, index)])
                 if any(result.requires_grad for result in run.results):
                     runs[name, index] = run
-                    alone[name, index] = run.saved()
+                    alone[name, index] = _Questioning(experiment, [(name, index)]).saved()
     # The reader adds up what each operand saves. A few operators pick their kernel by who needs
     # gradients, so keep only what is also saved when all do.
-    together = [_Run(experiment, list(alone)).saved()] if len(alone) > 1 else []
+    together = [_Questioning(experiment, list(alone)).saved()] if len(alone) > 1 else []
     cases: dict[str, list[Saved]] = {}
     for name, index in runs:
         cases.setdefault(name, [*together]).append(alone.get((name, index), Saved()))
@@ -180,15 +196,10 @@ def _finds_a_write(loss: Tensor) -> bool:
     return _fails_with("modified by an inplace operation|has been modified inplace", loss)
 
 
-@contextlib.contextmanager
-def _written(tensors: Sequence[Tensor]) -> Iterator[None]:
-    """Bumps version counters for a while, so that one graph serves many questions."""
-    versions = tuple(tensor._version for tensor in tensors)
-    _unsafe_set_version_counter(tuple(tensors), tuple(version + 1 for version in versions))
-    try:
-        yield
-    finally:
-        _unsafe_set_version_counter(tuple(tensors), versions)
+def _bump(tensors: Sequence[Tensor]) -> None:
+    """Writes to none of their elements, which counts all the same."""
+    for tensor in tensors:
+        tensor.detach()[None][:0].zero_()
 
 
 def _describe(plain: _Run, graph_runs: Sequence[_Run], index: int) -> Result:
@@ -217,14 +228,16 @@ def _describe(plain: _Run, graph_runs: Sequence[_Run], index: int) -> Result:
 
 def _operand_sharing_counter(run: _Run, index: int) -> str | None:
     before = {name: items[0]._version for name, items in run.operands.items()}
-    with _written([run.results[index]]):
-        return next(
-            (n for n, items in run.operands.items() if items[0]._version != before[n]), None
-        )
+    _bump([run.results[index]])
+    return next((n for n, items in run.operands.items() if items[0]._version != before[n]), None)
 
 
 def _is_sibling_view(tensor: Tensor) -> bool:
-    return tensor._is_view() and _get_creation_meta(tensor) == CreationMeta.MULTI_OUTPUT_NODE
+    try:
+        tensor.add_(0)
+    except RuntimeError as error:
+        return "returns multiple views" in str(error)
+    return False
 
 
 def _copies_a_strided_operand(experiment: Experiment, index: int) -> bool:

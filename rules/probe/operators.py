@@ -7,10 +7,9 @@ from typing import Any
 import torch
 
 from rules.probe.measurement import Experiment
-from rules.probe.operator_samples import operator_samples
 from rules.probe.samples import Call
 from rules.probe.signatures import Signature, operator_signature
-from rules.probe.variants import Arguments, Subject, Variant, measure_variants
+from rules.probe.variants import Arguments, Subject
 
 # Functions of `torch.nn.functional` that `torch` offers too, with the same arguments.
 _ALSO_AT_TOP_LEVEL = (
@@ -19,14 +18,16 @@ _ALSO_AT_TOP_LEVEL = (
 )
 
 
-def measure_operators() -> Iterator[tuple[str, Signature, list[Variant]]]:
-    for name, calls in sorted(_by_public_name(operator_samples()).items()):
+def operator_subjects(
+    calls_by_name: Mapping[str, Sequence[Call]],
+) -> Iterator[tuple[str, Signature, Subject, list[Arguments]]]:
+    for name, calls in sorted(_by_public_name(calls_by_name).items()):
         function = _resolve(name)
         if signature := operator_signature(name, function):
-            torch.manual_seed(0)
-            samples = [signature.bind(call.positional, call.keywords) for call in calls]
-            if variants := measure_variants(_subject(function, signature), samples):
-                yield name, signature, variants
+            samples: list[Arguments] = [
+                signature.bind(call.positional, call.keywords) for call in calls
+            ]
+            yield name, signature, _subject(function, signature), samples
 
 
 def _by_public_name(samples: Mapping[str, Sequence[Call]]) -> dict[str, Sequence[Call]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -18,6 +18,14 @@ LARGEST_SAMPLE_TENSOR = 20_000
 class Call:
     positional: tuple[Any, ...]
     keywords: Mapping[str, Any]
+
+
+LayerCall = tuple[Call, Call]  # the constructor's arguments, and forward's
+
+
+class Samples(NamedTuple):
+    operators: dict[str, list[Call]]
+    layers: dict[str, list[LayerCall]]
 
 
 def call(*positional: Any, **keywords: Any) -> Call:

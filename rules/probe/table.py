@@ -2,23 +2,26 @@
 
 import json
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from rules.probe.layers import measure_layers
-from rules.probe.operators import measure_operators
-from rules.probe.variants import Variant
-from tapecheck.libraries.torch.operators.table_facts import Result
+from rules.probe.autocast import measure_casting
+from rules.probe.layers import layer_subjects
+from rules.probe.operators import operator_subjects
+from rules.probe.samples import Samples
+from rules.probe.variants import Arguments, Subject, Variant, measure_variants
+from tapecheck.libraries.torch.operators.table_facts import Casting, Result
 
 TABLE_PATH = Path(__file__).parent.parent / "operators.json"
 
 Json = dict[str, Any]
 
 
-def measure_table() -> Json:
+def measure_table(samples: Samples, devices: Sequence[str] = ("cpu",)) -> Json:
+    """`devices` are those whose autocast is measured."""
     torch.set_num_threads(1)
     with warnings.catch_warnings(action="ignore"):
         operators = {
@@ -26,9 +29,10 @@ def measure_table() -> Json:
                 parameters=signature.parameters,
                 defaults=signature.defaults,
                 keywords=signature.keywords,
-                variants=[_variant(variant) for variant in variants],
+                **facts,
             )
-            for name, signature, variants in measure_operators()
+            for name, signature, subject, calls in operator_subjects(samples.operators)
+            if (facts := _facts(subject, calls, devices))
         }
         layers = {
             name: {
@@ -37,15 +41,31 @@ def measure_table() -> Json:
                 "forward_parameters": signature.forward.parameters,
                 "forward_defaults": signature.forward.defaults,
                 "bases": signature.bases,
-                "variants": [_variant(variant) for variant in variants],
+                **facts,
             }
-            for name, signature, variants in measure_layers()
+            for name, signature, subject, calls in layer_subjects(samples.layers)
+            if (facts := _facts(subject, calls, devices))
         }
     return {
         "torch": torch.__version__.partition("+")[0],
         "tensor_attributes": _tensor_attributes(),
         "operators": operators,
         "layers": layers,
+    }
+
+
+def _facts(subject: Subject, calls: list[Arguments], devices: Sequence[str]) -> Json:
+    torch.manual_seed(0)
+    if not (variants := measure_variants(subject, calls)):
+        return {}
+    behaviours = (variant.measurement.behaviour for variant in variants)
+    may_be_cast = any(each.differentiable and not each.writes for each in behaviours)
+    castings = {
+        device: measure_casting(subject, calls, device) for device in devices if may_be_cast
+    }
+    return {
+        **{f"{d}_autocast": c.value for d, c in castings.items() if c is not Casting.NONE},
+        "variants": [_variant(variant) for variant in variants],
     }
 
 

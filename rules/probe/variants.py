@@ -25,7 +25,7 @@ ABSENT = object()
 _NORM_ORDERS = (0, 0.5, 1, 2, 3, math.inf, "fro", "nuc")
 _PADDING_MODES = ("zeros", "constant", "reflect", "replicate", "circular", "border", "reflection")
 _INTERPOLATIONS = ("nearest", "nearest-exact", "linear", "bilinear", "bicubic", "trilinear", "area")
-_VALUES_TO_TRY: Mapping[str, Sequence[object]] = {
+VALUES_TO_TRY: Mapping[str, Sequence[object]] = {
     "activation": ("relu", "gelu"),
     "approximate": ("none", "tanh"),
     "beta": (0, 0.5, 1),
@@ -178,7 +178,7 @@ class _Study:
             return []
         name = flag.removeprefix(SETTING_PREFIX)
         default = self._subject.defaults.get(flag, ABSENT)
-        values: Sequence[object] = _VALUES_TO_TRY.get(name, ())
+        values: Sequence[object] = VALUES_TO_TRY.get(name, ())
         if name == "reduce" and default is None:
             values = (False,)  # the losses' old spelling of `reduction="none"`
         elif isinstance(default, bool) or isinstance(sample.get(flag), bool):

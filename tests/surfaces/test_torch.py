@@ -58,7 +58,7 @@ MODELLED = {
         register_backward_hook(hook); register_forward_hook(hook); register_forward_pre_hook(hook);
         register_full_backward_hook(hook); register_full_backward_pre_hook(hook);
         register_buffer('b', x); register_parameter('b', other.weight);
-        requires_grad_; zero_grad"""),
+        requires_grad_; zero_grad; compile"""),
     nn.Sequential: calls("append(other); extend([other]); insert(0, other); pop(0); forward(x)"),
     nn.ModuleList: calls("append(other); extend([other]); insert(0, other); pop(0)"),
     nn.ModuleDict: calls("clear; items; keys; values; pop('a'); update({'b': other})"),
@@ -88,6 +88,8 @@ TENSOR_MODELLED = {
 }
 TENSOR_HARMLESS = {*methods.QUESTIONS, "record_stream", "share_memory_"}
 UTILITIES_MODELLED = calls("""spectral_norm(layer); weight_norm(layer);
+    prune.global_unstructured([(layer, 'weight')], nn.utils.prune.Identity);
+    prune.identity(layer, 'bias');
     parametrizations.spectral_norm(layer); parametrizations.weight_norm(layer)""")
 UTILITIES_HARMLESS = calls("""clip_grad_norm(layer.parameters(), 1); get_total_norm([layer.weight]);
     clip_grad_norm_(layer.parameters(), 1); clip_grad_value_(layer.parameters(), 1);

@@ -6,29 +6,22 @@ from functools import partial
 import pytest
 import torch
 
-from rules.probe import layers, operators
+from rules.probe.layer_samples import layer_samples
+from rules.probe.layers import layer_subjects
 from rules.probe.measurement import REJECTIONS, measure, tensors_in
+from rules.probe.operator_samples import operator_samples
+from rules.probe.operators import operator_subjects
 from snippets import check
 from tapecheck.libraries.torch.operators import saved_copies
 
 
 def _subjects():
-    for name, calls in layers.layer_samples().items():
-        signature = layers._signature(layer := getattr(torch.nn, name))
-        samples = [
-            signature.forward.bind(forward.positional, forward.keywords)
-            | layers._as_settings(signature.constructor.bind(built.positional, built.keywords))
-            for built, forward in calls
-        ]
-        yield name, layers._subject(layer, signature), samples
-    named = operators._by_public_name(operators.operator_samples())
-    for name, calls in named.items():
-        if (plain := name.replace("Tensor.", "").removesuffix("_")) != name and plain in named:
-            continue  # another spelling of the same kernel
-        function = operators._resolve(name)
-        if signature := operators.operator_signature(name, function):
-            samples = [signature.bind(call.positional, call.keywords) for call in calls]
-            yield name.rpartition(".")[2], operators._subject(function, signature), samples
+    for name, _, subject, samples in layer_subjects(layer_samples()):
+        yield name, subject, samples
+    named = {name: rest for name, _, *rest in operator_subjects(operator_samples())}
+    for name, (subject, samples) in named.items():
+        if (plain := name.replace("Tensor.", "").removesuffix("_")) == name or plain not in named:
+            yield name.rpartition(".")[2], subject, samples  # other spellings share its kernel
 
 
 def _cast(value, dtype):

@@ -11,6 +11,7 @@ Gap = Any  # like a moment, it is stored and never looked inside
 class Claim(Enum):
     PASSES_GRADIENTS = auto()  # an unseen call hands its arguments' graphs on
     IS_TRAINABLE = auto()  # likewise, and it has weights, which it saves
+    SAVES_TENSORS = auto()  # a graph that we cannot see into serves only one backward
     OWNS_THE_WEIGHTS = auto()  # an unseen optimizer
     CHANGES_NOTHING = auto()  # of what it was given
     KEEPS_RECORDING = auto()  # an unseen context or decorator

@@ -54,6 +54,7 @@ def start_pass(
         if implicit and output.needs_grad:
             _check_scalar(tape, output)
     current = Pass(tape.now(), tape.edges(outputs), retains, creates_graph, kind == "backward")
+    current.outputs = tuple(outputs)
     current.unsure = tape.take_unsure(current.roots)
     tape.passes.append(current)
     return current
@@ -110,6 +111,12 @@ def grad(
             graph = tape.node("unseen", [], real=False)
         results.append(_gradient_tensor(tape, tensor, graph, current))
     return results
+
+
+def run_nested(tape: Tape[Tensor], checkpoint: Moment, roots: Sequence[Node], outer: Pass) -> None:
+    """The backward that a reentrant checkpoint runs by itself."""
+    nested = Pass(outer.moment, list(roots), False, False, True, nested_at=checkpoint)
+    _Walk(tape, nested, None).run()
 
 
 def gradient_of(tape: Tape[Tensor], leaf: Tensor, gradient: Gradient) -> Tensor:
@@ -191,8 +198,8 @@ class _Walk:
         for node in nodes:
             if node.saved or node.frees:
                 self._check(node)
-            if node.nested is not None:
-                self._run_nested(*node.nested)
+            if node.nested is not None and not self._failures:
+                node.nested(self.current)
         current = self.current
         for node in nodes:
             if node.leaf is not None:
@@ -208,10 +215,6 @@ class _Walk:
                 current.guesses.append(node)
         self._report()
         return nodes
-
-    def _run_nested(self, checkpoint: Moment, roots: tuple[Node, ...]) -> None:
-        nested = Pass(self.current.moment, list(roots), False, False, True, nested_at=checkpoint)
-        _Walk(self.tape, nested, None).run()
 
     def _explore(self) -> None:
         reached, pending = self.reached, list(self.reached)

@@ -146,6 +146,7 @@ class GraphInTheWay(Failure):
 class NotALeaf(Failure):
     operation: str
     node: Node
+    only_with_a_gpu: bool = False
 
     def _others(self) -> tuple[Moment, ...]:
         return (self.node.moment,)

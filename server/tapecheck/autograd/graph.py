@@ -5,7 +5,7 @@ A `moment` says where and when something happened. The tape stores moments and n
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any, NamedTuple
@@ -48,6 +48,7 @@ class Write(NamedTuple):
     assumption: Assumption | None = None
     through_view: bool = False
     node: Node | None = None
+    is_of_zeros: bool = False  # a step whose gradient is only what `zero_grad` left
 
 
 class Cut(NamedTuple):
@@ -101,9 +102,11 @@ class Pass:
     retains: bool
     creates_graph: bool
     accumulates: bool  # into `.grad`, as `backward` does
+    outputs: tuple[Tensor, ...] = ()  # whose nodes the roots are
     is_weighted: bool = False  # it was given gradients to start from, or only some inputs
     seeds: dict[Node, Node] = field(default_factory=dict)  # the graphs of the roots' gradients
     nested_at: Moment = None  # the reentrant checkpoint that runs it, within another
+    within: Pass | None = None  # that ran the custom `backward` which calls it
     was_needed_again: bool = False  # a later pass went through a part of its graph
     result_is_used: bool = False  # its gradients went on into another graph
     stepped: int = 0  # the leaves of the optimizers that stepped next
@@ -156,8 +159,8 @@ class Node:
         self.unsure: dict[Node, Gap] | None = None
         self.may_detach = False  # an unseen function of one argument, which could be the cure
         self.entered_surely = False  # a pass reached it without relying on such a function
-        # A reentrant checkpoint, with the roots of the backward that it runs by itself.
-        self.nested: tuple[Moment, tuple[Node, ...]] | None = None
+        # What a pass runs when it comes to this node, which may be passes of its own.
+        self.nested: Callable[[Pass], None] | None = None
         self.leaves = 0  # one bit for each leaf behind it
         for parent in parents:
             self.leaves |= parent.leaves
@@ -197,6 +200,7 @@ class Tensor:
     viewed_at: Moment = None
     node_version = 0  # of the counter, when a view's node was last brought up to date
     maybe_leaf = False  # a conversion that may have changed nothing
+    is_copy_on_a_gpu = False  # such a conversion, which copies if the program finds a GPU
     is_writable = False  # though made in inference mode: `detach()` gave it a version counter
     gradient: Gradient | None = None
     retains_grad = False

@@ -45,6 +45,7 @@ class Tape(Generic[Made_co]):
         self._on_failure = on_failure
         self.facts: list[Fact] = []
         self.passes: list[Pass] = []
+        self.nodes: list[Node] = []  # all, in the order of their making
         self.hazards: list[Moment] = []  # operations that fail on some tensors
         self.detachings: list[Moment] = []  # of tensors that had a graph
         self.grad_enabled = True
@@ -92,6 +93,7 @@ class Tape(Generic[Made_co]):
     def node(self, operation: str, parents: list[Node], real: bool) -> Node:
         self.serial += 1
         node = Node(self.serial, operation, parents, self.now(), real)
+        self.nodes.append(node)
         if self._unsure:
             node.unsure = self.take_unsure(parents)
         return node
@@ -255,6 +257,13 @@ class Tape(Generic[Made_co]):
         tensor.cut = self._detaching(tensor, "detach")
         tensor.node, tensor.requires_grad, tensor.base = None, False, None
 
+    def refuse_non_leaf(self, tensor: Tensor, operation: str, node: Node) -> bool:
+        """False if it may be a leaf after all."""
+        if tensor.maybe_leaf and not tensor.is_copy_on_a_gpu:
+            return False
+        self.report_on(tensor, NotALeaf(self.now(), operation, node, tensor.maybe_leaf))
+        return True
+
     def set_requires_grad(self, tensor: Tensor, wanted: bool, is_assignment: bool) -> None:
         if not tensor.is_parameter or self.passes:
             self.note_hazard()
@@ -262,10 +271,8 @@ class Tape(Generic[Made_co]):
         if node is not None and node.real and node.leaf is None:
             if wanted and not is_assignment:
                 return
-            if not tensor.maybe_leaf:
-                self.report_on(tensor, NotALeaf(self.now(), "requires_grad", node))
-                if wanted:
-                    return
+            if self.refuse_non_leaf(tensor, "requires_grad", node) and wanted:
+                return
         if wanted and tensor.inference_at is not None and self.inference_at is None:
             self.report(InferenceUse(self.now(), "given gradients", *tensor.inference_at))
             tensor.inference_at = None
@@ -275,6 +282,7 @@ class Tape(Generic[Made_co]):
             tensor.cut = Cut("frozen", self.now())
         # Without the assignment's check, an unseen tensor may have been no leaf at all.
         tensor.maybe_leaf = node is not None and not is_assignment and not tensor.is_parameter
+        tensor.is_copy_on_a_gpu = False
         if node is not None and node.leaf is None:
             tensor.base = None
         tensor.node, tensor.requires_grad, tensor.gap = None, wanted, None

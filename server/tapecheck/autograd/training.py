@@ -121,7 +121,7 @@ class Training:
         self,
         optimizer: object,
         parameters: Sequence[Tensor],
-        fused: bool,
+        is_untracked: bool,
         assumption: Assumption | None,
     ) -> None:
         tape = self.tape
@@ -131,12 +131,14 @@ class Training:
         if assumption is None:
             self._check(optimizer, parameters, write.moment)
         for parameter, gradient in ready:
-            if fused:
+            if is_untracked:
                 parameter.counter.untracked_writes.append(write)
             elif gradient.gap is not None and assumption is None:
                 tape.bump(parameter, write._replace(assumption=unchanged_at(gradient.gap)))
             else:
-                tape.bump(parameter, write)
+                tape.bump(
+                    parameter, write._replace(is_of_zeros=True) if gradient.is_zero else write
+                )
             gradient.added_to_since = None
             if not gradient.is_zero:
                 gradient.applied_at, gradient.applied_by = write.moment, optimizer

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from tapecheck.checks.catalogue import RULES
 from tapecheck.checks.findings import Severity
+from tapecheck.libraries.torch.platforms import DEVICES
+from tapecheck.source.requirements import Version, parse_version
 from tapecheck.source.walking import Stamp, stamp
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ _KEYS = (
     "per-file-ignores",
     "search-paths",
     "launches",
+    "torch-version",
+    "device",
 )
 
 
@@ -48,6 +52,8 @@ class Settings:
     per_file_ignores: tuple[tuple[GitIgnoreSpec, frozenset[str]], ...] = ()
     search_paths: tuple[Path, ...] = ()
     launches: tuple[str, ...] = ()  # commands, as run from `folder`
+    torch_version: Version | None = None
+    device: str | None = None
 
     def excludes(self, path: Path) -> bool:
         return self.exclude is not None and self._matches(self.exclude, path)
@@ -155,7 +161,17 @@ def _settings(table: dict[str, object], folder: Path) -> Settings:
             Path(os.path.normpath(folder / os.path.expanduser(path))) for path in search_paths
         ),
         launches=tuple(_strings(table.get("launches", []), "launches")),
+        torch_version=_version(table["torch-version"]) if "torch-version" in table else None,
+        device=_known("device", str(table["device"]), DEVICES) if "device" in table else None,
     )
+
+
+def _version(value: object) -> Version:
+    """A number is refused, since 2.10 is 2.1 to TOML."""
+    is_valid = isinstance(value, str) and re.fullmatch(r"\d{1,4}\.\d{1,4}([.+][\w.+]+)?", value)
+    if not is_valid or (version := parse_version(str(value))) is None:
+        raise ValueError('`torch-version` takes a version in quotes, such as "2.8"')
+    return version
 
 
 def _known(kind: str, name: str, known: Collection[str]) -> str:

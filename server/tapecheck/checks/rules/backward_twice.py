@@ -29,6 +29,8 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
     if (checkpoint := fact.during.nested_at or fact.freed_by.nested_at) is not None:
         if fact.freed_by.moment == fact.moment:
             return _in_checkpoint(fact, checkpoint.site, evidence)
+    if (outer := fact.freed_by.within) is not None and outer in (fact.during, fact.during.within):
+        return _in_custom_backward(fact, outer, evidence)
     first, second = fact.freed_by.moment, fact.moment
     freed_on = evidence.line(first)
     is_same_loss = fact.freed_by.roots == fact.during.roots and first.rounds == second.rounds
@@ -63,6 +65,26 @@ def diagnose(fact: FreedGraph, evidence: Evidence) -> Diagnosis:
         advice = "add the losses and call backward once, or pass `retain_graph=True` here"
     related = [origin, *_passes(fact)]
     return Diagnosis(message, culprit, related, advice, lambda: _keep_or_rebuild(fact, evidence))
+
+
+def _in_custom_backward(fact: FreedGraph, outer: Pass, evidence: Evidence) -> Diagnosis:
+    call = fact.freed_by.moment.site
+    message = (
+        f"this runs inside the backward on {evidence.line(outer.moment)}, and frees the graph from "
+        f"{evidence.line(fact.node.moment)}, which another part of that backward needs"
+    )
+    related = [
+        Mark(fact.node.moment.site, "builds the shared graph"),
+        Mark(outer.moment.site, "runs the custom `backward`"),
+        Mark(fact.moment.site, "raises here", raises=True),
+    ]
+    advice = "give that tensor to `apply` and return its gradient, or pass `retain_graph=True` here"
+
+    def propose() -> Iterator[Proposal]:
+        title = "Retain the graph in the inner call; the shared part is walked each time"
+        yield Proposal(title, inline_edits.set_keyword(call, "retain_graph", "True"), False)
+
+    return Diagnosis(message, Mark(call, "frees the graph"), related, advice, propose)
 
 
 def _in_checkpoint(fact: FreedGraph, call: Site, evidence: Evidence) -> Diagnosis:

@@ -21,6 +21,7 @@ from tapecheck.checks.fixes import inline_edits, rebuilding, statement_edits
 from tapecheck.checks.fixes.rebuilding import FLOWS
 from tapecheck.checks.rule import Rule
 from tapecheck.interpreter.machine import Moment
+from tapecheck.libraries.torch.weight_cache import REUSED_CAST
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, attribute_name, has_position, is_store, method_name
 from tapecheck.source.text import Edit
@@ -34,6 +35,14 @@ CUTS = {
     "no_grad": ("switches recording off", "run this forward under `torch.enable_grad()`"),
     "frozen": ("freezes what it depends on", "leave something that it depends on trainable"),
     "gradient": ("computes gradients without a graph", "pass `create_graph=True` there"),
+    "all_gather": (
+        "copies only its numbers",
+        "put this process's own tensor back in the list, or use `torch.distributed.nn.all_gather`",
+    ),
+    REUSED_CAST: (
+        "casts the weights without a graph, and this release's autocast reuses those copies",
+        "end the `autocast` block after that call, or pass it `cache_enabled=False`",
+    ),
     "integer": ("converts it to integers", "compute the loss from the floating-point values"),
 }
 # What switches recording off without the words `no_grad`.
@@ -49,6 +58,10 @@ UNRECORDED: dict[object, tuple[str, str]] = {
     ),
     "Function": (
         "runs the `forward` of a custom `Function`, where recording is off",
+        "run that part under `torch.enable_grad()`",
+    ),
+    "Function.backward": (
+        "runs the `backward` of a custom `Function`, where recording is off",
         "run that part under `torch.enable_grad()`",
     ),
     "fit": ("validates with recording off", "run that step under `torch.enable_grad()`"),

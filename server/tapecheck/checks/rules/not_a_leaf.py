@@ -10,6 +10,7 @@ from tapecheck.checks.credibility import is_in_training
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, subject_of
 from tapecheck.checks.fixes import detaching, inline_edits, statement_edits
 from tapecheck.checks.rule import Rule
+from tapecheck.libraries.torch.nn.computed_weights import WeightHook
 from tapecheck.runs.replay import Event
 
 
@@ -34,6 +35,13 @@ def diagnose(fact: NotALeaf, evidence: Evidence) -> Diagnosis:
         return Diagnosis(
             message, computed, [raises], advice, lambda: [Proposal(title, edits, False)]
         )
+    if fact.operation == "deepcopy" and isinstance(hook := fact.node.moment.actor, WeightHook):
+        message = (
+            f"{quote(hook.added_at)} leaves a computed `{hook.name}` on the module, which "
+            f"`deepcopy` on {evidence.line(site)} cannot copy"
+        )
+        advice = "build the copy anew and load the `state_dict`, or use `nn.utils.parametrizations`"
+        return Diagnosis(message, Mark(hook.added_at, "computes it"), [computed, raises], advice)
     if fact.operation == "deepcopy" and (stored := _stored(fact, evidence)) is not None:
         message = (
             f"{quote(stored.site)} keeps a computed tensor, which `deepcopy` on "

@@ -26,6 +26,7 @@ from tapecheck.checks.rule import Rule, by_the_write
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.origins import INSTALLED
+from tapecheck.libraries.torch.distributed import BROADCAST, BufferBroadcast
 from tapecheck.runs.replay import Event
 from tapecheck.source.module import Site, is_store
 
@@ -34,6 +35,8 @@ UPDATES = ("step", "load_state_dict")
 
 
 def diagnose(fact: ModifiedSave, evidence: Evidence) -> Diagnosis:
+    if isinstance(broadcast := fact.write.moment.actor, BufferBroadcast):
+        return _after_broadcast(fact, broadcast.wrapped_at, evidence)
     if fact.retained_by is not None and (reuse := find_reuse(fact, fact.retained_by, evidence)):
         if _is_update(fact) or reuse.across_iterations:
             return _after_reuse(fact, fact.retained_by, reuse, evidence)
@@ -78,6 +81,30 @@ def diagnose(fact: ModifiedSave, evidence: Evidence) -> Diagnosis:
         )
         related[0] = Mark(saver.site, "may save its result")
     return diagnosis
+
+
+def _after_broadcast(fact: ModifiedSave, wrapper: Site, evidence: Evidence) -> Diagnosis:
+    call, saver = fact.write.moment.site, fact.node.moment
+    message = (
+        f"{quote(call)} makes DDP overwrite a buffer, which {describe(fact.node)} on "
+        f"{evidence.line(saver)} saved in an earlier forward for the backward on "
+        f"{evidence.line(fact.moment)}"
+    )
+    related = [
+        Mark(wrapper, f"in torch {evidence.state.platform.release}, it writes them each forward"),
+        Mark(saver.site, f"{describe(fact.node)} saves it"),
+        Mark(fact.moment.site, "raises here", raises=True),
+    ]
+    advice = (
+        "pass `broadcast_buffers=False`, use `SyncBatchNorm`, or run one forward on both inputs"
+    )
+
+    def propose() -> Iterator[Proposal]:
+        if isinstance(wrapper.node, ast.Call):
+            title = "Pass `broadcast_buffers=False`; each process then keeps its own buffers"
+            yield Proposal(title, inline_edits.set_keyword(wrapper, BROADCAST, "False"), False)
+
+    return Diagnosis(message, Mark(call, "writes the buffers first"), related, advice, propose)
 
 
 def describe(node: Node) -> str:

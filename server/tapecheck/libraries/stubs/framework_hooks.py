@@ -34,6 +34,12 @@ def _override(owner: Value, name: Value) -> Function | None:
     return None
 
 
+def _takes(call: Call) -> bool:
+    """`takes(owner, "hook", "parameter")`."""
+    hook = _override(call.get(0), call.get(1))
+    return hook is not None and call.get(2) in hook.signature.parameters
+
+
 def _skip_hooks(call: Call) -> bool:
     """`skip_hooks(owner, "name name", *given)`: the framework may call these now, and we do not.
 
@@ -102,6 +108,7 @@ MODELS: dict[str, Model] = {
     "tapecheck.perhaps": _perhaps,
     "tapecheck.perhaps_updating": _perhaps_updating,
     "tapecheck.skip_hooks": _skip_hooks,
+    "tapecheck.takes": _takes,
     "tapecheck.trust_own_settings": _trust_own_settings,
     "tapecheck.unseen_classes": _unseen_classes,
 }

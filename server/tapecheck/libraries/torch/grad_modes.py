@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 from tapecheck.interpreter.machine import Machine, Moment
 from tapecheck.interpreter.values import gaps
@@ -12,6 +13,7 @@ from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.iterators import Generating
 from tapecheck.interpreter.values.objects import (
     MISSING,
+    UNSEEN_ARGUMENTS,
     Builtin,
     BuiltinMethod,
     Call,
@@ -22,23 +24,28 @@ from tapecheck.interpreter.values.objects import (
     function_of,
     wrapped_by,
 )
-from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.autocasting import Autocast
+from tapecheck.libraries.torch.state import Runtime, runtime
+from tapecheck.libraries.torch.tensor import dtypes
+from tapecheck.libraries.torch.tensor.conversions import dtype_of
+from tapecheck.libraries.torch.tensor.devices import kind_of, place_of
+
+LOW_PRECISION = {"cpu": "bfloat16", "cuda": "float16"}  # by default
 
 
 class Mode(Object):
-    """Sets those of the three modes that are not None."""
+    """Sets those of the two modes that are not None."""
 
     def __init__(
         self,
         vm: Machine,
         grad: bool | None = None,
         inference: bool | None = None,
-        autocast: bool | None = None,
     ) -> None:
         self.runtime = runtime(vm)
         self.created = vm.now()
-        self.grad, self.inference, self.autocast = grad, inference, autocast
-        self._outer: list[tuple[bool, Moment | None, Moment | None, bool]] = []
+        self.grad, self.inference = grad, inference
+        self._outer: list[tuple[bool, Moment | None, Moment | None]] = []
         self.doubt: Gap | None = None  # we only guessed what it switches to
         self.is_entered_early = False  # `set_grad_enabled` acts as soon as it is called
 
@@ -47,7 +54,7 @@ class Mode(Object):
             self.is_entered_early = False
             return
         state, tape = self.runtime, self.runtime.tape
-        self._outer.append((tape.grad_enabled, tape.mode_set_at, tape.inference_at, state.autocast))
+        self._outer.append((tape.grad_enabled, tape.mode_set_at, tape.inference_at))
         if self.doubt is not None:
             state.vm.under += (self.doubt,)
         if self.grad is not None:
@@ -55,15 +62,11 @@ class Mode(Object):
         if self.inference is not None:
             tape.inference_at = self.created if self.inference else None
             tape.grad_enabled = not self.inference
-        if self.autocast is not None:
-            state.autocast = self.autocast
 
     def exit(self) -> None:
         if self._outer:
             state, tape = self.runtime, self.runtime.tape
-            tape.grad_enabled, tape.mode_set_at, tape.inference_at, state.autocast = (
-                self._outer.pop()
-            )
+            tape.grad_enabled, tape.mode_set_at, tape.inference_at = self._outer.pop()
             if self.doubt is not None:
                 state.vm.under = tuple(gap for gap in state.vm.under if gap is not self.doubt)
 
@@ -101,13 +104,37 @@ class Mode(Object):
         return wrapper
 
 
-@contextmanager
-def unrecorded(vm: Machine, actor: str) -> Iterator[None]:
-    """`actor` names the part of torch that switches recording off for the user's code."""
-    mode = Mode(vm, grad=False)
+class _AutocastMode(Mode):
+    def __init__(self, vm: Machine, kind: str | None, autocast: Autocast | None) -> None:
+        """It switches that kind of device off, if `autocast` is None."""
+        super().__init__(vm)
+        self.kind, self.autocast = kind, autocast
+        self._outer_autocasts: list[Autocast | None] = []
+
+    def enter(self) -> None:
+        state = self.runtime
+        self._outer_autocasts.append(outer := state.autocast)
+        state.weight_cache.depth += 1
+        if outer is None or None in (outer.kind, self.kind) or outer.kind == self.kind:
+            state.autocast = self.autocast
+        elif self.autocast is not None:  # both are on, each for its own tensors
+            state.autocast = Autocast(None, None, _vague_dtype(state, object()))
+
+    def exit(self) -> None:
+        if self._outer_autocasts:
+            self.runtime.autocast = self._outer_autocasts.pop()
+            self.runtime.weight_cache.leave_block()
+
+
+def unrecorded(vm: Machine, actor: str) -> AbstractContextManager[None]:
+    return recording_if(vm, False, actor)
+
+
+def recording_if(vm: Machine, records: bool, actor: str) -> AbstractContextManager[None]:
+    """`actor` names the part of torch that sets the mode for the user's code."""
+    mode = Mode(vm, grad=records)
     mode.created = mode.created._replace(actor=actor)
-    with mode.applied():
-        yield
+    return mode.applied()
 
 
 def _is_a_generator(function: Value) -> bool:
@@ -143,13 +170,43 @@ def _inference_mode(call: Call) -> Value:
     return _or_decorated(mode, call)
 
 
-def _autocast(position: int) -> Model:
-    def model(call: Call) -> Value:
-        enabled = call.get(position, "enabled", True)
-        is_open = isinstance(enabled, Unknown) and enabled.prior is MISSING
-        return Mode(call.vm, autocast=is_open or call.vm.truth(enabled))
+def _autocast(call: Call) -> Value:
+    kind = kind_of(place_of(call.get(0, "device_type")))
+    return _switch_autocast(call, kind, call.get(1, "dtype", None), call.get(2, "enabled", True), 3)
 
-    return model
+
+def _autocast_for(kind: str, call: Call) -> Value:
+    return _switch_autocast(call, kind, call.get(1, "dtype", None), call.get(0, "enabled", True), 2)
+
+
+def _switch_autocast(
+    call: Call, kind: str | None, precision: Value, enabled: Value, cache_position: int
+) -> Value:
+    vm, state = call.vm, runtime(call.vm)
+    is_open = isinstance(enabled, Unknown) and enabled.prior is MISSING
+    if not (is_open or vm.truth(enabled)) or (kind == "cuda" and state.has_cuda is False):
+        return _AutocastMode(vm, kind, None)
+    if precision is None and state.autocast is None:
+        dtype = LOW_PRECISION.get(kind or "")
+    else:  # by default it is that of the enclosing block
+        dtype = dtype_of(precision)
+    if dtype not in dtypes.HALVES or UNSEEN_ARGUMENTS in call.keywords or state.lasting_gaps:
+        dtype = None
+    is_enabled = not is_open and dtype is not None
+    caches = is_enabled and call.get(cache_position, "cache_enabled", None) in (None, True)
+    caches = caches and (state.autocast is None or state.autocast.caches_weights)
+    lowered = _vague_dtype(
+        state, (kind, dtype or _identity(precision), enabled if is_open else True)
+    )
+    return _AutocastMode(vm, kind, Autocast(kind, dtype, lowered, is_enabled, caches))
+
+
+def _identity(value: Value) -> object:
+    return value if value is None or isinstance(value, Object) else object()
+
+
+def _vague_dtype(state: Runtime, settings: object) -> str:
+    return dtypes.vague(state.autocasts.setdefault(settings, len(state.autocasts)))
 
 
 def _unchecked_saving(call: Call) -> Value:
@@ -167,8 +224,12 @@ _GRAD_MODES: dict[str, Model] = {
 MODELS: dict[str, Model] = {
     **{f"torch.{name}": model for name, model in _GRAD_MODES.items()},
     **{f"torch.autograd.{name}": model for name, model in _GRAD_MODES.items()},
-    **dict.fromkeys(("torch.autocast", "torch.amp.autocast"), _autocast(2)),
-    **dict.fromkeys(("torch.cuda.amp.autocast", "torch.cpu.amp.autocast"), _autocast(0)),
+    **dict.fromkeys(
+        ("torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast"), _autocast
+    ),
+    **{f"torch.{kind}.amp.autocast": partial(_autocast_for, kind) for kind in LOW_PRECISION},
+    "torch.cuda.amp.autocast_mode.autocast": partial(_autocast_for, "cuda"),
+    "torch.clear_autocast_cache": lambda call: runtime(call.vm).weight_cache.clear(),
     **{
         f"torch.autograd.graph.{name}": _unchecked_saving
         for name in ("saved_tensors_hooks", "save_on_cpu", "allow_mutation_on_saved_tensors")

@@ -15,7 +15,16 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.libraries.stdlib.builtin_functions import is_instance
-from tapecheck.libraries.torch import differentiation, grad_modes, optimizers, versions
+from tapecheck.libraries.torch import (
+    checkpoints,
+    compiling,
+    custom_functions,
+    differentiation,
+    distributed,
+    grad_modes,
+    optimizers,
+    versions,
+)
 from tapecheck.libraries.torch.nn import module_methods, reparametrizations, sequential_layers
 from tapecheck.libraries.torch.nn.layers import layer_class
 from tapecheck.libraries.torch.operators import table
@@ -29,11 +38,26 @@ from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, graphless
 # Packages whose members are also reached through their submodules.
 FLATTENED = ("torch.nn.functional", "torch.nn.init", "torch.nn.utils", "torch.nn", "torch.autograd")
 OPERATOR_PACKAGES = ("torch", "torch.nn.functional", "torch.linalg", "torch.fft", "torch.special")
+KERNEL_SWITCHES = (
+    *("torch.backends.cudnn.flags", "torch.backends.cudnn.set_flags"),
+    *("torch.backends.cuda.sdp_kernel", "torch.nn.attention.sdpa_kernel"),
+    *(f"torch.backends.cuda.enable_{name}_sdp" for name in ("flash", "mem_efficient")),
+)
 
 
 def _cuda_is_available(call: Call) -> Value:
-    runtime(call.vm).cuda_is_optional = True
-    return runtime(call.vm).has_cuda
+    state = runtime(call.vm)
+    state.cuda_is_optional = state.platform.device is None
+    return state.has_cuda
+
+
+def _cuda_device_count(call: Call) -> Value:
+    return 0 if _cuda_is_available(call) is False else graphless()
+
+
+def _choose_kernels(call: Call) -> Value:
+    runtime(call.vm).chooses_kernels = True
+    return Unknown()
 
 
 def _as_method(name: str) -> Model:
@@ -48,7 +72,10 @@ def _as_method(name: str) -> Model:
 
 MODELS: dict[str, Model] = {
     **sequential_layers.MODELS,
+    **checkpoints.MODELS,
+    **compiling.MODELS,
     **differentiation.MODELS,
+    **distributed.MODELS,
     **factories.MODELS,
     **grad_modes.MODELS,
     **module_methods.MODELS,
@@ -60,6 +87,8 @@ MODELS: dict[str, Model] = {
     **dict.fromkeys(("torch.save", "torch.equal", "torch.allclose"), lambda call: graphless()),
     "torch.Size": lambda call: as_tuple(collect(call.vm, call.get(0, default=()))),
     "torch.cuda.is_available": _cuda_is_available,
+    "torch.cuda.device_count": _cuda_device_count,
+    **dict.fromkeys(KERNEL_SWITCHES, _choose_kernels),
     "torch.device": make_device,
     "torch.is_tensor": lambda call: is_instance(
         call.vm, call.get(0), call.vm.library("torch.Tensor")
@@ -67,7 +96,7 @@ MODELS: dict[str, Model] = {
 }
 CLASSES: dict[str, Callable[[Machine], Value]] = {
     "torch.nn.Module": module_methods.module_class,
-    "torch.autograd.Function": differentiation.function_class,
+    "torch.autograd.Function": custom_functions.function_class,
 }
 
 
@@ -77,7 +106,7 @@ def member(vm: Machine, full_name: str) -> Value:
     if full_name in CLASSES:
         return CLASSES[full_name](vm)
     if full_name == "torch.__version__":
-        return versions.Version(versions.MEASURED)
+        return versions.Version(".".join(map(str, runtime(vm).platform.version)))
     if package == "torch" and name in DTYPES:
         is_canonical = DTYPES[name] == name
         return DataType(name) if is_canonical else vm.library(f"torch.{DTYPES[name]}")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.facts import NotALeaf
+from tapecheck.autograd.graph import Write
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Call, Model, Unknown, Value
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_OPTIMIZER
 from tapecheck.libraries.torch.nested_values import parts
+from tapecheck.libraries.torch.releases import OPTIMIZERS_WRITE_DATA_BEFORE
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
 
@@ -29,14 +30,8 @@ def _adopt(call: Call) -> Value:
     state.tape.note_hazard()
     for tensor in tensors:
         node = state.tape.history(tensor)
-        if (
-            not tensor.retains_grad
-            and node
-            and node.real
-            and not node.assumption
-            and not tensor.maybe_leaf
-        ):
-            state.tape.report_on(tensor, NotALeaf(state.tape.now(), "optimize", node))
+        if not tensor.retains_grad and node and node.real and not node.assumption:
+            state.tape.refuse_non_leaf(tensor, "optimize", node)
     state.training.adopt(tensors)
     if len(tensors) < len(listed.items):
         listed.absent = None
@@ -70,24 +65,37 @@ def _step(call: Call) -> None:
         training.lose_track([])
         gap = vm.gap(UNSEEN_OPTIMIZER, cause=_why_incomplete(groups))
         runtime(vm).unseen_steps.append((vm.steps, gap))
-    training.step(optimizer, _parameters(groups), is_fused, None)
+    writes_data = runtime(vm).platform.version < OPTIMIZERS_WRITE_DATA_BEFORE
+    training.step(optimizer, _parameters(groups), is_fused or writes_data, None)
 
 
 def _zero_grad(call: Call) -> None:
     call.vm.effects += 1
-    runtime(call.vm).training.clear(_parameters(call.get(0)), call.get(1) is not False)
+    runtime(call.vm).clear_gradients(_parameters(call.get(0)), call.get(1))
 
 
 def _norm(call: Call) -> Value:
-    """It is computed without recording. Clipping changes only the numbers in gradients."""
+    """It is computed without recording."""
     return runtime(call.vm).tape.tensor()
+
+
+def _clip(call: Call) -> Value:
+    """It scales every gradient in place, if only by one."""
+    tape = runtime(call.vm).tape
+    if tape.inspected:  # or nothing can have saved a gradient
+        given = call.get(0, "parameters")
+        is_one = isinstance(given, (TensorValue, Unknown))
+        for leaf in [given] if is_one else collect(call.vm, given).items:
+            if isinstance(leaf, TensorValue) and leaf.gradient and leaf.gradient.tensor:
+                leaf.gradient.tensor.counter.writes.append(Write("clip", tape.now()))
+    return _norm(call)
 
 
 MODELS: dict[str, Model] = {
     "tapecheck.adopt": _adopt,
     "tapecheck.step": _step,
     "tapecheck.zero_grad": _zero_grad,
-    **{f"torch.nn.utils.{name}": _norm for name in ("clip_grad_norm", "clip_grad_norm_")},
+    **{f"torch.nn.utils.{name}": _clip for name in ("clip_grad_norm", "clip_grad_norm_")},
     "torch.nn.utils.clip_grad_value_": lambda call: None,
     "torch.nn.utils.clip_grads_with_norm_": lambda call: None,
     "torch.nn.utils.get_total_norm": _norm,

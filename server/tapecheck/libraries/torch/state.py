@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from tapecheck.autograd.facts import Failure
-from tapecheck.autograd.graph import Node, Pass
+from tapecheck.autograd.graph import Node, Pass, Tensor
 from tapecheck.autograd.tape import Tape
 from tapecheck.autograd.training import Training
 from tapecheck.interpreter.machine import Machine, Moment
@@ -15,8 +15,11 @@ from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Raised, Unknown, Value
 from tapecheck.libraries.torch import gap_kinds
-from tapecheck.libraries.torch.platforms import Platform
+from tapecheck.libraries.torch.autocasting import Autocast
+from tapecheck.libraries.torch.platforms import Platform, Quirk
+from tapecheck.libraries.torch.releases import release_of
 from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.weight_cache import WeightCache
 from tapecheck.source.launches.launch import Launch
 
 if TYPE_CHECKING:
@@ -55,6 +58,7 @@ class Runtime:
     ) -> None:
         self.vm = vm
         self.launch, self.platform, self.configurations = surroundings
+        device = self.platform.device
         self.rejection = ""  # why the program's parser refused the launch
         self.tape = tape_type(tensor_type, vm.now, self._on_failure, vm.tick)
         self.training = Training(self.tape, lambda moment: moment.sites)
@@ -63,11 +67,19 @@ class Runtime:
         self.assumed_input = 0  # the leaf behind the input that we made up for a `forward`
         self.input_may_be_data = False  # that module has layers, so it may be a whole model
         self.unplaced_optimizers: set[Unknown] = set()  # unseen ones that stepped, owning nothing
+        self.custom_backwards: dict[Value, Pass] = {}  # those that are running, by their contexts
         self.backward_hooks: list[BackwardHook] = []
-        self.autocast = False
+        self.release = release_of(self.platform.version)
+        self.recorded_otherwise: set[Node] = set()  # than the reference release would
+        self.autocast: Autocast | None = None
+        self.autocasts: dict[object, int] = {}  # each different one, numbered
+        self.weight_cache = WeightCache()
+        self.chooses_kernels = False  # the program has switched some of them off
+        self.gpu_kernels: dict[Node, str] = {}  # what each saves its result only because of
+        self.values_read = 0  # how often Python has asked what a tensor holds
         self.scripted: set[Value] = set()  # the functions that `torch.jit.script` was given
-        self.has_cuda = Unknown()
-        self.cuda_is_optional = False  # the program asked whether it has a GPU
+        self.has_cuda: Value = Unknown() if device is None else device == "cuda"
+        self.cuda_is_optional = False  # the program asked for a GPU, and no setting answered
         self.default_dtype: str | None = "float32"
         self.default_device: object = "cpu"
         self.appended: list[tuple[Moment, List, int, Node]] = []  # graphs that loops put in lists
@@ -89,6 +101,17 @@ class Runtime:
         """Whether no backward has gone through code that we cannot see."""
         is_hidden = self.vm.gaps.has(gap_kinds.UNSEEN_BACKWARD)
         return not is_hidden and not any(backward.guesses for backward in self.tape.passes)
+
+    @property
+    def sees_every_autocast(self) -> bool:
+        """Whether no unseen caller or context can have switched it on."""
+        return self.sees_whole_program and not self.vm.under and not self.lasting_gaps
+
+    def clear_gradients(self, leaves: Sequence[Tensor], set_to_none: Value) -> None:
+        """None leaves the choice to the release."""
+        if set_to_none is None:
+            set_to_none = Quirk.ZERO_GRAD_LEAVES_ZEROS not in self.release.quirks
+        self.training.clear(leaves, set_to_none is not False)
 
     def _on_failure(self, failure: Failure) -> None:
         skipped = (gaps.UNSEEN_CONFIGURATION, gaps.SHORTENED_LOOP)

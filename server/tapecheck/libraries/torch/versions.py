@@ -17,7 +17,6 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 
-MEASURED = "2.13.0"  # the release that `rules/operators.json` describes
 COMPARISONS = ("__lt__", "__le__", "__gt__", "__ge__", "__eq__", "__ne__")
 
 

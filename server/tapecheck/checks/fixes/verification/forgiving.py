@@ -25,7 +25,6 @@ from tapecheck.checks.fixes.verification.value_numbering import (
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.objects import Unknown, Value, is_number
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.libraries.torch.operators import saved_copies
 from tapecheck.libraries.torch.operators.table import Alias
 from tapecheck.libraries.torch.operators.taping import Operation
 from tapecheck.libraries.torch.tensor.value import TensorValue
@@ -34,7 +33,7 @@ from tapecheck.source.module import Site, defined_name
 # Applying one of these twice is the same as applying it once.
 PROJECTIONS = frozenset({"clamp", "clip", "clamp_min", "clamp_max", "masked_fill", "renorm"})
 # Of the operations that the table lacks, those that we model by hand.
-MODELLED = frozenset({"index", "to", "normalize", "input"})
+MODELLED = frozenset({"index", "to", "normalize", "prune", "input"})
 # Out of place, these give a contiguous tensor, where the write keeps the strides that it finds.
 CONTIGUOUS_RESULTS = (
     *("masked_", "index_", "scatter", "put", "tril", "triu", "renorm", "cum", "mvlgamma"),
@@ -291,9 +290,8 @@ def _keeps_dtype(operation: Operation) -> bool | None:
     if not operation.all:
         return None
     first, recipe = operation.all[0], operation.recipe
-    if operation.runtime.autocast and saved_copies.may_be_cast(
-        recipe.name, recipe.behaviour, first
-    ):
+    autocast = operation.runtime.autocast
+    if autocast and autocast.may_copy(recipe.behaviour, first, operation.all):
         return False
     others = _operands(operation, recipe.differentiable)[1:]
     arrays = [

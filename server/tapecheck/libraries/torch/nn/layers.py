@@ -25,6 +25,7 @@ from tapecheck.libraries.torch.operators import saved_copies, table
 from tapecheck.libraries.torch.operators.argument_matching import bind, describe, unmeasured
 from tapecheck.libraries.torch.operators.prepared_operators import Recipe, recipe
 from tapecheck.libraries.torch.operators.taping import record
+from tapecheck.libraries.torch.releases import Release
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import indexing
 from tapecheck.libraries.torch.tensor.conversions import dtype_of
@@ -56,9 +57,20 @@ def layer_class(vm: Machine, layer: table.Layer) -> Class:
         methods["flatten_parameters"] = BuiltinMethod(lambda call: None)
     if layer.name.startswith("Embedding"):
         methods["from_pretrained"] = Builtin(lambda call: call.vm.unmodelled(*call.values))
+    if layer.name == "SyncBatchNorm":
+        methods["convert_sync_batchnorm"] = Builtin(_convert_sync_batchnorm)
     cls = Class(f"torch.nn.{layer.name}", [vm.library("torch.nn.Module")], methods)
     cls.foreign_bases = [f"torch.nn.{base}" for base in layer.bases]
     return cls
+
+
+def _convert_sync_batchnorm(call: Call) -> Value:
+    """Each new layer takes over the weights, buffers and settings of the one that it replaces."""
+    root, synchronized = call.get(0, "module"), call.vm.library("torch.nn.SyncBatchNorm")
+    for _, module in root.tree() if isinstance(root, ModuleValue) else ():
+        if isinstance(module, ModuleValue) and "torch.nn._BatchNorm" in module.class_names():
+            module.set_attribute(call.vm, "__class__", synchronized)
+    return root
 
 
 def _reset_parameters(module: Value, call: Call) -> None:
@@ -135,8 +147,10 @@ def _parts(layer: table.Layer, settings: Described) -> tuple[tuple[str, ...], tu
 
 
 @lru_cache(REMEMBERED_CALLS)
-def _recipe(layer: table.Layer, settings: Described, arguments: Described) -> Recipe | None:
-    behaviour = layer.behaviour(dict(settings), dict(arguments))
+def _recipe(
+    layer: table.Layer, settings: Described, arguments: Described, release: Release
+) -> Recipe | None:
+    behaviour = layer.behaviour(dict(settings), dict(arguments), release)
     return None if behaviour is None else recipe(layer.name, behaviour)
 
 
@@ -156,7 +170,7 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
         described += ((name, describe(vm, name, value)),)
     outer, vm.actor = vm.actor, module
     try:
-        if (measured := _recipe(layer, settings, described)) is None:
+        if (measured := _recipe(layer, settings, described, runtime(vm).release)) is None:
             weights = [value for value in attributes.values() if is_parameter(value)]
             return unmeasured(vm, layer.name, [*arguments.values(), *weights])
         named = module.given.copy()
@@ -169,8 +183,8 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
         if "reduction" in named:
             named["reduction"] = attributes.get("reduction")
         for name in measured.behaviour.operands:
-            is_computed = name in module.computed
-            named[name] = module.compute(vm, name) if is_computed else attributes.get(name)
+            computed = module.computed.get(name)
+            named[name] = computed.compute(vm, attributes) if computed else attributes.get(name)
         named |= arguments
         if layer.name in HAS_STATE:
             return _recur(vm, module, layer.name, measured.behaviour, named)

@@ -23,7 +23,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.torch import global_changes
+from tapecheck.libraries.torch import compiling, global_changes
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import hooks
 from tapecheck.libraries.torch.nn.module_tree import (
@@ -45,7 +45,7 @@ from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import graphless, known_tensor
 
 UNMODELLED_METHODS = (
-    *("compile", "get_extra_state", "set_extra_state"),
+    *("get_extra_state", "set_extra_state"),
     *("register_load_state_dict_pre_hook", "register_load_state_dict_post_hook"),
     *("register_state_dict_pre_hook", "register_state_dict_post_hook"),
 )
@@ -122,6 +122,12 @@ def _tensors(buffers: bool) -> Callable[[ModuleValue, Call], Named]:
 def _call(module: Value, call: Call) -> Value:
     if not isinstance(module, ModuleValue):
         return call.vm.unmodelled(module, *call.values)
+    if module.is_compiled:
+        return compiling.run_compiled(call.vm, lambda: _call_as_it_is(module, call))
+    return _call_as_it_is(module, call)
+
+
+def _call_as_it_is(module: ModuleValue, call: Call) -> Value:
     vm, module.called_at = call.vm, call.vm.steps
     if module.gap is None or module.gap in vm.under:
         return hooks.forward_with_hooks(module, call)
@@ -197,8 +203,8 @@ def _requires_grad(module: ModuleValue, call: Call) -> Value:
 
 def _zero_grad(module: ModuleValue, call: Call) -> None:
     call.vm.effects += 1
-    to_none = call.get(1, "set_to_none", True) is not False
-    runtime(call.vm).training.clear(parameters_of(call.vm, module), to_none)
+    to_none = call.get(1, "set_to_none", None)
+    runtime(call.vm).clear_gradients(parameters_of(call.vm, module), to_none)
 
 
 def _state_dict(module: ModuleValue, call: Call) -> Value:
@@ -298,6 +304,7 @@ _METHODS: dict[str, ModuleMethod] = {
     **dict.fromkeys(UNMODELLED_METHODS, _unmodelled),
     **dict.fromkeys(("get_submodule", "get_parameter", "get_buffer"), _by_path),
     "apply": _apply,
+    "compile": compiling.compile_in_place,
     "cpu": _fixed(device="cpu"),
     "eval": _evaluate,
     "extra_repr": lambda module, call: graphless(),
@@ -348,7 +355,6 @@ MODELS: dict[str, Model] = {
     "torch.nn.init.*": _initialize,
     "torch.nn.init.calculate_gain": lambda call: graphless(),
     "torch.nn.init._calculate_fan_in_and_fan_out": lambda call: graphless(),
-    "torch.nn.SyncBatchNorm.convert_sync_batchnorm": lambda call: call.get(0),
     "torch.jit.is_scripting": lambda call: not runtime(call.vm).scripted.isdisjoint(call.vm.active),
     "torch.jit.script": _script,
     "torch.jit.trace": _trace,

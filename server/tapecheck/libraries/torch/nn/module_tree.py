@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from itertools import compress
 from typing import NamedTuple, TypeGuard
@@ -19,7 +20,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.nn.computed_weights import ComputedWeight, WeightHook
 from tapecheck.libraries.torch.tensor import factories
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import known_weights, usage
@@ -36,18 +37,11 @@ class Hook(NamedTuple):
     registered: Moment  # the same function may be registered twice
 
 
-class ComputedWeight(NamedTuple):
-    """An attribute that a reparametrization computes from parameters."""
-
-    originals: tuple[str, ...]
-    saves_them: bool = False
-    is_computed_when_read: bool = False  # otherwise only before each forward
-
-
 class ModuleValue(Instance):
     managed = frozenset({"training"})
     first_weight: Value = None  # of a measured layer: the one that its sizes describe
     called_at = 0  # the time of its latest call
+    is_compiled = False
 
     def __init__(self, vm: Machine, cls: Class) -> None:
         super().__init__(vm, cls)
@@ -66,8 +60,9 @@ class ModuleValue(Instance):
 
     def attribute(self, vm: Machine, name: str) -> Value | Missing:
         if name in self.computed:
-            is_fresh = self.computed[name].is_computed_when_read or vm.frame.receiver is self
-            return self.compute(vm, name) if is_fresh else vm.unknown(gaps.UNMODELLED)
+            recipe = self.computed[name]
+            is_fresh = recipe.operation is not None or vm.frame.receiver is self
+            return recipe.compute(vm, self.attributes) if is_fresh else vm.unknown(gaps.UNMODELLED)
         if name[:1] != "_":
             return Instance.attribute(self, vm, name)
         if name == "_modules":
@@ -79,24 +74,26 @@ class ModuleValue(Instance):
             return _Registered(self, dict(named_tensors(vm, self, name == "_buffers", False)))
         if name == "__dict__":
             return _PlainAttributes(self)
+        if name == "_forward_pre_hooks":
+            self.lose_sight_of_weight_hooks()
         found = super().attribute(vm, name)
         if found is MISSING and name.endswith(("parameters", "buffers")):
             return vm.unmodelled_attribute(self, name)
         return found
 
-    def compute(self, vm: Machine, name: str) -> TensorValue:
-        tape, recipe = runtime(vm).tape, self.computed[name]
-        held = (self.attributes.get(original) for original in recipe.originals)
-        originals = [value for value in held if isinstance(value, TensorValue)]
-        if not originals:
-            return tape.unseen_tensor()
-        weight = tape.tensor()
-        weight.dtype, weight.device = originals[0].dtype, originals[0].device
-        node = tape.follow(weight, "normalize", originals)
-        if node is not None and node.real and recipe.saves_them:
-            for original in originals:
-                tape.save(node, original, "weight")
-        return weight
+    def lose_sight_of_weight_hooks(self) -> None:
+        """The program may call or remove them itself."""
+        for hook in list(self.hooks_before):
+            if isinstance(found := hook.function, WeightHook):
+                self.hooks_before.remove(hook)
+                self.attributes.pop(found.name, None)
+                self.computed[found.name] = ComputedWeight(found.recipe.originals)
+
+    def compiled_twin(self) -> ModuleValue:
+        """Another object with the same attributes, as torch's wrapper seems to be."""
+        twin = copy.copy(self)
+        twin.is_compiled = True
+        return twin
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         members = self.attributes.get("_members")
@@ -104,6 +101,7 @@ class ModuleValue(Instance):
             self.computed[name] = ComputedWeight(self.computed[name].originals)
             vm.unmodelled(self, value)
         elif name.startswith(("_forward_", "_backward_")) and name.endswith("hooks"):
+            self.lose_sight_of_weight_hooks()
             self.hooks_before, self.hooks_after, self.backward_hooks = [], [], []
             vm.unmodelled(self, value)
         elif isinstance(members, Dict) and name in members.entries:

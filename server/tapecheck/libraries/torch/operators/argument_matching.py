@@ -27,7 +27,8 @@ from tapecheck.libraries.torch.operators.prepared_operators import recipe
 from tapecheck.libraries.torch.operators.table import Given
 from tapecheck.libraries.torch.operators.taping import record
 from tapecheck.libraries.torch.state import runtime
-from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType
+from tapecheck.libraries.torch.tensor.conversions import DataType
+from tapecheck.libraries.torch.tensor.dtypes import is_floating
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import (
     as_tensor,
@@ -113,13 +114,13 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
             described[key] = describe(vm, key, arguments[key])
     if name == "stack" and _holds_other_than_tensors(arguments.get("tensors")):
         return vm.fail("TypeError")
-    if (behaviour := operator.behaviour(described)) is None:
+    if (behaviour := operator.behaviour(described, runtime(vm).release)) is None:
         return unmeasured(vm, name, call.values)
     return record(vm, recipe(name, behaviour), arguments, call.args[1:])
 
 
 def _is_real(value: Value) -> bool:
-    return (tensor := known_tensor(value)) is not None and tensor.dtype in FLOATING
+    return (tensor := known_tensor(value)) is not None and is_floating(tensor.dtype)
 
 
 def _holds_other_than_tensors(value: Value) -> bool:

@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from tapecheck.libraries.torch.operators import memory_layouts, saved_copies, shapes
 from tapecheck.libraries.torch.operators.table import Alias, Behaviour
+from tapecheck.libraries.torch.operators.table_facts import Casting
 
 ADDITIONS = frozenset({"__add__", "__iadd__", "__radd__", "add_", "add"})
+JOINING = frozenset({"cat", "concat", "stack"})
+WITH_FUSED_KERNELS = frozenset({"GRU", "LSTM", "RNN", "scaled_dot_product_attention"})
 MAKING_COMPLEX = frozenset({"polar", "complex", "view_as_complex", "eig", "eigvals", "stft"})
 
 
@@ -38,6 +41,11 @@ class Recipe:
         self.varies_with_dtype = saved_copies.varies_with_dtype(name)
         self.may_be_complex = name in MAKING_COMPLEX or "fft" in name
         self.copies_only_form = name.endswith("_like") or name.startswith("new_")
+        self.takes_indices = 0 < len(self.differentiable) < len(behaviour.operands)
+        self.follows_its_input = "norm" in name.lower()  # whatever the dtype of its weights
+        self.promotes = self.bare_name in JOINING or any(r.shape == "broadcast" for r in results)
+        self.needs_one_dtype = set(behaviour.castings) == {Casting.LOWER}
+        self.may_be_fused = name in WITH_FUSED_KERNELS
         self._savings: dict[tuple[str, ...], Saving] = {}
 
     def saving(self, needing: tuple[str, ...]) -> Saving:

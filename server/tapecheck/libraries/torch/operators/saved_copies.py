@@ -6,19 +6,11 @@ import re
 from collections.abc import Sequence
 
 from tapecheck.autograd.graph import Layout, Tensor
-from tapecheck.libraries.torch.operators.table import Behaviour
 from tapecheck.libraries.torch.tensor.value import TensorValue
 
 # These fold their batch axes into one, which copies an operand whose axes do not allow it.
 FOLDING = re.compile(r"r?matmul|linear|tensordot|scaleddotproductattention")
 MADE_CONTIGUOUS = re.compile(r"groupnorm|instancenorm.*|rnn|lstm|gru")
-# Autocast leaves alone most operations that keep their operand's shape, but for these two sets.
-LOWERED = re.compile(r"prelu|rnn.*|lstm.*|gru.*|.*attention|transformer.*|add.*m[mv]|.*matmul")
-RAISED = re.compile(
-    r"acos|asin|atan2|cosh|sinh|tan|erfinv|exp|expm1|log(10|1p|2)?|r?pow|reciprocal|rtruediv|rsqrt"
-    r"|cumprod|cumsum|(log)?softm(ax|in)|softplus|(layer|group|rms|re)?norm(alize)?|addc(div|mul)"
-    r"|indexput|indexcopy|scatteradd|.*loss|.*entropy.*|kldiv"
-)
 # In other dtypes these take other kernels, or work on a converted copy. They still save weights.
 VARYING_WITH_DTYPE = frozenset(
     {"lstm", "rmsnorm", "scaleddotproductattention", "complex", "i1", "i1e"}
@@ -62,16 +54,6 @@ def may_be_rearranged(name: str, operands: Sequence[Tensor], tensor: Tensor) -> 
         1 in tensor.shape[:-2] and left[:-2] != right[:-2]
     )
     return tensor.layout.is_strided or is_broadcast
-
-
-def may_be_cast(name: str, behaviour: Behaviour, tensor: Tensor) -> bool:
-    """Whether autocast, on any device, may hand the operation a converted copy of this operand."""
-    if behaviour.writes or tensor.dtype in ("bool", "int64"):
-        return False
-    if RAISED.fullmatch(name := _plain(name)):
-        return tensor.dtype != "float32"
-    keeps_shape = behaviour.results and behaviour.results[0].shape in ("first", "broadcast")
-    return not keeps_shape or bool(LOWERED.fullmatch(name))
 
 
 def saved_by_einsum(equation: object, operands: list[TensorValue]) -> list[TensorValue]:

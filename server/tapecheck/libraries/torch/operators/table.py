@@ -3,18 +3,18 @@
 The table is `rules/operators.json`; `docs/operators.md` describes it.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from importlib import resources
 from typing import Any, TypeAlias
 
 from tapecheck.interpreter.values.objects import Value
+from tapecheck.libraries.torch.operators import table_files
 from tapecheck.libraries.torch.operators.table_facts import (
     SETTING_PREFIX,
     Alias,
     Behaviour,
+    Casting,
     Given,
     Result,
     Saved,
@@ -24,6 +24,7 @@ from tapecheck.libraries.torch.operators.table_facts import (
     in_any,
     renamed,
 )
+from tapecheck.libraries.torch.releases import MEASURED, Release
 
 __all__ = [
     "Alias",
@@ -56,10 +57,14 @@ class Operator:
         self.last_name = name.rpartition(".")[2]
         self.parameters: tuple[str, ...] = tuple(entry["parameters"])
         self.defaults = _constants(entry.get("defaults", {}))
-        self._variants = _Variants(entry, self.parameters, self.defaults)
+        self._variants = _Variants(name, entry, self.parameters, self.defaults)
 
-    def behaviour(self, arguments: Mapping[str, object]) -> Behaviour | None:
+    def behaviour(
+        self, arguments: Mapping[str, object], release: Release = MEASURED
+    ) -> Behaviour | None:
         """What must hold of a call with these arguments, or None if it was not measured."""
+        if release is not MEASURED:
+            return self._variants.in_release(release, arguments)
         return self._variants.behaviour(self._variants.selection(arguments))
 
 
@@ -75,7 +80,7 @@ class Layer:
         defaults = {SETTING_PREFIX + name: value for name, value in self.defaults.items()}
         defaults[SETTING_PREFIX + "training"] = True
         defaults |= _constants(entry.get("forward_defaults", {}))
-        self._variants = _Variants(entry, self.forward_parameters, defaults)
+        self._variants = _Variants(name, entry, self.forward_parameters, defaults)
         self._setting_flags = {
             flag.removeprefix(SETTING_PREFIX): flag
             for flag in self._variants.flags
@@ -90,10 +95,20 @@ class Layer:
         return in_any(v.buffers for v in self._variants.allowed_by(self._selection(settings)))
 
     def behaviour(
-        self, settings: Mapping[str, object], arguments: Mapping[str, object]
+        self,
+        settings: Mapping[str, object],
+        arguments: Mapping[str, object],
+        release: Release = MEASURED,
     ) -> Behaviour | None:
         """What must hold of `forward`. Weights and saved buffers are among the operands."""
         variants = self._variants
+        if release is not MEASURED:
+            prefixed = {SETTING_PREFIX + name: value for name, value in settings.items()}
+            # No variant is selected by a setting's being a tensor.
+            plain = {
+                n: v for n, v in prefixed.items() if type(v) is not Given or v is Given.UNKNOWN
+            }
+            return variants.in_release(release, {**plain, **arguments})
         return variants.behaviour(self._selection(settings) + variants.selection(arguments))
 
     def _selection(self, settings: Mapping[str, object]) -> Selection:
@@ -124,15 +139,13 @@ def tensor_attribute_names() -> frozenset[str]:
 
 
 def _entry(name: str) -> Any:
-    return json.loads(_unparsed_entries().get(name, "{}"))
+    return table_files.entry("operators.json", name)
 
 
 @cache
-def _unparsed_entries() -> Mapping[str, str]:
-    """The table has one entry a line, so a program pays only for parsing those that it uses."""
-    text = (resources.files("tapecheck_rules") / "operators.json").read_text(encoding="utf-8")
-    lines = (line.removesuffix(",").partition(":") for line in text.split("\n"))
-    return {name.strip('"'): entry for name, _, entry in lines if entry.endswith(("]", "}"))}
+def _cuda_castings() -> Mapping[str, Casting]:
+    file = "devices/cuda_autocast.json"
+    return {name: each for each in Casting for name in table_files.entry(file, each.value)}
 
 
 @dataclass(frozen=True)
@@ -148,9 +161,12 @@ class _Variants:
     """The measured variants of one callable, and the choice among them."""
 
     def __init__(
-        self, entry: Json, parameters: Sequence[str], defaults: Mapping[str, object]
+        self, name: str, entry: Json, parameters: Sequence[str], defaults: Mapping[str, object]
     ) -> None:
+        self._name, self._entry, self._parameters = name, entry, parameters
         self._all = [_variant(variant) for variant in entry["variants"]]
+        self._others: dict[str | None, _Variants] = {None: self}  # by the file of each release
+        self._release_answers: dict[tuple[Release, tuple[Selection, ...]], Behaviour | None] = {}
         self._defaults = defaults
         self._tensor_parameters = frozenset(in_any(variant.tensors for variant in self._all))
         self.flags = frozenset(in_any(variant.when for variant in self._all))
@@ -187,6 +203,25 @@ class _Variants:
             answer = self._answers[selection] = self._choose(selection)
             return answer
 
+    def in_release(self, release: Release, arguments: Mapping[str, object]) -> Behaviour | None:
+        """The reference answers for a call that was not measured in that release."""
+        tables = [self, *map(self._as_changed_by, release.files)]
+        selections = tuple(each.selection(arguments) for each in tables)
+        if (key := (release, selections)) not in self._release_answers:
+            usual, *found = map(_Variants.behaviour, tables, selections)
+            answer = common_behaviour([b for each in found if (b := each or usual)])
+            if answer is not None and usual is not None:
+                answer = replace(answer, is_the_reference=answer.saved_for == usual.saved_for)
+            self._release_answers[key] = answer
+        return self._release_answers[key]
+
+    def _as_changed_by(self, file: str | None) -> "_Variants":
+        if file is not None and file not in self._others:
+            changes = table_files.entry(file, self._name)
+            arguments = self._name, {**self._entry, **changes}, self._parameters, self._defaults
+            self._others[file] = _Variants(*arguments) if changes else self
+        return self._others[file]
+
     def _choose(self, selection: Selection) -> Behaviour | None:
         spelled = {self._spellings.get(spelling, spelling): spelling for spelling, _ in selection}
         values = {self._spellings.get(spelling, spelling): value for spelling, value in selection}
@@ -206,7 +241,9 @@ class _Variants:
             if other is None or other.structure != chosen.structure:
                 return None  # `torch.max(x, unknown)`: a tensor or a dimension?
             chosen = _allowing_for(chosen, other)
-        return renamed(chosen, spelled)
+        on_cpu = Casting(self._entry.get("cpu_autocast") or "none")
+        castings = on_cpu, _cuda_castings().get(self._name, Casting.OTHER)
+        return replace(renamed(chosen, spelled), castings=castings)
 
     def _narrow(
         self, variants: Sequence[_Variant], values: Mapping[str, Given | str]

@@ -38,6 +38,18 @@ class Alias(Enum):
     VIEW_IF_CONTIGUOUS = "view_if_contiguous"
 
 
+class Casting(Enum):
+    """What autocast does to the floating-point operands of a call."""
+
+    NONE = "none"
+    LOWER = "lower"  # those in float32 are copied in low precision, which the result has
+    FLOAT32 = "float32"  # those in low precision may be copied in float32, which the result has
+    WIDEST = "widest"  # likewise, but only if another is in float32
+    OTHER = "other"  # any may be copied
+
+    __hash__ = object.__hash__
+
+
 @dataclass(frozen=True)
 class Result:
     differentiable: bool = False
@@ -71,6 +83,8 @@ class Behaviour:
     fields: tuple[str, ...]
     # What is saved for the sake of each differentiable operand.
     saved_for: Mapping[str, Saved] = field(hash=False)
+    castings: tuple[Casting, Casting] = (Casting.NONE, Casting.NONE)  # on a CPU, and for CUDA
+    is_the_reference: bool = True  # what it saves is not peculiar to another release
     _answers: dict[frozenset[str], Saved] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
@@ -138,7 +152,14 @@ def common_behaviour(cases: Sequence[Behaviour]) -> Behaviour | None:
         structure=cases[0].structure,
         fields=in_all([case.fields for case in cases]),
         saved_for=saved_for,
+        castings=(_common_casting(cases, 0), _common_casting(cases, 1)),
+        is_the_reference=all(case.is_the_reference for case in cases),
     )
+
+
+def _common_casting(cases: Sequence[Behaviour], device: int) -> Casting:
+    distinct = {case.castings[device] for case in cases}
+    return distinct.pop() if len(distinct) == 1 else Casting.OTHER
 
 
 def common_result(cases: Sequence[Result]) -> Result:

@@ -12,11 +12,18 @@ from tapecheck.interpreter.values.iterators import Cursor, Repeating
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.stdlib.record_classes import named_tuple
 from tapecheck.libraries.torch.nested_values import parts
-from tapecheck.libraries.torch.operators import memory_layouts, saved_copies, shapes
+from tapecheck.libraries.torch.operators import (
+    fused_kernels,
+    memory_layouts,
+    result_types,
+    saved_copies,
+    shapes,
+)
 from tapecheck.libraries.torch.operators.prepared_operators import Recipe
 from tapecheck.libraries.torch.operators.table import Alias, Result
+from tapecheck.libraries.torch.operators.table_facts import Casting
+from tapecheck.libraries.torch.platforms import Quirk
 from tapecheck.libraries.torch.state import runtime
-from tapecheck.libraries.torch.tensor.conversions import FLOATING
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import (
     as_tensor,
@@ -89,6 +96,9 @@ class Operation:
             if self.node is not None and (tensor := known_tensor(results[index])) is not None:
                 tape.edge(tensor)
                 tape.save(self.node, tensor, "result")
+        if recipe.may_be_fused and self.node is not None and self.node.real:
+            if (tensor := known_tensor(results[0])) is not None:
+                fused_kernels.save_result(self.runtime, self.node, self.arguments, tensor)
         structure = recipe.behaviour.structure
         return results[0] if structure == 0 else self._arrange(structure, results)
 
@@ -97,22 +107,27 @@ class Operation:
         recipe, tape, vm = self.recipe, self.tape, self.vm
         parents: list[Node] = []
         needing: tuple[str, ...] = ()
+        cut_off = self._cut_by_the_weight_cache() if self.runtime.autocast else None
         for name in recipe.differentiable if tape.recording else ():
             needs = False
             for tensor in self.operands[name]:
+                if cut_off and tensor in cut_off:
+                    continue
                 if (edge := tape.edge(tensor)) is not None:
                     parents.append(edge)
                 needs = needs or tensor.requires_grad or tensor.needs_grad
             if needs:
                 needing += (name,)
         if not parents and not needing:
-            self.cut = self._cut()
+            self.cut = next(iter(cut_off.values())) if cut_off else self._cut()
             return ()
         node = self.node = tape.node(recipe.name, parents, bool(needing))
         if not needing:
             return ()
         vm.growth += 1
         vm.effects += 1
+        if not recipe.behaviour.is_the_reference:
+            self.runtime.recorded_otherwise.add(node)
         if recipe.is_addition and vm.rounds:
             self.runtime.sums.append(node)
         for tensor in self.all:
@@ -133,10 +148,22 @@ class Operation:
                 tape.save(node, tensor, "operand", False, self._may_save_copy(tensor))
         return results
 
+    def _cut_by_the_weight_cache(self) -> dict[TensorValue, Cut]:
+        state, autocast = self.runtime, self.runtime.autocast
+        if autocast is None or Quirk.AUTOCAST_REUSES_UNRECORDED_WEIGHTS not in state.release.quirks:
+            return {}
+        castings = set(autocast.castings(self.recipe.behaviour))
+        if castings.isdisjoint((Casting.LOWER, Casting.OTHER)):
+            return {}
+        if castings != {Casting.LOWER}:  # it may or may not leave a copy in the cache
+            autocast = autocast._replace(caches_weights=False)
+        cuts = {each: state.weight_cache.cut_of(self.tape, autocast, each) for each in self.all}
+        return {tensor: cut for tensor, cut in cuts.items() if cut and self.tape.recording}
+
     def _may_save_copy(self, tensor: TensorValue) -> bool:
         recipe = self.recipe
-        if self.runtime.autocast and saved_copies.may_be_cast(
-            recipe.name, recipe.behaviour, tensor
+        if (autocast := self.runtime.autocast) and autocast.may_copy(
+            recipe.behaviour, tensor, self.all
         ):
             return True
         if not recipe.may_rearrange or tensor.is_parameter:
@@ -214,21 +241,15 @@ class Operation:
 
     def _inherit_type(self, tensor: TensorValue, first: TensorValue, is_copy: bool) -> None:
         """`is_copy`: it holds the numbers of `first`, untouched by promotion or autocast."""
-        dtype, device = first.dtype, first.device
-        for other in self.all:
-            if other.device != device:
-                device = None
-            if other.dtype != dtype and dtype is not None and not is_copy:
-                if other.dtype is None or (other.dtype in FLOATING and dtype in FLOATING):
-                    dtype = None
-                elif other.dtype in FLOATING:
-                    dtype = other.dtype
-        is_kept = is_copy or self.recipe.name == "clone"
-        if (is_kept or (dtype in FLOATING and not self.runtime.autocast)) and (
-            "dtype" not in self.arguments and not self.recipe.may_be_complex
-        ):
-            tensor.dtype = dtype
-        tensor.device = device
+        recipe = self.recipe
+        is_kept = is_copy or recipe.name == "clone"
+        tensor.device = first.device if is_kept else result_types.device_of(recipe, self.all)
+        if "dtype" in self.arguments or recipe.may_be_complex:
+            return
+        if is_kept:
+            tensor.dtype = first.dtype
+        else:
+            tensor.dtype = result_types.dtype_of(self.runtime, recipe, self.operands, self.all)
 
     def _shape(self, result: Result) -> Shape:
         first, kind = self.all[0].shape if self.all else None, result.shape

@@ -14,12 +14,11 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.libraries.torch.state import runtime
-from tapecheck.libraries.torch.tensor import devices
+from tapecheck.libraries.torch.tensor import devices, dtypes
 from tapecheck.libraries.torch.tensor.devices import place_of
 from tapecheck.libraries.torch.tensor.value import TensorMethod, TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import graphless, known_tensor
 
-FLOATING = frozenset({"float16", "bfloat16", "float32", "float64"})
 DTYPE_OF_METHOD = {
     "float": "float32",
     "double": "float64",
@@ -73,14 +72,14 @@ def convert(
     stays = device is MISSING or devices.are_surely_the_same(tensor.device, device)
     if keeps_dtype and stays and not copy:
         return tensor
-    is_cast = not keeps_dtype and dtype is not None and tensor.dtype is not None
-    moves = not state.cuda_is_optional and devices.surely_differ(tensor.device, device)
-    changes = copy or is_cast or moves
+    is_cast = not keeps_dtype and dtypes.surely_differ(dtype, tensor.dtype)
+    moves = devices.surely_differ(tensor.device, device)
+    changes = copy or is_cast or (moves and not state.cuda_is_optional)
     result = state.tape.tensor()
     result.describe_like(tensor)
     result.dtype = tensor.dtype if dtype is MISSING else dtype
     result.device = tensor.device if device is MISSING else device
-    if dtype not in (MISSING, None) and dtype not in FLOATING:
+    if dtype not in (MISSING, None) and not dtypes.is_floating(dtype):
         result.cut = state.tape.cut_from([tensor], "integer")
         return result
     if not changes and not state.tape.recording and tensor.may_need_grad:
@@ -88,6 +87,8 @@ def convert(
     else:
         state.tape.follow(result, "to", [tensor])
     result.maybe_leaf = not changes and (tensor.is_leaf or tensor.maybe_leaf)
+    if result.maybe_leaf and (moves or tensor.is_copy_on_a_gpu):
+        result.is_copy_on_a_gpu = True
     return result
 
 

@@ -34,8 +34,8 @@ from tapecheck.libraries.torch.operators.argument_matching import (
     unmeasured,
 )
 from tapecheck.libraries.torch.state import runtime
-from tapecheck.libraries.torch.tensor import conversions, factories, indexing
-from tapecheck.libraries.torch.tensor.conversions import FLOATING, DataType
+from tapecheck.libraries.torch.tensor import conversions, dtypes, factories, indexing
+from tapecheck.libraries.torch.tensor.conversions import DataType
 from tapecheck.libraries.torch.tensor.devices import Device, kind_of
 from tapecheck.libraries.torch.tensor.value import TensorMethod, TensorValue, value_of
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, graphless, known_tensor
@@ -113,13 +113,14 @@ class ModelledTensor(TensorValue):
         return _size(self, Call(vm, [self, 0], {}))
 
     def truth(self, vm: Machine) -> bool | Unknown:
+        runtime(vm).values_read += 1
         version = len(self.counter.writes) + len(self.counter.untracked_writes)
         answer = _remembered(self, f"truth at {version}")
         return answer if isinstance(answer, Unknown) else vm.truth(answer)
 
     def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         if method in ("__float__", "__int__", "__round__", "__sqrt__", "__log__", "__str__"):
-            return graphless(cut_in(vm, self, "item"))
+            return _numbers(self, Call(vm, [self], {}))
         if (operator := table.operator(f"torch.Tensor.{method}")) is None:
             return MISSING
         if others and not isinstance(others[0], TensorValue) and _is_no_operand(others[0]):
@@ -242,7 +243,7 @@ def _is_on(place: str) -> Callable[[Machine, TensorValue], Value]:
 
 
 def _dtype(vm: Machine, tensor: TensorValue) -> Value:
-    if tensor.dtype is not None:
+    if tensor.dtype is not None and not dtypes.is_vague(tensor.dtype):
         return (
             vm.library(f"torch.{tensor.dtype}")
             if tensor.dtype in conversions.DTYPES
@@ -263,6 +264,7 @@ def _numpy(tensor: TensorValue, call: Call) -> Value:
 
 
 def _numbers(tensor: TensorValue, call: Call) -> Value:
+    runtime(call.vm).values_read += 1
     return graphless(cut_in(call.vm, tensor, "item"))
 
 
@@ -321,7 +323,7 @@ def _change_unseen(tensor: TensorValue, call: Call) -> Value:
 
 
 def _is_floating(tensor: TensorValue, call: Call) -> Value:
-    return graphless() if tensor.dtype is None else tensor.dtype in FLOATING
+    return graphless() if tensor.dtype is None else dtypes.is_floating(tensor.dtype)
 
 
 ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {

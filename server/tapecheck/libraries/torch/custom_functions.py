@@ -1,0 +1,139 @@
+"""`torch.autograd.Function`."""
+
+from __future__ import annotations
+
+import ast
+from functools import partial
+
+from tapecheck.autograd.graph import INTEGRAL, Layout, Pass, ViewKind
+from tapecheck.interpreter.machine import Machine
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.classes import Class, ClassLevel, Instance
+from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Call,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.stdlib.record_classes import namespace
+from tapecheck.libraries.torch.gap_kinds import UNSEEN_GRADIENT
+from tapecheck.libraries.torch.grad_modes import recording_if, unrecorded
+from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
+from tapecheck.source.module import Site
+
+
+def _apply_function(call: Call) -> Value:
+    """`Function.apply`: the forward runs unrecorded, and leaves one node."""
+    vm, cls, args, tape = call.vm, call.args[0], call.args[1:], runtime(call.vm).tape
+    if not isinstance(cls, Class):
+        return vm.unmodelled(*call.values)
+    inputs = [tensor for value in args if (tensor := as_tensor(vm, value)) is not None]
+    marked: dict[str, list[Value]] = {}
+
+    def marker(name: str) -> Builtin:
+        return Builtin(lambda marking: marked.setdefault(name, []).extend(marking.args))
+
+    names = ("save_for_backward", "mark_dirty", "mark_non_differentiable")
+    context = namespace(vm, {name: marker(name) for name in names})
+    context.is_open = True
+    parents = tape.edges(inputs) if tape.recording else []
+    real = tape.recording and any(tensor.needs_grad for tensor in inputs)
+    context.attributes["needs_input_grad"] = tuple(
+        isinstance(value, (TensorValue, Unknown)) and vm.attribute(value, "requires_grad")
+        for value in args
+    )
+    with unrecorded(vm, "Function"):
+        if cls.find("setup_context") is not MISSING:
+            result = vm.call_method(cls, "forward", *args)
+            vm.call_method(cls, "setup_context", context, tuple(args), result)
+        else:
+            result = vm.call_method(cls, "forward", context, *args)
+    if not parents and not real:
+        return result
+    node = tape.node(cls.name, parents, real)
+    vm.growth += 1
+
+    def recorded(value: Value) -> Value:
+        output = as_tensor(vm, value)
+        if output is None or any(value is v for v in marked.get("mark_non_differentiable", ())):
+            return value
+        if output.dtype in INTEGRAL:
+            return value
+        if not any(value is dirty for dirty in marked.get("mark_dirty", ())):
+            if any(output is tensor or output.base is tensor for tensor in inputs):
+                value = tape.view(output, ViewKind.CUSTOM)
+                value.describe_like(output)
+                output = value
+            elif output.base is not None or output.is_parameter:
+                value = output = tape.detached(output)
+        tape.attach(output, node)
+        if output.dtype is None and all(tensor.dtype for tensor in inputs):
+            output.gap = vm.gap(gaps.UNMODELLED)  # it may hold integers, which get no graph
+        return value
+
+    result = tuple(map(recorded, result)) if isinstance(result, tuple) else recorded(result)
+    found = cls.find("backward")
+    backward = found.functions[0] if isinstance(found, ClassLevel) else found
+    if real and isinstance(backward, Function):
+        saved = tuple(marked.get("save_for_backward", ()))
+        context.attributes |= dict.fromkeys(("saved_tensors", "saved_variables"), saved)
+        node.nested = partial(_run_backward, vm, cls, context, result)
+        if _reads_saved_tensors(vm, backward):
+            for tensor in tensors_in(saved):
+                tape.save(node, tensor, "input")
+    return result
+
+
+def _run_backward(vm: Machine, cls: Class, context: Instance, result: Value, current: Pass) -> None:
+    """It may run backward calls of its own, or reset a state. What it returns is not followed."""
+    state = runtime(vm)
+    if context in state.custom_backwards:
+        return  # one of its own calls has come back to it
+    tape = state.tape
+
+    def gradient_for(output: Value) -> Value:
+        if not isinstance(output, TensorValue):
+            return vm.unknown(UNSEEN_GRADIENT)
+        gradient = tape.unseen_tensor() if current.creates_graph else tape.tensor()
+        gradient.describe_like(output)
+        gradient.layout = Layout.UNKNOWN
+        return gradient
+
+    gradients = map(gradient_for, result if isinstance(result, tuple) else [result])
+    state.custom_backwards[context] = current
+    place = vm.module, vm.node
+    try:
+        with recording_if(vm, current.creates_graph, "Function.backward"):
+            vm.call_method(cls, "backward", context, *gradients)
+    finally:
+        del state.custom_backwards[context]
+        vm.module, vm.node = place
+        tape.passes.sort(key=lambda each: each is current)  # it ends after those within it
+
+
+def _reads_saved_tensors(vm: Machine, function: Function) -> bool:
+    """PyTorch checks saved tensors only when the custom backward asks for them, so we
+    need it to ask on every path."""
+    vm.called.add(site := Site(function.namespace.module, function.node))
+    reads = (
+        site.at(node)
+        for node in ast.walk(site.node)
+        if isinstance(node, ast.Attribute) and node.attr.startswith("saved_")
+    )
+    branches = (ast.If, ast.IfExp, ast.Try)
+    return any(
+        not any(
+            isinstance(outer.node, branches) and site.holds(outer) for outer in read.ancestors()
+        )
+        for read in reads
+    )
+
+
+def function_class(vm: Machine) -> Value:
+    apply = ClassLevel(Builtin(_apply_function), takes_class=True)
+    return Class("torch.autograd.Function", [], {"apply": apply})

@@ -1,0 +1,22 @@
+"""Reads the measured tables in `rules/`.
+
+They have one entry a line, so a program pays only for parsing those that it uses.
+"""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib import resources
+from typing import Any
+
+
+def entry(file: str, name: str) -> Any:
+    """Empty if the file has none of that name."""
+    return json.loads(_unparsed_entries(file).get(name, "{}"))
+
+
+@cache
+def _unparsed_entries(file: str) -> Mapping[str, str]:
+    text = resources.files("tapecheck_rules").joinpath(*file.split("/")).read_text("utf-8")
+    lines = (line.removesuffix(",").partition(":") for line in text.split("\n"))
+    return {name.strip('"'): entry for name, _, entry in lines if entry.endswith(("]", "}"))}

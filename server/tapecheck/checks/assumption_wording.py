@@ -26,6 +26,7 @@ WORDS = {
         "has no side effects",
         "have no side effects",
     ),
+    Claim.SAVES_TENSORS: ("saves tensors for the backward", "save tensors for the backward"),
     Claim.KEEPS_RECORDING: ("leaves gradients enabled", "leave gradients enabled"),
 }
 

@@ -9,6 +9,7 @@ from itertools import pairwise
 from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain
 from tapecheck.autograd.graph import Node, Pass, ancestry
+from tapecheck.checks.unseen_graphs import freed_unseen_graphs
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.state import Runtime
@@ -19,7 +20,11 @@ from tapecheck.source.module import Site, defined_name
 def facts_of(run: Run) -> list[Fact]:
     """The tape's own, and those that show only at the end."""
     is_settled = run.is_complete and not run.scenario.flips and not _left_a_backward_out(run)
-    return [*run.state.tape.facts, *(_in_hindsight(run.state) if is_settled else ())]
+    return [
+        *run.state.tape.facts,
+        *freed_unseen_graphs(run.state),
+        *(_in_hindsight(run.state) if is_settled else ()),
+    ]
 
 
 def _left_a_backward_out(run: Run) -> bool:

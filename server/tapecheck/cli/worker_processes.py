@@ -116,8 +116,16 @@ def check_files(files: Sequence[Path], job: Job) -> list[FileOutcome]:
 
 
 def roots_of(paths: Sequence[Path]) -> tuple[Path, ...]:
+    """The named projects that have an environment come first, so that their libraries do."""
     here = Path.cwd()
-    return here, *(path for path in paths if not path.is_relative_to(here) and os.path.isdir(path))
+    below = {folder for path in paths for folder in (path, *path.parents) if here in folder.parents}
+    projects = sorted(folder for folder in below if _has_an_environment(folder))
+    outside = (path for path in paths if not path.is_relative_to(here) and os.path.isdir(path))
+    return *projects, here, *outside
+
+
+def _has_an_environment(folder: Path) -> bool:
+    return any(os.path.isfile(folder / name / "pyvenv.cfg") for name in (".venv", "venv"))
 
 
 def cores() -> int:

@@ -190,3 +190,6 @@ def _of_accelerate(options: dict[str, str]) -> dict[str, str]:
     if ranks and options.get("num_machines", "1") != "1":
         ranks["LOCAL_WORLD_SIZE"] = UNSEEN
     return ranks | {"ACCELERATE_MIXED_PRECISION": options.get("mixed_precision", UNSEEN)}
+
+
+SET_BY_LAUNCHERS = frozenset({*_of_torchrun("1", "1"), *_MPI, *_SLURM})

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from tapecheck.source.launches.launch import UNSEEN, Launch
+from tapecheck.source.launches.launchers import SET_BY_LAUNCHERS
 
 CONFIGURATION_SUFFIXES = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".conf", ".txt", ".py")
 NUMBER, SWITCH, NAME, FILE = 1, 8, 16, 32  # what a new trait of each kind is worth
@@ -68,7 +69,9 @@ def _settings(
     launch: Launch, is_mentioned: Callable[[str], bool]
 ) -> Iterator[tuple[str, str | None]]:
     """Each value with the option before it. A switch has None."""
-    yield from ((name, value) for name, value in launch.environment if is_mentioned(name))
+    for name, value in launch.environment:
+        if name not in SET_BY_LAUNCHERS and is_mentioned(name):
+            yield name, value
     option, is_bare = "", False
     for word in launch.arguments:
         is_option = word.startswith("-") and not _NUMBERS.fullmatch(word)

@@ -366,7 +366,7 @@ def test_a_recursive_generator_over_something_unseen():
                     yield from leaves_of(branch)
             else:
                 yield tree
-        print(list(leaves_of(json.loads("[1, [2]]"))))
+        print(list(leaves_of(json.loads(b"[1, [2]]"))))
         #- use leaves
         y = a.exp()
       - y += 1  # error: saved-tensor-modified
@@ -383,7 +383,7 @@ def test_recursion_in_a_comprehension_over_something_unseen(accumulator):
             if not isinstance(tree, list):
                 return seen
             return [visit(branch, {accumulator}) for branch in tree]
-        visit(json.loads("[[1], 2]"), [])
+        visit(json.loads(b"[[1], 2]"), [])
         #- use leaves
         y = a.exp()
       - y += 1  # error: saved-tensor-modified
@@ -434,7 +434,7 @@ def test_a_call_that_is_not_followed_counts_as_unseen_code():
                 model.requires_grad_(True)
             else:
                 thaw(names, model, depth + 1)
-        thaw(json.loads("[]"), model, 0)
+        thaw(json.loads(b"[]"), model, 0)
         model(torch.rand(4)).sum().backward()
     """)
 
@@ -461,7 +461,7 @@ def test_recursion_that_only_hands_a_list_on():
             seen.append(tree)
             if isinstance(tree, list):
                 visit(tree[0], seen)
-        visit(json.loads("[[1]]"), [])
+        visit(json.loads(b"[[1]]"), [])
     """)
 
 

@@ -224,11 +224,11 @@ THAWINGS = [
     "eval('model.requires_grad_(True)')",
     "eval(f'model[{two}]').requires_grad_(True)",
     "globals()['model'] = nn.Linear(4, 4)",
-    "globals()[json.loads('\"model\"')] = nn.Linear(4, 4)",
-    "globals()[json.loads('\"model\"')].requires_grad_(True)",
+    "globals()[json.loads(b'\"model\"')] = nn.Linear(4, 4)",
+    "globals()[json.loads(b'\"model\"')].requires_grad_(True)",
     "locals()['model'].requires_grad_(True)",
     "setattr(model, str(two), nn.Linear(4, 4))",
-    "setattr(model[2].weight, json.loads('\"requires_grad\"'), True)",
+    "setattr(model[2].weight, json.loads(b'\"requires_grad\"'), True)",
     "layers = list(model); layers[two] = nn.Linear(4, 4); model = nn.Sequential(*layers)",
     "layers = list(model); layers[two] = None; layers[0].requires_grad_(True)",
     "layers = [nn.Tanh(), nn.Tanh(), model]; layers.pop(two).requires_grad_(True)",
@@ -240,7 +240,7 @@ THAWINGS = [
     "[p.requires_grad_(True) for p, _ in itertools.zip_longest(model.parameters(), [])]",
     "operator.methodcaller('requires_grad_', True)(model)",
     "operator.call(functools.partial(nn.Module.requires_grad_, model))",
-    "parts = {'a': model}; parts.update(json.loads('{}')); parts['a'].requires_grad_(True)",
+    "parts = {'a': model}; parts.update(json.loads(b'{}')); parts['a'].requires_grad_(True)",
     "with contextlib.ExitStack() as stack: stack.callback(model.requires_grad_, True)",
 ]
 
@@ -250,7 +250,7 @@ def test_an_effect_is_not_dropped(thawing):
     check(f"""
         import contextlib, functools, itertools, json, operator, sys
         #- use training
-        two = json.loads("2")
+        two = json.loads(b"2")
         model.requires_grad_(False)
         {thawing}
         model(x).sum().backward()

@@ -110,6 +110,7 @@ def test_what_only_a_shell_could_tell_is_unseen(project, monkeypatch, script, ar
         "accelerate launch --multi_gpu -m train",
         "deepspeed --include localhost:0 --no_local_rank train.py",
         "torchrun $OPTIONS train.py",
+        "source ~/absent.sh && . .venv/bin/activate && python -m pip install x && python train.py",
     ],
 )
 def test_wrappers_and_launchers(project, start):
@@ -186,6 +187,17 @@ def test_no_script_outside_the_project_is_read(tmp_path):
     for name in ("../outside.sh", "link.sh"):
         with pytest.raises(BadLaunch, match="outside the project"):
             launches(tmp_path / "project", f"bash {name}")
+
+
+def test_a_given_command_may_start_in_the_users_home(project, monkeypatch):
+    monkeypatch.setenv("HOME", str(project))
+    found = launches(project / "pkg", "python ~/train.py; cd ~/sub; python fit.py")
+    assert [each.script for each in found] == [project / "train.py", project / "sub/fit.py"]
+
+
+def test_no_value_comes_from_a_file_of_variables(project):
+    [launch] = launches(plant(project, {".env": "KEY=secret"}), ". .env; python train.py $KEY")
+    assert launch.arguments == (UNSEEN,)
 
 
 def test_nothing_is_run(project):

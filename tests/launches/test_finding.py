@@ -88,6 +88,8 @@ JOB = "#!/bin/bash\n#SBATCH -N 1\nmodule load x\nsrun python -u train.py --m ${1
         ({"a.sh": "python train.py --help; python train.py; python train.py --out /tmp/x"}, []),
         ({"a.sh": "torchrun --nproc_per_node 2 train.py", "b.py": "RANK, WORLD_SIZE"}, []),
         ({"a.sh": "PLAIN=1 python train.py; OTHER=1 python train.py"}, [""]),
+        ({"a.sh": ". k.sh; ./train.py $K -a", "k.sh": "K=secret", ".gitignore": "k.sh"}, ["? -a"]),
+        ({"a.sh": ". k.sh; ./train.py $K -a", "k.sh": "K=k"}, ["k -a"]),
         ({"sub/a.sh": "python train.py --amp", "sub/train.py": ""}, []),
         ({"train.py": '"""Usage: python train.py --amp"""\n'}, ["--amp"]),
         (

@@ -142,7 +142,7 @@ def test_a_line_is_parsed_in_two_stages(tmp_path):
         "import os\nif os.path.exists('x'): pass\nelse: p.add_argument('--extra')",
         "import plugin; p = argparse.ArgumentParser(parents=[plugin.parser])",
         "from options import p",
-        "import os; p.add_argument('--' + os.getcwd())",
+        "import os; p.add_argument('--' + os.getlogin())",
     ],
 )
 def test_an_option_that_may_be_declared_out_of_sight_is_not_rejected(tmp_path, declaring):
@@ -154,6 +154,19 @@ def test_an_option_that_may_be_declared_out_of_sight_is_not_rejected(tmp_path, d
     run = run_launched(tmp_path, text, ["--extra", "2"])
     assert run.is_complete
     assert variable(run, "args")["extras"] == 1
+
+
+@pytest.mark.parametrize("default", ["1 if os.path.exists('x') else 2", "plugin.default()"])
+def test_a_default_that_is_not_seen_hides_no_option(tmp_path, default):
+    text = f"{PARSER}import os, plugin\np.add_argument('--a', default={default})\np.parse_args()"
+    assert run_launched(tmp_path, text, ["--b"]).state.rejection == "unrecognized arguments: --b"
+
+
+def test_a_word_that_may_be_an_abbreviation_or_an_unseen_option_is_a_gap(tmp_path):
+    text = f"{PARSER}import plugin\nplugin.add(p)\np.add_argument('--freeze')\np.parse_args()"
+    for flag, is_a_gap in (("--fre=1", True), ("--other=1", False)):
+        run = run_launched(tmp_path, text, [flag])
+        assert run.vm.gaps.has(gaps.UNSEEN_CONFIGURATION) == is_a_gap
 
 
 def test_a_choice_from_a_registry_is_not_rejected(tmp_path):

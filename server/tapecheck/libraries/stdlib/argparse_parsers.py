@@ -176,7 +176,7 @@ class ArgumentParser(Group):
                 self.arguments += parent.arguments
                 self.defaults |= parent.defaults
                 self.exclusive_groups += parent.exclusive_groups
-                self.sight = min(self.sight, parent.sight)
+                self.sight = min(self.sight, parent.sight, key=lambda sight: sight.gaps)
                 self.required_groups += parent.required_groups
                 self.has_unseen_defaults |= parent.has_unseen_defaults
             else:

@@ -104,9 +104,8 @@ class _Parsing:
         vm, values = self.vm, namespace.attributes
         for name, argument in unset.items():
             if argument is None:
-                values[name] = (
-                    as_option(vm, f"--{name}", values[name]) if self.is_open else values[name]
-                )
+                if self.is_open and name in values:
+                    values[name] = as_option(vm, f"--{name}", values[name])
             elif values.get(name) is argument.default and not isinstance(argument, Subcommands):
                 is_open = self.is_open or argument.is_required
                 values[name] = (
@@ -115,7 +114,8 @@ class _Parsing:
 
     def of_line(self, words: list[str], namespace: Instance) -> list[str]:
         """Gives the words that are left over."""
-        self.sees_all = self.parser.sight.is_unbroken(self.vm)
+        declarations = (argument.declaration for argument in self.parser.arguments)
+        self.sees_all = self.parser.sight.is_unbroken(self.vm, declarations)
         left_over = self._of_words(self.parser, words, namespace)
         if self._may_be_options(left_over):
             self.is_in_doubt = True
@@ -167,6 +167,9 @@ class _Parsing:
         if split is None:
             raise _NotFollowed
         uses, left_over = split
+        if parser.allows_abbreviations and not may_abbreviate:
+            long = tuple(flag for flag in self._flags_in(left_over) if len(flag) > 2)
+            self.is_in_doubt |= any(flag.startswith(long) for flag in declared)
         unset = self._start(parser, namespace)
         used = self._apply_sources(parser, uses, namespace, unset)
         for use in uses:

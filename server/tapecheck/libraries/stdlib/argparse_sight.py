@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tapecheck.interpreter.importing.namespaces import imported_modules
@@ -16,17 +17,24 @@ class Sight(NamedTuple):
     """How far a run had come when a parser was made."""
 
     gaps: int
-    guesses: int
+    guesses: frozenset[ast.AST]
     is_whole: bool  # an imported file runs only in part
 
     @classmethod
     def of(cls, vm: Machine) -> Sight:
-        return cls(len(vm.gaps.gaps), len(vm.chooser.guesses), not vm.import_depth)
+        return cls(len(vm.gaps.gaps), frozenset(vm.chooser.guesses), not vm.import_depth)
 
-    def is_unbroken(self, vm: Machine) -> bool:
-        """Nothing since then was guessed, or done by code that we do not follow."""
+    def is_unbroken(self, vm: Machine, declarations: Iterable[ast.AST] = ()) -> bool:
+        """Nothing since then was guessed, or done by code that we do not follow.
+
+        What happens within one of these calls, as in a default that is computed, declares nothing.
+        """
         since = list(vm.gaps.gaps)[self.gaps :]
-        return len(vm.chooser.guesses) == self.guesses and all(map(_is_harmless, since))
+        breaks = {gap.site.node for gap in since if not _is_harmless(gap)}
+        breaks |= vm.chooser.guesses - self.guesses
+        for call in declarations if breaks else ():
+            breaks.difference_update(node for node in ast.walk(call) if node is not call)
+        return not breaks
 
     def may_have_missed(self, vm: Machine, word: str) -> bool:
         """Whether a statement that was not run may declare this option or subcommand."""
@@ -35,10 +43,8 @@ class Sight(NamedTuple):
             module = namespace.module
             if namespace.is_lazy and any(each in module.source.text for each in literals):
                 return True
-            imports = (n for n in module.tree.body if isinstance(n, (ast.Import, ast.ImportFrom)))
-            for name, level in (
-                () if self.is_whole else (m for n in imports for m in imported_modules(n))
-            ):
+            imports = (each for node in module.tree.body for each in imported_modules(node))
+            for name, level in () if self.is_whole else imports:
                 path = importer.locate(name, level, namespace)
                 if path and any(importer.loader.may_define(path, each) for each in literals):
                     return True

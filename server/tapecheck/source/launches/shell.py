@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 import shlex
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tapecheck.source.launches import shell_syntax as syntax
-from tapecheck.source.launches.expansion import ARGUMENTS, Variables
+from tapecheck.source.launches.expansion import ARGUMENTS
 from tapecheck.source.launches.files import LaunchFiles
 from tapecheck.source.launches.launch import UNSEEN, Launch
-from tapecheck.source.launches.launchers import Start, start_of
+from tapecheck.source.launches.launchers import SHELL_SUFFIXES, Start, start_of
+from tapecheck.source.launches.shell_state import State
 from tapecheck.source.launches.shell_syntax import ASSIGNMENT, BadSyntax, Command
 from tapecheck.source.reading import Unreadable
 
@@ -27,36 +27,12 @@ class _Exhausted(Exception):
     pass
 
 
-@dataclass
-class _State:
-    folders: tuple[Path, ...]  # each may be the working directory, the likeliest first
-    variables: Variables = field(default_factory=Variables)
-    exported: set[str] = field(default_factory=set)
-    functions: dict[str, Command] = field(default_factory=dict)
-    has_ended: bool = False
-
-    def copy(self) -> _State:
-        variables = replace(self.variables, values=dict(self.variables.values))
-        return _State(self.folders, variables, set(self.exported), dict(self.functions))
-
-    def join(self, arms: list[_State]) -> None:
-        """Go on after one of them was taken."""
-        self.has_ended = all(arm.has_ended for arm in arms)
-        going = [arm for arm in arms if arm.has_ended == self.has_ended]
-        for name in {name for arm in going for name in arm.variables.values}:
-            first, *others = {arm.variables.values.get(name, ()) for arm in going}
-            self.variables.values[name] = (UNSEEN,) if others else first
-        self.folders = tuple(dict.fromkeys(f for arm in going for f in arm.folders))
-        for arm in going:
-            self.exported |= arm.exported
-            self.functions |= arm.functions
-
-
 class Shell:
     """Collects `launches`, and in `problems` why some commands gave none.
 
     `folders` may each be the working directory. A project's file, `found_in`, often leaves out a
     `cd`: a script that is in none of them is taken from `homes_of` its name, if it has just one.
+    Of such a file's shell scripts, only those that have a home are read.
     """
 
     def __init__(
@@ -77,7 +53,7 @@ class Shell:
         self._depth = 0
 
     def read(self, text: str) -> None:
-        state = _State(self._folders)
+        state = State(self._folders)
         if self._found_in:
             state.variables.values |= dict.fromkeys(("0", "BASH_SOURCE"), (str(self._found_in),))
         try:
@@ -90,23 +66,23 @@ class Shell:
         if (start := start_of(words, environment)) and not start.is_shell:
             self._launch(start, words, self._folders)
 
-    def _complain(self, problem: str) -> None:
+    def _complain(self, problem: str, is_fatal: bool = True) -> None:
         self.problems.append(problem)
-        self.has_own_problem |= self._depth <= 1
+        self.has_own_problem |= is_fatal and self._depth <= 1
 
     def _spend(self, words: int) -> None:
         self.work += words
         if self.work > MOST_EXPANDED_WORDS:
             raise _Exhausted
 
-    def _read(self, text: str, state: _State) -> None:
+    def _read(self, text: str, state: State) -> None:
         self._spend(len(text) // CHARACTERS_A_WORD)
         try:
             self._nested(syntax.parse(text), state)
         except BadSyntax as error:
             self._complain(str(error))
 
-    def _nested(self, commands: list[Command], state: _State) -> None:
+    def _nested(self, commands: list[Command], state: State) -> None:
         if self._depth > MOST_NESTED_SCRIPTS:
             raise BadSyntax(f"it nests more than {MOST_NESTED_SCRIPTS} scripts and functions")
         self._depth += 1
@@ -115,7 +91,7 @@ class Shell:
         finally:
             self._depth -= 1
 
-    def _run(self, commands: Iterable[Command], state: _State) -> None:
+    def _run(self, commands: Iterable[Command], state: State) -> None:
         variables = state.variables
         for command in commands:
             if state.has_ended:
@@ -143,22 +119,22 @@ class Shell:
                 case syntax.Case():
                     self._case(command, state)
 
-    def _copy(self, state: _State) -> _State:
+    def _copy(self, state: State) -> State:
         self._spend(len(state.variables.values) // CHARACTERS_A_WORD)
         return state.copy()
 
-    def _words(self, written: list[str], state: _State) -> list[str]:
+    def _words(self, written: list[str], state: State) -> list[str]:
         words = state.variables.words(written)
         self._spend(len(words) + sum(map(len, (*written, *words))) // CHARACTERS_A_WORD)
         return words
 
-    def _one_of(self, arms: list[list[Command]], state: _State) -> None:
+    def _one_of(self, arms: list[list[Command]], state: State) -> None:
         states = [self._copy(state) for _ in arms]
         for arm, own in zip(arms, states, strict=True):
             self._run(arm, own)
         state.join(states)
 
-    def _while(self, loop: syntax.While, state: _State) -> None:
+    def _while(self, loop: syntax.While, state: State) -> None:
         """One round stands for all, so it cannot know which argument it is at."""
         values = state.variables.values
         if values.get(ARGUMENTS) or not loop.reads_arguments:
@@ -167,7 +143,7 @@ class Shell:
                 values[ARGUMENTS] = (UNSEEN,) * 2
             self._one_of([loop.body, []], state)
 
-    def _answer(self, test: list[Command], state: _State) -> bool | None:
+    def _answer(self, test: list[Command], state: State) -> bool | None:
         match test:
             case [syntax.Simple(["[" | "[[", *written, "]" | "]]"] | ["test", *written])]:
                 self._spend(sum(map(len, written)) // CHARACTERS_A_WORD)
@@ -182,7 +158,7 @@ class Shell:
                 return (left == right) == (comparison != "!=")
         return None
 
-    def _case(self, case: syntax.Case, state: _State) -> None:
+    def _case(self, case: syntax.Case, state: State) -> None:
         word, arms = state.variables.text(case.word), list[list[Command]]()
         for written, body in case.arms:
             patterns = self._words(written, state)
@@ -194,7 +170,7 @@ class Shell:
                     return
         self._one_of([*arms, []], state)
 
-    def _simple(self, written: list[str], state: _State) -> None:
+    def _simple(self, written: list[str], state: State) -> None:
         count = next((i for i, w in enumerate(written) if not ASSIGNMENT.fullmatch(w)), None)
         if count is None or written[0] in DECLARING:
             names = self._assign(written, state)
@@ -205,7 +181,7 @@ class Shell:
             case ["cd" | "pushd", folder]:
                 self._change_folder(folder, state)
             case ["shift", *by]:
-                places = int(by[0]) if by and by[0] in "123456789" and len(by[0]) == 1 else 1
+                places = int(by[0]) if by and by[0] in set("123456789") else 1
                 values[ARGUMENTS] = values.get(ARGUMENTS, ())[places:]
             case ["unset", *names]:
                 values |= dict.fromkeys(names, ("",))
@@ -217,7 +193,7 @@ class Shell:
             case ["eval", *rest]:
                 self._read(" ".join(rest), state)
             case ["source" | ".", name, *arguments]:
-                self._script(name, arguments or values.get(ARGUMENTS, ()), state)
+                self._script(name, arguments or values.get(ARGUMENTS, ()), state, is_needed=False)
                 state.has_ended = False
             case [name, *arguments] if name in state.functions:
                 outer, values[ARGUMENTS] = values.get(ARGUMENTS, ()), tuple(arguments)
@@ -226,7 +202,7 @@ class Shell:
             case _:
                 self._program(written[:count], words, state)
 
-    def _assign(self, written: list[str], state: _State) -> list[str]:
+    def _assign(self, written: list[str], state: State) -> list[str]:
         """Gives the names."""
         variables = state.variables
         for parts in filter(None, map(ASSIGNMENT.fullmatch, written)):
@@ -240,8 +216,10 @@ class Shell:
             self._spend((len(value) + sum(map(len, variables.values[name]))) // CHARACTERS_A_WORD)
         return [word.partition("=")[0] for word in written]
 
-    def _change_folder(self, name: str, state: _State) -> None:
-        folders = [Path(os.path.normpath(each / name)) for each in self._bases(state.folders)]
+    def _change_folder(self, name: str, state: State) -> None:
+        folders = [
+            Path(os.path.normpath(self._path(each, name))) for each in self._bases(state.folders)
+        ]
         if self._found_in is None:
             state.folders = tuple(folders)
         else:  # such as `cd project` after `git clone`
@@ -251,7 +229,7 @@ class Shell:
         """The commands in a file need not all be meant for one session."""
         return dict.fromkeys(folders + self._folders) if self._found_in else folders
 
-    def _program(self, assignments: list[str], words: list[str], state: _State) -> None:
+    def _program(self, assignments: list[str], words: list[str], state: State) -> None:
         own = self._copy(state)
         names = [*sorted(own.exported), *self._assign(assignments, own)]
         values = own.variables.values
@@ -261,52 +239,65 @@ class Shell:
         if not start.is_shell:
             self._launch(start, [*_as_words(assignments, environment), *words], state.folders)
             return
-        child = _State(state.folders, exported=set(start.environment))
+        child = State(state.folders, exported=set(start.environment))
         child.variables.values |= {name: (value,) for name, value in start.environment.items()}
         if start.target:
-            self._script(start.target, start.arguments, child)
+            self._script(start.target, start.arguments, child, is_needed=True)
         else:
             self._read(start.arguments[0], child)
 
-    def _script(self, name: str, arguments: Sequence[str], state: _State) -> None:
-        if (found := self._find(name, [name], state.folders)) is None:
+    def _script(self, name: str, arguments: Sequence[str], state: State, is_needed: bool) -> None:
+        if (found := self._find([name], state.folders)) is None:
+            self._complain(_missing(name), is_needed)
+            return
+        # What git ignores, or a file such as `.env`, may hold secrets, which a finding would quote.
+        if self._found_in and found[0].parent not in self._homes_of(found[0].name):
+            return
+        if not (is_needed or name.endswith(SHELL_SUFFIXES)):
             return
         try:
             text = self._files.text(found[0])
         except Unreadable as error:
-            self._complain(f"{name}: {error.cause}")
+            self._complain(f"{name}: {error.cause}", is_needed)
             return
         values = state.variables.values
         values |= {ARGUMENTS: tuple(arguments), "BASH_SOURCE": (str(found[0]),)}
         values.setdefault("0", values["BASH_SOURCE"])
         self._read(text, state)
 
-    def _find(
-        self, title: str, names: list[str], folders: tuple[Path, ...]
-    ) -> tuple[Path, Path] | None:
+    def _find(self, names: list[str], folders: tuple[Path, ...]) -> tuple[Path, Path] | None:
         """The file, and the working directory from which it was found."""
-        homes = self._homes_of(title)
+        homes = self._homes_of(names[0])
         for folder in (*self._bases(folders), *(homes if len(homes) == 1 else ())):
             for name in names:
-                if self._files.exists(path := os.path.normpath(os.path.join(folder, name))):
+                if self._files.exists(path := os.path.normpath(self._path(folder, name))):
                     return Path(path), folder
-        cause = "a file's name is not known" if UNSEEN in title else f"there is no {title}"
-        self._complain(cause)
         return None
 
+    def _path(self, folder: Path, name: str) -> str:
+        is_own_home = self._found_in is None and name.startswith("~/")
+        return os.path.join(folder, os.path.expanduser(name) if is_own_home else name)
+
     def _launch(self, start: Start, words: Sequence[str], folders: tuple[Path, ...]) -> None:
-        title, names = start.target, [start.target]
+        names = [start.target]
         if start.is_module:
-            title = f"module {title}"
             roots = ["", *start.environment.get("PYTHONPATH", "").split(":"), "src"]
             stems = (os.path.join(root, *start.target.split(".")) for root in roots)
             names = [stem + ending for stem in stems for ending in (".py", "/__main__.py")]
-        if found := self._find(title, names, folders):
+        if found := self._find(names, folders):
             shown = " ".join(map(_shown, words))
             environment = tuple(sorted(start.environment.items()))
             self.launches.append(
                 Launch(*found, start.arguments, environment, shown, self._found_in)
             )
+        elif start.is_module:  # it may be installed, as pip is
+            self._complain(_missing(f"module {start.target}"), is_fatal=False)
+        else:
+            self._complain(_missing(start.target))
+
+
+def _missing(name: str) -> str:
+    return "a file's name is not known" if UNSEEN in name else f"there is no {name}"
 
 
 def _as_words(written: list[str], environment: dict[str, str]) -> list[str]:

@@ -48,4 +48,4 @@ def is_torch_npu_available():
     return False
 
 
-is_torch_xla_available = is_xformers_available = is_torch_npu_available
+is_torch_xla_available = is_torch_npu_available

@@ -122,6 +122,7 @@ LIBRARY_SAMPLES = [
     "[f.name for f in dataclasses.fields(dataclasses.make_dataclass('R', ['a', 'b']))]",
     "type(made := functools.partial(Box)) == functools.partial, made.func is Box",
     "list(range(3).__reversed__()), type(Box) is type",
+    r"[1 if re.match(r'(\d+)([+*])(\d+)', text) else 0 for text in ('2*3', 'walker')]",
     "operator.iadd(items := [1], [2]), items",
     "importlib.import_module('operator').mul(2, 3)",
     "sys.modules[__name__].Box is Box if __name__ == '__main__' else True",
@@ -407,3 +408,9 @@ def test_a_finalizer_may_change_what_it_names():
 def test_a_class_chosen_by_a_name_says_where(tmp_path, making):
     _, names = analysed(tmp_path, f"{BOX}name = input()\nresult = {making}()")
     assert names["result"].gap.kind is gaps.COMPUTED_NAME
+
+
+@pytest.mark.parametrize("pattern", ["(a+)+b", "(a|aa)*b", "a*a*a*a*a*a*b", "(.*){30}b"])
+def test_a_pattern_that_may_take_long_is_not_tried(tmp_path, pattern):
+    _, names = analysed(tmp_path, f"import re\nresult = re.match({pattern!r}, 'a' * 100)")
+    assert names["result"].gap.kind is gaps.UNSEEN_LIBRARY

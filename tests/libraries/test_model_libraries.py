@@ -166,3 +166,13 @@ def test_a_model_on_the_bases_of_diffusers(judge, last, rule):
     Denoiser(last={last!r})(torch.rand(2, 4)).mul_(2).sum().backward()
     """
     assert judge.agrees(program) == rule
+
+
+@pytest.mark.parametrize(("name", "rule"), [("relu", "saved-tensor-modified"), ("silu", None)])
+def test_an_activation_by_its_name(judge, name, rule):
+    program = f"""
+    import torch
+    from transformers.activations import ACT2FN
+    ACT2FN[{name!r}](torch.rand(4, requires_grad=True)).add_(1).sum().backward()
+    """
+    assert judge.agrees(program) == rule

@@ -22,6 +22,7 @@ from tapecheck.interpreter.values.objects import (
     Call,
     Missing,
     Model,
+    Object,
     Option,
     Unknown,
     Value,
@@ -198,6 +199,9 @@ class TorchHost:
         if owner.name.endswith(".__dict__"):
             module = self.vm.library(owner.name.removesuffix(".__dict__"))
             return self.vm.call(self.vm.library("builtins.getattr"), module, key)
+        if owner.name and isinstance(key, str):
+            if isinstance(table := self._packages.table(owner.name), Object):
+                return table.item(self.vm, key)
         return unseen_code.item(self.vm, owner, key)
 
     def set_unknown_item(self, owner: Unknown, key: Value, value: Value) -> None:

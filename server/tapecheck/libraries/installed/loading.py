@@ -6,7 +6,8 @@ from tapecheck.interpreter import limits
 from tapecheck.interpreter.importing.namespaces import Namespace
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Class
+from tapecheck.interpreter.values.classes import Class, contents_of
+from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import MISSING, Missing, Object, Unknown, Value
 from tapecheck.interpreter.values.origins import INSTALLED, STUB
@@ -66,6 +67,14 @@ class Packages:
                 if not place.rest and self._may_concern_modules(place):
                     self._wanted[full_name] = _if_worth_following(self._value_at(place))
         return self._wanted[full_name]
+
+    def table(self, full_name: str) -> Value | Missing:
+        """A dict in a file of modules, such as one of activations by name."""
+        place = self._place_of(full_name)
+        if place and not place.rest and self._may_concern_modules(place):
+            if isinstance(found := self._value_at(place), Object):
+                return found if isinstance(contents_of(found), Dict) else MISSING
+        return MISSING
 
     def _place_of(self, full_name: str) -> Place | None:
         return self.code.place_of(full_name) if _is_followed(full_name) else None

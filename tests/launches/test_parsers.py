@@ -336,3 +336,32 @@ def test_a_file_that_configargparse_reads_and_we_do_not_is_a_gap(tmp_path, files
     run = run_launched(plant(tmp_path, files), CONFIGURED, ["-c", "own.txt"])
     assert run.is_complete
     assert run.vm.gaps.has(gaps.UNSEEN_CONFIGURATION)
+
+
+SUBCLASS = """\
+import argparse
+class Base(argparse.ArgumentParser):
+    def __init__(self, **settings):
+        super().__init__(description="text", **settings)
+        self.add_argument("--size", type=int, default=1)
+class Own(Base):
+    def parse_args(self):
+        args = super().parse_args()
+        args.twice = 2 * args.size
+        return args
+"""
+
+
+def test_a_subclass_of_the_parser(tmp_path):
+    text, words = SUBCLASS + "args = Own(allow_abbrev=False).parse_args()", ["--size", "3"]
+    assert variable(run_launched(tmp_path, text, words), "args") == vars(
+        really(text, words)["args"]
+    )
+    assert run_launched(tmp_path, text, ["--si=3"]).state.rejection == really(text, ["--si=3"])
+
+
+def test_a_subclass_that_changes_the_parsing_is_a_gap(tmp_path):
+    hook = "    def _parse_optional(self, word): return super()._parse_optional(word.lower())\n"
+    run = run_launched(tmp_path, f"{SUBCLASS}{hook}args = Own().parse_args()", ["--SIZE", "3"])
+    assert (run.state.rejection, variable(run, "args")) == ("", UNKNOWN)
+    assert run.vm.gaps.has(gaps.UNSEEN_CONFIGURATION)

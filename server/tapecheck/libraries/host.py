@@ -36,6 +36,7 @@ from tapecheck.libraries.opaque import handing_over, networks, unseen_code
 from tapecheck.libraries.registry import Policy, library_of
 from tapecheck.libraries.stdlib import members as standard_members
 from tapecheck.libraries.stdlib import name_guessing, process
+from tapecheck.libraries.stdlib.argparse_subclasses import give_parser_methods
 from tapecheck.libraries.stdlib.record_classes import finish_class
 from tapecheck.libraries.stubs import intrinsics, loading
 from tapecheck.libraries.torch import global_changes, members, syntax_clues
@@ -172,6 +173,7 @@ class TorchHost:
         return [base]
 
     def finish_class(self, cls: Class) -> Class:
+        give_parser_methods(cls)
         return finish_class(self.vm, cls)
 
     def call_unknown(self, callee: Unknown, call: Call) -> Value:

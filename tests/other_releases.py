@@ -61,7 +61,8 @@ if __name__ == "__main__":
     import torch
 
     torch.set_num_threads(1)
-    answers, sys.stdout = sys.stdout, sys.stderr
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # torch prints from C++ too
     for request in sys.stdin:
         print(json.dumps(_ending(Path(request.strip()))), file=answers, flush=True)
         if torch.distributed.is_initialized():

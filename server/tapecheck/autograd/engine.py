@@ -191,6 +191,8 @@ class _Walk:
     def run(self) -> list[Node]:
         """Visit the nodes in the engine's order, youngest first, and return them."""
         self._explore()
+        if (bridge := self._only_way_to_weights()) is not None:
+            self._explore(bridge)
         self.tape.spend(len(self.reached) // NODES_A_STEP)
         nodes = sorted(self.reached, key=lambda node: -node.serial)
         if self.targets is not None:
@@ -216,21 +218,30 @@ class _Walk:
         self._report()
         return nodes
 
-    def _explore(self) -> None:
-        reached, pending = self.reached, list(self.reached)
+    def _only_way_to_weights(self) -> Node | None:
+        """An unseen function that can hardly detach, since the loss would then train nothing."""
+        if any(node.leaf is not None for node in self.reached):
+            return None
+        unseen = [node for node in self.reached if node.assumption is not None or not node.real]
+        return unseen[0] if len(unseen) == 1 and unseen[0].may_detach else None
+
+    def _explore(self, bridge: Node | None = None) -> None:
+        """With a `bridge`, it goes on from there as if that surely passed gradients on."""
+        reached, pending = self.reached, [bridge] if bridge else list(self.reached)
         for root in pending:
             root.entered_surely = True
         surely = []
         while pending:
             node = pending.pop()
+            may_detach = node.may_detach and node is not bridge
             for parent in node.parents:
                 if parent.last_pass is not None and node.last_pass is None:
                     # Two graphs meet here. Unseen code on either side may have separated them.
-                    if node.may_detach or not parent.entered_surely:
+                    if may_detach or not parent.entered_surely:
                         continue
                     if parent not in self.junctions:
                         self.junctions.append(parent)
-                if not node.may_detach:
+                if not may_detach:
                     surely.append(parent)
                 elif parent.last_pass is not None and parent.last_pass is not node.last_pass:
                     continue

@@ -24,6 +24,9 @@ def platform_premises(fact: Fact, state: Runtime) -> Iterator[Premise]:
         yield Premise(f"`{COMPILED}` makes one graph of {quote(fact.node.moment.site)}")
     if platform.required_in and _hangs_on_the_release(fact, state):
         yield Premise(f"torch is {platform.release}, as {quote(platform.required_in)} allows")
+    if isinstance(fact, facts.ModifiedSave) and fact.write.operation not in ("step", BROADCAST):
+        if state.release.is_older:  # before 1.10, for one, ReLU saved its input
+            yield Premise(f"torch {platform.release} saves what later releases do")
 
 
 def _gpu_backend(fact: Fact, state: Runtime) -> str | None:

@@ -43,7 +43,7 @@ def _compile(call: Call) -> Value:
     if not _makes_one_node(call):
         return model
     if isinstance(model, ModuleValue):
-        return model.compiled_twin()
+        return model.twin(is_compiled=True)
     if not isinstance(function_of(model), Function):
         return model
     kind = BuiltinMethod if isinstance(model, Function) else Builtin

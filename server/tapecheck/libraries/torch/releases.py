@@ -18,6 +18,7 @@ class Release:
     def __init__(self, before: str | None, after: str | None, is_older: bool = False) -> None:
         """Each is a file of differences, or None for the reference. One that `is_older` than all
         has the quirks of the oldest, but its operators save only what the reference's save too."""
+        self.is_older = is_older
         self.files = tuple(dict.fromkeys((before, None if is_older else after)))
         self.quirks = _quirks_in(before) & _quirks_in(after)
         self.possible_quirks = _quirks_in(before) | _quirks_in(after)

@@ -74,6 +74,8 @@ class ModuleValue(Instance):
             return _Registered(self, dict(named_tensors(vm, self, name == "_buffers", False)))
         if name == "__dict__":
             return _PlainAttributes(self)
+        if name == "_orig_mod" and self.is_compiled:
+            return self.twin(is_compiled=False)
         if name == "_forward_pre_hooks":
             self.lose_sight_of_weight_hooks()
         found = super().attribute(vm, name)
@@ -89,10 +91,10 @@ class ModuleValue(Instance):
                 self.attributes.pop(found.name, None)
                 self.computed[found.name] = ComputedWeight(found.recipe.originals)
 
-    def compiled_twin(self) -> ModuleValue:
-        """Another object with the same attributes, as torch's wrapper seems to be."""
+    def twin(self, is_compiled: bool) -> ModuleValue:
+        """Another object with the same attributes, as `torch.compile`'s wrapper seems to be."""
         twin = copy.copy(self)
-        twin.is_compiled = True
+        twin.is_compiled = is_compiled
         return twin
 
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:

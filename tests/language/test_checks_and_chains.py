@@ -95,3 +95,21 @@ def test_each_arm_of_a_chain_on_an_unknown_name(failing):
     )
     premise = "`'d' in kind` is false" if failing == 4 else f"`{heads[failing][-11:]}` is true"
     assert premise in checked.message
+
+
+def test_a_mode_that_must_be_given_leaves_a_further_run_for_another_option():
+    checked = check(
+        f"""{PARSER}
+    if args.data == "d":
+        loss = model(x).sum()
+        loss.backward()  # warning: backward-twice
+        if args.train:
+            loss.backward()
+    elif args.data == "e":
+        pass
+    else:
+        raise ValueError(args.data)
+        """,
+        unseen=GIVEN,
+    )
+    assert "`args.train` is true" in checked.message

@@ -11,6 +11,7 @@ from tapecheck.autograd.facts import Fact
 from tapecheck.checks import file_settings, guesses
 from tapecheck.checks.credibility import hangs_on_assumed_input
 from tapecheck.checks.evidence import Premise, listed, quote, receiver
+from tapecheck.checks.platform_premises import platform_premises
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import subject_of
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
@@ -44,6 +45,7 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
         found.append(Premise(f"`{run.entry.name[0]}` is trained"))
     elif run.entry.name and not found:
         found.append(Premise(f"{run.entry.title} is called with gradients enabled"))
+    found += platform_premises(fact, run.state)
     return list(dict.fromkeys([*file_settings.guessed_files(run), *found]))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.interpreter import limits
-from tapecheck.interpreter.paths.validation import decides_a_check
+from tapecheck.interpreter.paths.validation import decides_a_check, starts_a_required_choice
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Ledger
 from tapecheck.interpreter.values.objects import (
@@ -124,6 +124,8 @@ class Chooser:
             return bool(value == other)
         if subject.answer == (not other) or not _fits(subject, other):
             return False
+        if subject.prior is None and self.asking and starts_a_required_choice(self.asking):
+            subject.prior = MISSING
         if subject.prior is not MISSING and subject.answer is None:
             answer = self._ask_about_default(equality, subject.prior == other, wanted)
         elif subject.formula.operation == "mod":

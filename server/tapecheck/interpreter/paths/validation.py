@@ -45,3 +45,20 @@ def decides_a_check(condition: Site) -> bool:
             return False
         whole = whole.parent
     return isinstance(whole.node, ast.Assert) or is_a_check(whole.node)
+
+
+def starts_a_required_choice(condition: Site) -> bool:
+    """Whether `None` falls through this `if` and each of its `elif`s, to an `else` that fails."""
+    node: ast.AST = condition.parent.node
+    while isinstance(node, ast.If) and _compares_with_a_string(node.test) and node.orelse:
+        if len(node.orelse) > 1 or not isinstance(node.orelse[0], ast.If):
+            return _fails(node.orelse[-1])
+        node = node.orelse[0]
+    return False
+
+
+def _compares_with_a_string(test: ast.expr) -> bool:
+    match test:
+        case ast.Compare(_, [ast.Eq()], [ast.Constant(str())]):
+            return True
+    return False

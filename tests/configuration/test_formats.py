@@ -38,6 +38,7 @@ READINGS = [
     "import ast; result = [ast.literal_eval(text) for text in ('(1, [2.5])', 'None')]",
     "f = open('c.yaml'); result = f.name, isinstance(f, str), isinstance(f, io.IOBase)",
     "p = Path('a/b.c.yaml'); result = p.name, p.stem, p.suffix, os.path.splitext(p)",
+    "result = Path('').is_file()",
 ]
 
 

@@ -110,8 +110,9 @@ def render(diagnosis: Diagnosis, scenario: Scenario, programs: Programs) -> Find
     message = re.sub(f"{LINE_MARK}(\\d+){LINE_MARK}", line, diagnosis.message)
     assumptions = tuple(premise.text for premise in diagnosis.premises)
     message = f"{message} (if {' and '.join(assumptions)})" if assumptions else message
-    launch = launch_wording.words_for(scenario.launch, programs)
-    origins = (*launch_wording.places_of(scenario.launch, programs), *diagnosis.settings)
+    starting = None if scenario.entry.name else scenario.launch  # it does not call that function
+    launch = launch_wording.words_for(starting, programs)
+    origins = (*launch_wording.places_of(starting, programs), *diagnosis.settings)
     return Finding(
         diagnosis.rule,
         Severity.WARNING if assumptions else diagnosis.severity,

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.classes import Class, Instance
@@ -18,7 +16,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
     is_hashable,
 )
-from tapecheck.libraries.configs import dataclass_options
+from tapecheck.libraries.configs import dataclass_fields
 from tapecheck.libraries.configs.interpolation import (
     REQUIRED,
     ListConfig,
@@ -92,9 +90,9 @@ def new_config(vm: Machine) -> DictConfig:
     return DictConfig(vm, cls)
 
 
-def as_written(mapping: Dict) -> Iterator[tuple[Value, Value]]:
+def as_written(mapping: Dict) -> list[tuple[Value, Value]]:
     templates = mapping.templates if isinstance(mapping, TemplatedDict) else {}
-    return iter([(key, templates.get(key, value)) for key, value in mapping.entries.items()])
+    return [(key, templates.get(key, value)) for key, value in mapping.entries.items()]
 
 
 def as_node(vm: Machine, value: Value, parent: DictConfig | None = None) -> Value:
@@ -105,8 +103,8 @@ def as_node(vm: Machine, value: Value, parent: DictConfig | None = None) -> Valu
         vm.tick(len(listed.items) // 2)
         items = (written.get(index, item) for index, item in enumerate(listed.items))
         return ListConfig((as_node(vm, item, parent) for item in items), listed.absent)
-    schema = dataclass_options.dataclass_of(value)
-    if (source := dataclass_options.as_mapping(vm, value) if schema else entries_of(value)) is None:
+    schema = dataclass_fields.dataclass_of(value)
+    if (source := dataclass_fields.as_mapping(vm, value) if schema else entries_of(value)) is None:
         return value
     node = new_config(vm)
     node.parent, node.schema = parent, value.schema if isinstance(value, DictConfig) else schema
@@ -117,7 +115,7 @@ def as_node(vm: Machine, value: Value, parent: DictConfig | None = None) -> Valu
 
 
 def merge_into(vm: Machine, target: DictConfig, source: Value, is_deep: bool = True) -> None:
-    if dataclass_options.dataclass_of(source):
+    if dataclass_fields.dataclass_of(source):
         source = as_node(vm, source)
     if (given := entries_of(source)) is None:
         doubt(vm, target)
@@ -139,15 +137,14 @@ def merge_into(vm: Machine, target: DictConfig, source: Value, is_deep: bool = T
 
 def assign(vm: Machine, config: DictConfig, keys: list[str], value: Value) -> None:
     """`OmegaConf.update`, without resolving anything."""
-    for key in keys[:-1]:
-        if isinstance(inner := config.contents.entries.get(key), (List, Unknown)):
-            config.write(vm, key, _with_item(vm, inner, keys[keys.index(key) + 1 :], value))
+    for depth, key in enumerate(keys[:-1], 1):
+        if isinstance(inner := resolve(config.contents.entries.get(key)), (List, Unknown)):
+            config.write(vm, key, _with_item(vm, inner, keys[depth:], value))
             return
         if not isinstance(inner, DictConfig):
-            config.write(vm, key, Dict())
-        inner = config.contents.entries.get(key)
-        if not isinstance(inner, DictConfig):
-            return
+            inner = new_config(vm)
+            inner.parent = config
+            config.contents.set_item(vm, key, inner)
         config = inner
     if isinstance(own := config.written(keys[-1]), DictConfig) and entries_of(value):
         merge_into(vm, own, value)

@@ -3,72 +3,37 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
+from functools import partial
 
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Class, Instance
+from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.dictionaries import Dict
-from tapecheck.interpreter.values.functions import Function
+from tapecheck.interpreter.values.functions import Function, overridable
 from tapecheck.interpreter.values.objects import (
     MISSING,
     UNSEEN_ARGUMENTS,
     Builtin,
     Call,
-    Missing,
     Model,
     Object,
     Unknown,
     Value,
 )
-from tapecheck.libraries.configs import command_words, reading
-from tapecheck.libraries.configs.command_words import as_default, uses_in, words_given
+from tapecheck.interpreter.values.origins import Origin
+from tapecheck.libraries.configs import reading
+from tapecheck.libraries.configs.command_words import as_default, converted, uses_in, words_given
+from tapecheck.libraries.configs.dataclass_fields import Declared, dataclass_of, fields_of
 from tapecheck.libraries.configs.mappings import entries_of
 from tapecheck.libraries.stdlib.record_classes import Field
 from tapecheck.source.configuration.documents import MOST_LEVELS, Format
-from tapecheck.source.module import body_of, last_name
+from tapecheck.source.launches.launch import UNSEEN
+from tapecheck.source.module import last_name
 
 PLAIN_TYPES = ("bool", "str", "int", "float")
-SEQUENCES = {"list": "list", "List": "list", "tuple": "tuple", "Tuple": "tuple"}
-
-
-class Declared(NamedTuple):
-    """A field of a dataclass, or a parameter of a function."""
-
-    name: str
-    default: Value | Missing
-    annotation: ast.expr | None
-
-
-def dataclass_of(value: Value) -> Class | None:
-    cls = value.cls if isinstance(value, Instance) else value
-    if not isinstance(cls, Class) or not isinstance(cls.find("__init__"), Builtin):
-        return None
-    return cls if cls.instance_type is Instance and not cls.container_type else None
-
-
-def fields_of(vm: Machine, cls: Class) -> Iterator[Declared]:
-    annotations = {
-        last_name(statement.target): statement.annotation
-        for base in reversed(cls.order)
-        for statement in (body_of(base.definition.node) if base.definition else ())
-        if isinstance(statement, ast.AnnAssign)
-    }
-    for name in dict.fromkeys(name for base in reversed(cls.order) for name in base.fields):
-        if isinstance(default := cls.find(name), Field):
-            default = vm.call(default.factory) if default.factory else default.default
-        yield Declared(name, default, annotations.get(name))
-
-
-def as_mapping(vm: Machine, record: Value) -> Dict:
-    """The fields of a dataclass or of its instance, for OmegaConf."""
-    entries: dict[Value, Value] = {}
-    for name, default, _ in fields_of(vm, cls) if (cls := dataclass_of(record)) else ():
-        value = record.attributes.get(name, default) if isinstance(record, Instance) else default
-        entries[name] = "???" if value is MISSING else value
-    return Dict(entries)
+SEQUENCES = ("list", "tuple")
 
 
 class _Filling:
@@ -77,39 +42,30 @@ class _Filling:
     def __init__(self, vm: Machine, words: list[str] | None) -> None:
         self.vm = vm
         self.words = words
-        self.uses = {use.name: use.words for use in uses_in(words or [])[1:]}
+        first, *uses = uses_in(words or [])
+        self.uses = {use.name: use.words for use in uses}
+        # Such as a subcommand, or the flags in a variable that only a shell could tell.
+        self.has_unread_words = bool(first.words) or any(
+            word.startswith(UNSEEN) for use in uses for word in use.words[1:]
+        )
 
     def record(
         self, cls: Value, given: Value = None, prefix: str = "", like: Value = None
     ) -> Value:
         """`given` is what a file says, and `like` an instance whose values are the defaults."""
-        vm = self.vm
-        if isinstance(cls, Function):
-            annotated = [*cls.node.args.args, *cls.node.args.kwonlyargs]
-            declared = [
-                Declared(each.arg, cls.defaults.get(each.arg, MISSING), each.annotation)
-                for each in annotated
-            ]
-        elif isinstance(cls, Class) and cls.fields and prefix.count(".") < MOST_LEVELS:
-            declared = list(fields_of(vm, cls))
-        else:
-            declared = []
-        if isinstance(like, Instance):
-            declared = [
-                d._replace(default=like.attributes.get(d.name, d.default)) for d in declared
-            ]
-        file = entries_of(given)
-        keywords = {each.name: self._value(each, file, prefix) for each in declared}
-        others = self._for_unseen_fields(keywords, file)
-        if not dataclass_of(cls) and not isinstance(cls, Function):
-            keywords |= others
-        if isinstance(given, Unknown):
-            vm.gap(gaps.UNSEEN_CONFIGURATION)
-        result = vm.apply(cls, Call(vm, [], keywords))
-        if isinstance(result, Instance) and result.cls.is_open:
-            _inherit_fields(vm, result, keywords | others)
-        if isinstance(given, Unknown) and isinstance(result, Instance):
-            result.override_any(vm)
+        vm, keywords = self.vm, {}
+        defaults = like.attributes if isinstance(like, Instance) else {}
+        for each in _declared_by(vm, cls) if prefix.count(".") < MOST_LEVELS else ():
+            each = each._replace(default=defaults.get(each.name, each.default))
+            keywords[each.name] = self._value(each, given, prefix)
+        others = self._for_unseen_fields(keywords, entries_of(given))
+        is_declared = isinstance(cls, Function) or dataclass_of(cls)
+        result = vm.apply(cls, Call(vm, [], keywords if is_declared else others))
+        if isinstance(result, Instance) and not isinstance(cls, Function):
+            if result.cls.is_open:
+                _inherit_fields(vm, result, keywords | others)
+            if isinstance(given, Unknown) or self.has_unread_words:
+                result.override_any(vm)
         return result
 
     def _for_unseen_fields(self, known: dict[str, Value], file: Dict | None) -> dict[str, Value]:
@@ -120,13 +76,12 @@ class _Filling:
             others[UNSEEN_ARGUMENTS] = None
         return {name: value for name, value in others.items() if name not in known}
 
-    def _value(self, declared: Declared, file: Dict | None, prefix: str) -> Value:
+    def _value(self, declared: Declared, file: Value, prefix: str) -> Value:
         name, default, annotation = declared
-        given = file.entries.get(name, MISSING) if file else MISSING
+        given = mapping.entries.get(name, MISSING) if (mapping := entries_of(file)) else MISSING
         if isinstance(default, Instance) and (inner := dataclass_of(default)):
-            return self.record(
-                inner, None if given is MISSING else given, f"{prefix}{name}.", default
-            )
+            part = (None if mapping else file) if given is MISSING else given
+            return self.record(inner, part, f"{prefix}{name}.", default)
         if (words := self.uses.get(prefix + name)) is not None:
             return self._of_words(words, None if default is MISSING else default, annotation)
         if f"{prefix}no_{name}" in self.uses:
@@ -135,27 +90,36 @@ class _Filling:
             return given
         if default is MISSING:
             return Unknown()
+        if isinstance(file, Unknown) or self.has_unread_words:
+            return overridable(self.vm, f"--{prefix}{name}", default)
         return as_default(self.vm, f"--{prefix}{name}", default, self.words)
 
     def _of_words(self, words: list[str], default: Value, annotation: ast.expr | None) -> Value:
+        if not words:
+            return True
         names = [last_name(node) for node in ast.walk(annotation)] if annotation else []
         kind = next((name for name in names if name in PLAIN_TYPES), type(default).__name__)
-        sequence = next((SEQUENCES[name] for name in names if name in SEQUENCES), "")
-        if sequence and not (len(words) == 1 and words[0].startswith(("[", "("))):
-            items = [command_words.converted(self.vm, word, kind) for word in words]
-            return List(items) if sequence == "list" else tuple(items)
-        return (
-            command_words.converted(self.vm, words[0], "" if sequence else kind) if words else True
-        )
+        sequence = next((name.lower() for name in names if name.lower() in SEQUENCES), "")
+        if not sequence or words[0].startswith(("[", "(")):
+            return converted(self.vm, words[0], "" if sequence else kind)
+        items = [converted(self.vm, word, kind) for word in words]
+        return List(items) if sequence == "list" else tuple(items)
+
+
+def _declared_by(vm: Machine, target: Value) -> Iterable[Declared]:
+    if not isinstance(target, Function):
+        return fields_of(vm, cls) if (cls := dataclass_of(target)) else ()
+    parameters = [*target.node.args.args, *target.node.args.kwonlyargs]
+    return [Declared(p.arg, target.defaults.get(p.arg, MISSING), p.annotation) for p in parameters]
 
 
 def _inherit_fields(vm: Machine, record: Instance, given: dict[str, Value]) -> None:
     """Those of a library's base, which the class's own declarations do not show."""
     own = dict(record.attributes)
     for base in record.cls.order[1:]:
-        if isinstance(initialize := base.attributes.get("__init__"), Function):
+        initialize = base.attributes.get("__init__")
+        if isinstance(initialize, Function) and initialize.namespace.origin is Origin.STUB:
             initialize.call_on(record, Call(vm, [], given))
-            break
     stated = {name: value for name, value in given.items() if name != UNSEEN_ARGUMENTS}
     record.attributes |= stated | own
 
@@ -163,9 +127,7 @@ def _inherit_fields(vm: Machine, record: Instance, given: dict[str, Value]) -> N
 class HfArgumentParser(Object):
     def __init__(self, call: Call) -> None:
         given = call.get(0, "dataclass_types")
-        self.classes = (
-            collect(call.vm, given).items if isinstance(given, (List, tuple)) else [given]
-        )
+        self.classes = collect(call.vm, given if isinstance(given, (List, tuple)) else (given,))
         self.has_more_arguments = False
 
     def attribute(self, vm: Machine, name: str) -> Value:
@@ -173,21 +135,21 @@ class HfArgumentParser(Object):
             case "parse_args_into_dataclasses":
                 return Builtin(self._parse_words)
             case "parse_dict":
-                return Builtin(lambda call: self._filled(call.vm, [], call.get(0, "args")))
-            case "parse_json_file" | "parse_yaml_file":
-                kind = Format.JSON if "json" in name else Format.YAML
-                path = f"{kind.lower()}_file"
-                return Builtin(
-                    lambda call: self._filled(
-                        vm, [], reading.read_file(vm, call.get(0, path), kind)
-                    )
-                )
+                return Builtin(lambda call: self._filled(vm, [], call.get(0, "args")))
+            case "parse_json_file":
+                return Builtin(partial(self._parse_file, Format.JSON))
+            case "parse_yaml_file":
+                return Builtin(partial(self._parse_file, Format.YAML))
         self.has_more_arguments |= name == "add_argument"
         return vm.unknown(gaps.UNSEEN_CONFIGURATION)
 
     def _filled(self, vm: Machine, words: list[str] | None, given: Value) -> tuple[Value, ...]:
         filling = _Filling(vm, words)
-        return tuple(filling.record(cls, given) for cls in self.classes)
+        return tuple(filling.record(cls, given) for cls in self.classes.items)
+
+    def _parse_file(self, kind: Format, call: Call) -> Value:
+        data = reading.read_file(call.vm, call.get(0, f"{kind.lower()}_file"), kind)
+        return self._filled(call.vm, [], data)
 
     def _parse_words(self, call: Call) -> Value:
         records = self._filled(call.vm, words_given(call.vm, call.get(0, "args", None)), None)
@@ -225,10 +187,9 @@ def _wrap(call: Call) -> Value:
         cls, path = later.vm.evaluate(annotation), call.get(0, "config_path", None)
 
         def run(last: Call) -> Value:
-            is_given = isinstance(last.get(0), Instance)
-            return function.call(
-                last if is_given else last.after(_parse(Call(last.vm, [cls, path], {})))
-            )
+            if not isinstance(last.get(0), Instance):
+                last = last.after(_parse(Call(last.vm, [cls, path], {})))
+            return function.call(last)
 
         wrapper = Builtin(run)
         wrapper.functions = (function,)

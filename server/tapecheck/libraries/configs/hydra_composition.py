@@ -33,7 +33,7 @@ from tapecheck.libraries.configs.hydra_defaults import (
     as_choice,
 )
 from tapecheck.libraries.configs.interpolation import KEY_PARTS, REQUIRED, select
-from tapecheck.libraries.configs.mappings import doubt, entries_of
+from tapecheck.libraries.configs.mappings import doubt
 from tapecheck.libraries.configs.state import StoredConfig
 from tapecheck.libraries.stdlib import file_paths, process
 from tapecheck.libraries.torch.state import runtime
@@ -78,12 +78,12 @@ def _first_of_sweep(value: str) -> str:
 
 
 class _Composition:
-    def __init__(self, vm: Machine, folder: Path, line: CommandLine, is_launched: bool) -> None:
-        """`is_launched`: the words are the launch's, which Hydra may refuse."""
+    def __init__(self, vm: Machine, folder: Path, line: CommandLine, may_refuse: bool) -> None:
         self.vm = vm
         self.repository = Repository(vm, folder)
         self.line = line
-        self.is_whole = is_launched and line.is_understood and "--config-dir" not in line.flags
+        # Whether we see all that Hydra does, and so can tell that it refuses the launch.
+        self.is_whole = may_refuse and line.is_understood and "--config-dir" not in line.flags
 
     def config(self, name: str | None, is_early_style: bool = False) -> DictConfig:
         """Before Hydra 1.0, each file was merged at the root, over the one that named it."""
@@ -97,8 +97,8 @@ class _Composition:
             self.is_whole &= not isinstance(body, Unknown)
             if not package:
                 merge_into(vm, config, body)
-            elif isinstance(body, Unknown) and entries_of(known := select(config, package)):
-                doubt(vm, None if known is MISSING else known)
+            elif isinstance(body, Unknown) and (known := select(config, package)) is not MISSING:
+                doubt(vm, known)
             else:
                 assign(vm, config, package.split("."), body)
         config.refresh(vm)
@@ -150,14 +150,11 @@ class _Composition:
             if isinstance(holder, DictConfig):
                 holder.contents.delete_item(self.vm, last)
             return
-        if not override.sign and self.is_whole and not self._may_store_more():
-            if holder is MISSING or (
-                isinstance(holder, DictConfig) and holder.written(last) is MISSING
-            ):
-                process.reject_launch(
-                    self.vm,
-                    f"Hydra could not override '{override.key}', which is not in the config",
-                )
+        is_new = holder.written(last) is MISSING if isinstance(holder, DictConfig) else False
+        if (is_new or holder is MISSING) and not override.sign and self.is_whole:
+            if not self._may_store_more():
+                reason = f"Hydra could not override '{override.key}', which is not in the config"
+                process.reject_launch(self.vm, reason)
         assign(self.vm, config, keys, _value_of(self.vm, override.value))
 
 
@@ -203,7 +200,8 @@ def _of_command_line(call: Call, home: Path) -> Value:
         return vm.unknown(UNREAD_CONFIGURATION, "its path is not known")
     if name is None and not line.overrides:
         return vm.unknown(UNREAD_CONFIGURATION, "no launch gives its name")
-    return _Composition(vm, folder, line, is_launched=True).config(name, is_early_style)
+    is_recent = "version_base" in call.keywords  # before 1.1, keys went to other packages
+    return _Composition(vm, folder, line, may_refuse=is_recent).config(name, is_early_style)
 
 
 def _initialize(call: Call) -> Value:
@@ -219,7 +217,7 @@ def _compose(call: Call) -> Value:
         return vm.unknown(UNREAD_CONFIGURATION, "its path is not known")
     line = CommandLine((words := words_given(vm, call.get(1, "overrides", None) or List())) or [])
     line.is_understood &= words is not None
-    return _Composition(vm, folder, line, is_launched=False).config(name)
+    return _Composition(vm, folder, line, may_refuse=False).config(name)
 
 
 def _store(call: Call) -> Value:

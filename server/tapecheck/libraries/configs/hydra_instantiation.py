@@ -9,7 +9,7 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import UNSEEN_ARGUMENTS, Call, Model, Unknown, Value
-from tapecheck.libraries.configs import dataclass_options
+from tapecheck.libraries.configs import dataclass_fields
 from tapecheck.libraries.configs.config_nodes import DictConfig, new_config
 from tapecheck.libraries.configs.interpolation import ListConfig
 from tapecheck.libraries.configs.mappings import entries_of, merge, plain
@@ -36,7 +36,7 @@ def named(vm: Machine, name: Value) -> Value:
 def _instantiate(call: Call) -> Value:
     vm, keywords = call.vm, dict(call.keywords)
     config = call.args[0] if call.args else keywords.pop("config", None)
-    if dataclass_options.dataclass_of(config) or type(config) is Dict:
+    if dataclass_fields.dataclass_of(config) or type(config) is Dict:
         config = created(vm, config)
     if isinstance(config := resolve(config), Unknown):
         cause = config.gap or vm.gap(gaps.COMPUTED_NAME)

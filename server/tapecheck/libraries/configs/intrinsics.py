@@ -29,6 +29,7 @@ from tapecheck.libraries.configs.settings import changeable
 from tapecheck.libraries.stdlib import process
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.source.configuration.documents import Format
+from tapecheck.source.module import decorators_of
 
 BASES: dict[Value, type[AttributeMapping]] = {
     "plain": AttributeMapping,
@@ -101,6 +102,11 @@ def _function_in(value: Value) -> Function | None:
     return next((each for each in inner if isinstance(each, Function)), None)
 
 
+def _decorator_count(call: Call) -> int:
+    function = call.get(0)
+    return len(decorators_of(function.node)) if isinstance(function, Function) else 0
+
+
 class _StandIn(Builtin):
     """`standing_for(function, command)`: the command, in which the function can still be found."""
 
@@ -146,6 +152,7 @@ _INTRINSICS: dict[str, Model] = {
     "command_words": _words,
     "converted": _converted,
     "decoded": lambda call: _decoded(call.vm, call.get(0), call.get(1)),
+    "decorator_count": _decorator_count,
     "doubt_settings": lambda call: mappings.doubt(call.vm, call.get(0)),
     "is_an_option": _is_from_the_command_line,
     "literal": lambda call: command_words.literal_of(call.vm, call.get(0)),

@@ -14,7 +14,7 @@ from tapecheck.libraries.configs.state import FileChoice
 from tapecheck.libraries.stdlib import file_paths
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.source.configuration.documents import Format
-from tapecheck.source.configuration.parsing import NOT_FOUND
+from tapecheck.source.configuration.parsing import NOT_FOUND, OUTSIDE
 
 CHOSEN_FILE = "the configuration"  # the subject of the flips that choose another
 NO_FILE = ""  # of the run that reads none, and so shows what holds for any
@@ -35,16 +35,15 @@ def file_named(vm: Machine, name: str) -> Path:
 def locate(vm: Machine, path: Value, kind: Format) -> Path | Unknown:
     """An unknown has the gap that says why there is no file to read."""
     state, given = runtime(vm).configurations, file_paths.path_in(path)
-    if isinstance(given, str) and given:
-        file = file_named(vm, given)
-        if file in state.written:
-            return unread(vm, file, "the program writes it")
-        if state.files.configuration_text(file) != NOT_FOUND:
-            return _or_one_beside_it(vm, given, file, kind) if isinstance(given, Option) else file
-        if not isinstance(given, Option):
-            return file
-    chosen = _choose(vm, given, kind)
-    return chosen or vm.unknown(UNREAD_CONFIGURATION, "its path is not known")
+    if not (isinstance(given, str) and given):
+        return _choose(vm, given, kind) or vm.unknown(UNREAD_CONFIGURATION, "its path is not known")
+    if (file := file_named(vm, given)) in state.written:
+        return unread(vm, file, "the program writes it")
+    if not isinstance(given, Option):
+        return file
+    if state.files.configuration_text(file) in (NOT_FOUND, OUTSIDE):
+        return _choose(vm, given, kind) or file
+    return _or_one_beside_it(vm, given, file, kind)
 
 
 def _or_one_beside_it(vm: Machine, default: Option, file: Path, kind: Format) -> Path:

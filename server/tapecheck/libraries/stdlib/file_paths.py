@@ -70,6 +70,8 @@ class FilePath(Object):
                 return tuple(FilePath(str(parent)) for parent in path.parents)
             case "name" | "stem" | "suffix":
                 return {"name": path.name, "stem": path.stem, "suffix": path.suffix}[name]
+            case "is_file" if not path.name:  # an empty option stands for no file
+                return Builtin(lambda call: False)
             case "as_posix":
                 return Builtin(lambda call: path.as_posix())
         return MISSING

@@ -17,6 +17,7 @@ from tapecheck.source.replacing import cause_of
 from tapecheck.source.text import SourceText
 
 NOT_FOUND = "there is no such file in the project"
+OUTSIDE = "it lies outside the project"
 READABLE_SUFFIXES = (*SUFFIXES, ".txt")  # as configargparse's often have
 
 
@@ -25,7 +26,7 @@ def read_configuration(path: Path, project: Path) -> SourceText:
     try:
         real = path.resolve()
         if not real.is_relative_to(project.resolve()):
-            raise BadConfiguration("it lies outside the project")
+            raise BadConfiguration(OUTSIDE)
         status = real.stat()
         if real.suffix.lower() not in READABLE_SUFFIXES or not stat.S_ISREG(status.st_mode):
             raise BadConfiguration("it is not a configuration file")
@@ -49,13 +50,9 @@ def parse_configuration(text: str, kind: Format) -> Node:
 
         return parse_hocon(text)
     if kind in (Format.JSON, Format.TOML, Format.INI):
-        from tapecheck.source.configuration import standard_formats
+        from tapecheck.source.configuration.standard_formats import PARSERS
 
-        if kind is Format.JSON:
-            return standard_formats.parse_json(text)
-        return (standard_formats.parse_toml if kind is Format.TOML else standard_formats.parse_ini)(
-            text
-        )
+        return PARSERS[kind](text)
     from tapecheck.source.configuration.yaml_format import parse_yaml
 
     return parse_yaml(text, kind)

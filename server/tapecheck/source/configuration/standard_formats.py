@@ -16,6 +16,7 @@ from tapecheck.source.configuration.documents import (
     BadConfiguration,
     Budget,
     Content,
+    Format,
     Node,
     Unread,
 )
@@ -113,3 +114,6 @@ def _content(data: object, keys: Keys, place_of: Placing, budget: Budget) -> Con
     if data is None or isinstance(data, (str, int, float)):
         return data
     return Unread("dates are not read")
+
+
+PARSERS = {Format.JSON: parse_json, Format.TOML: parse_toml, Format.INI: parse_ini}

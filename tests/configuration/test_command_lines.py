@@ -156,3 +156,19 @@ def test_a_subclass_of_training_arguments_has_its_base_s_fields(tmp_path):
         result = own.bits, own.do_train, own.fp16, own.gradient_accumulation_steps, own.max_steps
     """
     agrees(tmp_path, program, arguments=["--do_train", "--max_steps=3", "--bits=8"])
+
+
+def test_click_rejects_nothing_where_another_decorator_may_add_options(tmp_path):
+    program = """
+        import click, functools
+        def timed(function):
+            return functools.wraps(function)(lambda **options: function(**options))
+        @click.command()
+        @click.option("--rate", default=0.5)
+        @timed
+        @click.option("--seed", default=1)
+        def main(rate, seed):
+            return rate
+        result = main(standalone_mode=False)
+    """
+    agrees(tmp_path, program, arguments=["--seed=2", "--rate=1.5"])

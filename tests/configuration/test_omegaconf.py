@@ -50,6 +50,7 @@ PROGRAMS = [
     "with open_dict(c):\n  c.new = {'a': ['${size}']}\nresult = c.new.a[0]",
     "OmegaConf.update(c, 'model.sizes.0', 3)\nOmegaConf.update(c, 'x.y', {'z': 1})\n"
     "result = whole(c)",
+    "d = OmegaConf.from_dotlist(['a=null', 'a.a.b=1', 'l=[{l: 1}]', 'l.0.l=2'])\nresult = whole(d)",
     "result = OmegaConf.select(c, 'model.sizes[2].inner'), OmegaConf.select(c, 'a.b', default=1)",
     "result = whole(OmegaConf.from_dotlist(['a.b=1e-2', 'a.c=[1,x]', 'd=null', 'e=${a.b}']))",
     "result = whole(OmegaConf.create('a: 1')), whole(OmegaConf.create([1])), whole(DictConfig({}))",

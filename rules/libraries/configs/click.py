@@ -5,6 +5,7 @@ from tapecheck import (
     choose_command,
     command_words,
     converted,
+    decorator_count,
     is_seen,
     reject_launch,
     standing_for,
@@ -98,6 +99,12 @@ def _parameters_of(function):
     return found if is_seen(found) else []
 
 
+def _first_of(function):
+    """What gives its first argument, if it takes the context."""
+    found = getattr(function, "_tapecheck_first", None)
+    return found if is_seen(found) else None
+
+
 def version_option(*args, **settings):
     return lambda function: function
 
@@ -146,7 +153,10 @@ class _Command:
     def __init__(self, callback, name, settings, is_group):
         self.callback, self.commands = callback, {} if is_group else None
         self.name = name or callback.__name__.replace("_", "-")
-        self._tapecheck_is_strict = not ({"context_settings", "cls", "params"} & set(settings))
+        # Any other decorator, or one of these settings, may let it take more options.
+        known = 1 + len(_parameters_of(callback)) + (_first_of(callback) is not None)
+        is_plain = not any(key in settings for key in ("context_settings", "cls", "params"))
+        self._tapecheck_is_strict = is_plain and decorator_count(callback) == known
 
     def add_command(self, command, name=None):
         self.commands[name or command.name] = command
@@ -158,7 +168,7 @@ class _Command:
         return _decorator(args, settings, True, self)
 
     def __call__(self, args=None, *others, **settings):
-        _CONTEXT.obj = settings.get("obj") if "obj" in list(settings) else None
+        _CONTEXT.obj = settings["obj"] if "obj" in list(settings) else None
         return self._tapecheck_invoke(command_words(args))
 
     main = __call__
@@ -178,8 +188,8 @@ class _Command:
             is_shared = parameter.name in values and (own or value is None)
             if parameter.settings.get("expose_value", True) and not is_shared:
                 values[parameter.name] = value
-        first = getattr(self.callback, "_tapecheck_first", None)
-        result = self.callback(*([first()] if is_seen(first) and first else []), **values)
+        first = _first_of(self.callback)
+        result = self.callback(*([first()] if first else []), **values)
         if not self.commands or (words is not None and not rest):
             return result
         command = self.commands[rest[0] if rest else choose_command(self.name, self.commands)]
@@ -202,8 +212,7 @@ class _Command:
                     continue
                 value = parameter.of_word(attached) if equals else value
             elif len(uses_in([word])) > 1:
-                is_sure = self._tapecheck_is_strict and flag.startswith("--") and parameters
-                if is_sure and flag not in ("--help", "--version"):
+                if self._tapecheck_is_strict and flag.startswith("--") and flag != "--help":
                     reject_launch("No such option: " + flag)
                 continue
             elif arguments:

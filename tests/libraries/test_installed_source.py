@@ -12,6 +12,7 @@ from trees import plant
 
 SITE = ".venv/lib/python3.11/site-packages"
 ZOO = """
+    import torch
     from torch import nn
     from ..helpers import is_fast
 
@@ -31,12 +32,19 @@ ZOO = """
                 y += 1
             return y
 
-    class Picky(Network):
-        def __init__(self):
-            if not is_fast():
-                super().__init__(1)
-            else:
-                raise ValueError
+    class Squash(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(y := x.tanh())
+            return y
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * (1 - ctx.saved_tensors[0] ** 2)
+
+    class Squashing(nn.Linear):
+        def forward(self, x):
+            return Squash.apply(super().forward(x))
 
     def small():
         return Network(3)
@@ -96,9 +104,10 @@ def test_a_new_head_is_run_by_the_librarys_forward(project):
     assert project.findings() == [("error", outcome.rule, "nn.Dropout(inplace=True)")]
 
 
-def test_a_finding_and_its_fixes_stay_in_the_users_file(project):
-    outcome = project.write("""
-        features = zoo.models.small().features(torch.rand(4))
+@pytest.mark.parametrize("layer", ["small().features", "Squashing(4, 4)"])
+def test_a_finding_and_its_fixes_stay_in_the_users_file(project, layer):
+    outcome = project.write(f"""
+        features = zoo.models.{layer}(torch.rand(4))
         features += 1
         features.sum().backward()
     """)
@@ -190,3 +199,25 @@ def test_a_part_of_a_network_that_is_not_installed_has_weights(project, part, is
     outcome = project.write(program, "torchvision", is_visible=False)
     assert (outcome.rule is None) == is_frozen
     assert [rule for _, rule, _ in project.findings()] == [outcome.rule] * (not is_frozen)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        b"class Network(:",
+        b"\xff\xfe class Network: import torch",
+        b"from .networks import *\nfrom . import *",
+        b"import torch\nclass Network(Network, torch.nn.Module):\n def __init__(self): Network()",
+        b"import torch\nclass Network(torch.nn.Module):\n def __init__(self):\n  while 1: pass",
+    ],
+)
+def test_source_that_cannot_be_followed_costs_only_that_library(project, source):
+    outcome = project.write("""
+        zoo.models.Network
+        loss = torch.rand(2, requires_grad=True).exp().sum()
+        loss.backward()
+        loss.backward()
+    """)
+    (project.root / SITE / "zoo/models/networks.py").write_bytes(source)
+    project.path.write_text(project.path.read_text().replace("Network", "Network()"))
+    assert project.findings() == [("error", outcome.rule, "loss.backward()")]

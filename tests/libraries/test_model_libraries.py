@@ -99,8 +99,9 @@ def test_a_loaded_adapter_is_frozen_unless_told(judge, is_trainable, rule):
     with tempfile.TemporaryDirectory() as folder:
         adapted = get_peft_model(LlamaForCausalLM(config), lora)
         adapted.save_pretrained(folder, save_embedding_layers=False)
-        base = LlamaForCausalLM(config)
-        model = PeftModel.from_pretrained(base, folder, is_trainable={is_trainable})
+        model = base = LlamaForCausalLM(config)
+        if folder is not None:
+            model = PeftModel.from_pretrained(base, folder, is_trainable={is_trainable})
         settings = TrainingArguments(
             output_dir=folder, max_steps=2, save_strategy="no", report_to=[], use_cpu=True
         )

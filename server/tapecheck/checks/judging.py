@@ -117,7 +117,8 @@ def _inside_custom_backward(fact: Fact, run: Run) -> list[Mark]:
     return [
         Mark(site.at(node), "the traceback ends here", raises=True)
         for site in run.vm.called
-        if defined_name(site.node) == "backward"
+        if site.module.path.is_absolute()
+        and defined_name(site.node) == "backward"
         and defined_name(site.parent.node) == fact.node.operation
         for node in ast.walk(site.node)
         if isinstance(node, ast.Attribute) and node.attr.startswith("saved_")

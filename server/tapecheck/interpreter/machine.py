@@ -375,6 +375,8 @@ class Machine:
         result = self.unknown(gaps.PYTHON_ERROR, exception)
         if any(exception in names for names in self.catching):
             raise Raised(Unknown(f"builtins.{exception}"), self.site)
+        if self.frame.origin is INSTALLED:
+            self.doubt_installed_code()
         return result
 
     def store(self, names: dict[Key, Value], key: Key, value: Value) -> None:

@@ -110,7 +110,8 @@ class Function(Object):
         # A generator is not active between its items, so only the calls that led here show it.
         repeats = vm.frame.stack.count(vm.site) if is_generator else vm.active.count(self)
         if len(vm.active) >= limits.CALL_DEPTH or repeats >= limits.CALL_DEPTH:
-            unseen = vm.unknown(gaps.LIMIT, f"calls nested {limits.CALL_DEPTH} deep")
+            kind = gaps.DETAIL_LIMIT if origin is INSTALLED else gaps.LIMIT
+            unseen = vm.unknown(kind, f"calls nested {limits.CALL_DEPTH} deep")
             return vm.host.call_unknown(unseen, call)
         if repeats and not may_recurse(self, call, repeats):
             return vm.host.call_unknown(vm.unknown(gaps.DETAIL_LIMIT, "recursion"), call)

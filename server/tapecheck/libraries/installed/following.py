@@ -57,27 +57,31 @@ class Follower:
         target, given = _through_factory(full_name, call)
         if (callee := self.packages.worth_following(target)) is None:
             return MISSING
-        if isinstance(callee, Function) and any(map(_is_worked_on, parts(tuple(call.values)))):
+        wraps = any(map(_is_worked_on, parts(tuple(call.values))))
+        if isinstance(callee, Function) and wraps:
             return MISSING  # no builder
-        vm, mishaps = self.vm, self._mishaps()
-        if vm.installed_steps > limits.INSTALLED_STEPS:
-            vm.gap(gaps.DETAIL_LIMIT, BUDGET)
-            made: Value = None
-        else:
-            outer, self._mishaps_before_building = self._mishaps_before_building, mishaps
-            try:
-                made = vm.apply(callee, given)
-            finally:
-                self._mishaps_before_building = outer
+        vm, mishaps, facts = self.vm, self._mishaps(), runtime(self.vm).tape.facts
+        known = len(facts)
+        made = self._build(callee, given)
         if isinstance(made, Instance) and self._mishaps() == mishaps:
-            return made if isinstance(callee, Class) or isinstance(made, ModuleValue) else MISSING
-        is_module = isinstance(made, ModuleValue) or (
-            isinstance(callee, Class) and callee.instance_type is ModuleValue
+            if isinstance(callee, Class) or isinstance(made, ModuleValue):
+                return made
+        del facts[known:]
+        has_weights = (
+            bool(parameters_of(vm, made))
+            if isinstance(made, ModuleValue)
+            else isinstance(callee, Class) and callee.instance_type is ModuleValue
         )
-        has_weights = is_module and (made is None or bool(parameters_of(vm, made)))
-        if not has_weights or any(_is_worked_on(v) for v in parts(tuple(call.values))):
-            return MISSING
-        return networks.network(vm, full_name)
+        return networks.network(vm, full_name) if has_weights and not wraps else MISSING
+
+    def _build(self, callee: Class | Function, call: Call) -> Value:
+        if self.vm.installed_steps > limits.INSTALLED_STEPS:
+            return self.vm.unknown(gaps.DETAIL_LIMIT, BUDGET)
+        outer, self._mishaps_before_building = self._mishaps_before_building, self._mishaps()
+        try:
+            return callee.call(call)
+        finally:
+            self._mishaps_before_building = outer
 
     def call(self, function: Function, call: Call) -> Value:
         """A call that has begun may overrun the budget, by as much again."""

@@ -369,6 +369,12 @@ def _truth(call: Call) -> Value:
     return value.truth(call.vm) if isinstance(value, Object) else bool(value)
 
 
+def some_text(call: Call) -> Value:
+    """It is neither empty nor `None`."""
+    (text := Unknown()).answer = True
+    return text
+
+
 def leave(call: Call) -> Value:
     raise Raised(Unknown("builtins.SystemExit"), call.vm.site)
 

@@ -19,7 +19,7 @@ from tapecheck.libraries.stdlib import (
     record_classes,
     regular_expressions,
 )
-from tapecheck.libraries.stdlib.builtin_functions import folding, leave
+from tapecheck.libraries.stdlib.builtin_functions import folding, leave, some_text
 
 MODELS: dict[str, Model] = {
     **absl_flags.MODELS,
@@ -38,6 +38,7 @@ MODELS: dict[str, Model] = {
         f"math.{f.__name__}": folding(f)
         for f in (math.sqrt, math.ceil, math.floor, math.log, math.log2)
     },
+    **dict.fromkeys(("tempfile.TemporaryDirectory", "tempfile.mkdtemp"), some_text),
     "sys.exit": leave,
 }
 CONSTANTS: dict[str, Value] = {

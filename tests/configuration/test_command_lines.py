@@ -172,3 +172,26 @@ def test_click_rejects_nothing_where_another_decorator_may_add_options(tmp_path)
         result = main(standalone_mode=False)
     """
     agrees(tmp_path, program, arguments=["--seed=2", "--rate=1.5"])
+
+
+def test_config_flags_without_a_default_try_the_files_that_define_a_config(tmp_path):
+    program = """
+        from absl import flags
+        from ml_collections.config_flags import config_flags
+        config_flags.DEFINE_config_file("config", None)
+        result = flags.FLAGS.config.model.name, flags.FLAGS.config.model.depth
+    """
+    config = """
+        from configs.defaults import defaults
+        def get_config():
+            config = defaults()
+            model = config.model
+            model.name = "{}"
+            model.depth = 2
+            return config
+    """
+    defaults = "import ml_collections\ndefaults = lambda: ml_collections.ConfigDict({'model': {}})"
+    files = {f"configs/{name}.py": config.format(name.title()) for name in ("large", "small")}
+    ours = analysed(tmp_path, program, files | {"configs/defaults.py": defaults})
+    assert ours.result == ("Large", 2)
+    assert [answer for _, answer in ours.flips] == ["configs/small.py", ""]

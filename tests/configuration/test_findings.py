@@ -186,3 +186,11 @@ def test_a_guessed_file_that_lacks_a_needed_key_is_another_script_s(tmp_path, ho
     files = with_activations("GELU", "Tanh")
     files["configs/00.yaml"] += "epochs: 1\n"
     assert findings(tmp_path, program, files, arguments=["--config", "configs/00.yaml"]) == ()
+
+
+def test_a_file_that_is_named_like_the_script_is_tried_first(tmp_path):
+    files = with_activations("GELU") | {
+        "configs/main_run.yaml": "width: 9\nmodel: {activation: ELU}"
+    }
+    ours = analysed(tmp_path, REQUIRED.format(how="required=True") + "    result = config\n", files)
+    assert ours.result["width"] == 9

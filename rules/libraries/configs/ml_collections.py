@@ -70,11 +70,10 @@ def placeholder(*args, **keywords):
 
 def DEFINE_config_file(name, default=None, *args, **options):
     path = (dict(uses_in(None)).get("--" + name) or [default])[0]
-    if is_seen(path) and path is not None:
-        path, colon, argument = path.partition(":")
-        get_config = module_at(path).get_config
-        return DEFINE_config_dict(name, get_config(argument) if colon else get_config())
-    return DEFINE_config_dict(name, module_at(unknown()))
+    is_known = is_seen(path) and path is not None
+    path, colon, argument = path.partition(":") if is_known else (unknown(), "", "")
+    get_config = module_at(converted(path, "str"), "GET_CONFIG").get_config
+    return DEFINE_config_dict(name, get_config(argument) if colon else get_config())
 
 
 def DEFINE_config_dict(name, config, *args, **options):

@@ -11,6 +11,7 @@ from tapecheck import (
     parse_settings,
     plain_data,
     read_settings,
+    unknown,
 )
 
 
@@ -24,6 +25,11 @@ class CfgNode(mapping_base("nesting")):
 
     freeze = defrost = set_new_allowed = register_deprecated_key = register_renamed_key = _ignore
 
+    def dump(self, **options):
+        return unknown()
+
+    is_frozen = is_new_allowed = dump
+
     def clone(self):
         copy = CfgNode(self)
         copy.__class__ = type(self)
@@ -35,7 +41,7 @@ class CfgNode(mapping_base("nesting")):
 
     def merge_from_file(self, cfg_filename):
         if is_seen(cfg_filename) and str(cfg_filename).endswith(".py"):
-            self.merge_from_other_cfg(module_at(cfg_filename).cfg)
+            self.merge_from_other_cfg(module_at(cfg_filename, "PYTHON").cfg)
         else:
             self.merge_from_other_cfg(read_settings(cfg_filename, "YAML"))
 

@@ -71,12 +71,14 @@ class ConfigurationFiles:
             for path in files
             if path.suffix.lower() in kind.suffixes
             if first is None or path.parent == first.parent
+            if kind is not Format.GET_CONFIG or "conf" in str(path.relative_to(project)).lower()
         ]
         candidates.sort(key=lambda path: (path != first, not path.is_relative_to(script.parent)))
         outlines = {
             path: _outline_of(source.text)
             for path in candidates[:MOST_CANDIDATE_CONFIGURATIONS]
             if isinstance(source := self.source(path, project), SourceText)
+            if kind is not Format.GET_CONFIG or "def get_config(" in source.text
         }
         words = frozenset[str]().union(*map(_words_of, code))
         modules = frozenset(path.stem.lower() for path in files if path.suffix == ".py")

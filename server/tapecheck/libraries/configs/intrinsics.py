@@ -159,7 +159,9 @@ _INTRINSICS: dict[str, Model] = {
     "mapping_base": lambda call: mappings.base_class(BASES[call.get(0)]),
     "merge_configs": merge_with,
     "merge_settings": lambda call: mappings.merge(call.vm, call.get(0), call.get(1)),
-    "module_at": lambda call: python_files.module_at(call.vm, call.get(0)),
+    "module_at": lambda call: python_files.module_at(
+        call.vm, call.get(0), Format[str(call.get(1))]
+    ),
     "named": lambda call: named(call.vm, call.get(0)),
     "nested": _nested,
     "parameters_of": _parameters,

@@ -27,8 +27,8 @@ MOST_BASE_CONFIGS = 64
 BASE, DELETE = "_base_", "_delete_"
 
 
-def module_at(vm: Machine, path: Value) -> Namespace | Unknown:
-    if isinstance(file := locate(vm, path, Format.PYTHON), Unknown):
+def module_at(vm: Machine, path: Value, kind: Format = Format.PYTHON) -> Namespace | Unknown:
+    if isinstance(file := locate(vm, path, kind), Unknown):
         return file
     source = runtime(vm).configurations.files.configuration_text(file)
     if isinstance(source, str) or file.suffix != ".py":

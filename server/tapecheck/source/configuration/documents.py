@@ -27,6 +27,7 @@ class Format(StrEnum):
     INI = "INI"
     HOCON = "HOCON"
     PYTHON = "Python"
+    GET_CONFIG = "Python that defines `get_config`"  # as ml_collections has it
 
     @property
     def suffixes(self) -> tuple[str, ...]:
@@ -39,6 +40,7 @@ _SUFFIXES = {
     Format.INI: (".ini", ".cfg", ".conf"),
     Format.HOCON: (".conf", ".hocon"),
     Format.PYTHON: (".py",),
+    Format.GET_CONFIG: (".py",),
 }
 SUFFIXES = tuple(dict.fromkeys(suffix for each in Format for suffix in each.suffixes))
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 MOST_TRIED_CONFIGURATIONS = 5
 FEWEST_SHARED_KEYS = 2
 # A key and the start of its value, in any of the formats.
-SETTING = re.compile(r"""(?<![\w./-])([A-Za-z_]\w*+)["']?[ \t]*+[:={][ \t]*+["']?([\w./-]*+)""")
+SETTING = re.compile(r"""(?<![\w/-])([A-Za-z_]\w*+)["']?[ \t]*+[:={][ \t]*+["']?([\w./-]*+)""")
 OUTER_KEY = re.compile(r"""^([ \t]*+)[{\["']*+([A-Za-z_]\w*+)["']?[ \t]*+[:={\]]""", re.MULTILINE)
+WORD = re.compile(r"[^\W_]+")
 STRING_OR_ATTRIBUTE = re.compile(r"""["'.]([A-Za-z_]\w*+)""")
 
 
@@ -58,15 +59,13 @@ def fitting(
     best = max(shared.values(), default=0)
     ranked = sorted(
         (path for path, count in shared.items() if 2 * count >= best),
-        key=lambda path: (-_shared_folders(path, script), -shared[path], path),
+        key=lambda path: (_distance(path, script), -shared[path], path),
     )
     traits = {path: _traits(outline, words, modules) for path, outline in outlines.items()}
     chosen = [first] if first else ranked[:1]
-    while ranked and len(chosen) < MOST_TRIED_CONFIGURATIONS:
+    nearest = [p for p in ranked if _distance(p, script)[0] == _distance(ranked[0], script)[0]]
+    while nearest and len(chosen) < MOST_TRIED_CONFIGURATIONS:
         seen = set().union(*(traits.get(path, ()) for path in chosen))
-        nearest = [
-            p for p in ranked if _shared_folders(p, script) == _shared_folders(ranked[0], script)
-        ]
         other = max(nearest, key=lambda path: _novelty(traits[path] - seen))
         if traits[other] <= seen:
             break
@@ -74,8 +73,10 @@ def fitting(
     return chosen
 
 
-def _shared_folders(path: Path, script: Path) -> int:
-    return len(set(path.parents) & set(script.parents))
+def _distance(path: Path, script: Path) -> tuple[int, int]:
+    """By their folders, and then by the words that the file's name shares with the script's."""
+    words = set(WORD.findall(path.stem)) & set(WORD.findall(script.stem))
+    return -len(set(path.parents) & set(script.parents)), -len(words)
 
 
 def _traits(outline: Outline, words: frozenset[str], modules: frozenset[str]) -> set[object]:

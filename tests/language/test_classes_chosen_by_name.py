@@ -203,3 +203,14 @@ def test_other_models_than_an_options_default_are_tried(making):
         unseen="import sys; sys.argv += ['--model', 'GatedModel']",
     )
     assert "`--model` is 'GatedModel'" in checked.message
+
+
+def test_a_script_imports_a_class_from_itself():
+    check("""
+        class Gated(nn.Linear):
+            def forward(self, x):
+                return super().forward(x).sigmoid().add_(1)  # error: saved-tensor-modified
+        if __name__ == "__main__":
+            from main import Gated as Model
+            Model(4, 4)(torch.rand(4)).sum().backward()
+    """)

@@ -32,6 +32,13 @@ ZOO = """
                 y += 1
             return y
 
+    class Wrapper(nn.Module):
+        def __init__(self, inner):
+            super().__init__()
+            self.inner = inner
+            if is_fast():
+                inner.requires_grad_(False)
+
     class Squash(torch.autograd.Function):
         @staticmethod
         def forward(ctx, x):
@@ -133,6 +140,15 @@ def test_a_subclass_inherits_the_librarys_forward(project):
 
 def test_a_failure_inside_the_library_after_a_guess_is_no_finding(project):
     assert project.write(f"model = zoo.models.Unsure(4, 4){TRAINING}").rule is None
+    assert project.findings() == []
+
+
+def test_what_a_library_may_have_frozen_is_no_finding(project):
+    program = """
+        zoo.models.Wrapper(model := nn.Linear(4, 4))
+        model(torch.rand(4)).sum().backward()
+    """
+    assert project.write(program).rule is None
     assert project.findings() == []
 
 

@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable
 
-from tapecheck.interpreter.importing.namespaces import outline
+from tapecheck.interpreter.importing.outlines import outline
 from tapecheck.source.definitions import FUNCTIONS, Key, definitions
 from tapecheck.source.module import Module, Site, decorators_of, per_module
 from tapecheck.source.text import LINE_END, Span

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import inline_edits, statement_edits
-from tapecheck.interpreter.importing.namespaces import outline
+from tapecheck.interpreter.importing.outlines import outline
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue

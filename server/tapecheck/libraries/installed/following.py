@@ -113,7 +113,7 @@ class Follower:
             self._entered_at, vm.under = outer, under
             vm.installed_steps += vm.steps - began if outer is None else 0
         if vm.installed_doubts != doubts or self._mishaps() != mishaps:
-            self._doubt(result, call, began)
+            self._doubt(function, call, result, began)
         if self._mishaps() != mishaps and isinstance(receiver := call.get(0), Instance):
             receiver.is_open |= function.attributes["__name__"] == "__init__"
         return result
@@ -122,13 +122,16 @@ class Follower:
         counts = self.vm.gaps.counts
         return sum(counts[kind] for kind in MISHAPS if kind in counts)
 
-    def _doubt(self, result: Value, call: Call, began: int) -> None:
-        """What it built, and whether its result needs gradients, hang on what we did not see."""
+    def _doubt(self, function: Function, call: Call, result: Value, began: int) -> None:
+        """What it built or changed, and whether its result needs gradients, hang on a guess."""
         vm, gap = self.vm, self.vm.gap(gaps.UNSURE_LIBRARY)
         tape, owner = runtime(vm).tape, call.get(0, default=None)
         for tensor in tensors_in(result) if tape.recording else ():
             if not tensor.may_need_grad and not any(tensor is given for given in call.values):
                 tape.expose(tensor, gap)
+        if (name := function.attributes["__name__"]) != "forward":
+            others = call.values[name == "__init__" :]
+            vm.host.hand_over(gap, [each for each in others if isinstance(each, ModuleValue)])
         children = [child for _, child in owner.children()] if type(owner) is ModuleValue else []
         for made in (result, *children):
             if isinstance(made, ModuleValue) and not made.predates(began):

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from tapecheck.interpreter import limits
-from tapecheck.interpreter.importing.namespaces import outline
+from tapecheck.interpreter.importing.outlines import outline
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.interpreter.values import gaps

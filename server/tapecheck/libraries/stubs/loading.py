@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from importlib.resources import files
 from pathlib import Path
 
-from tapecheck.interpreter.importing.namespaces import outline
+from tapecheck.interpreter.importing.outlines import outline
 from tapecheck.libraries.registry import LIBRARIES, REMEMBERED_NAMES, library_of
 from tapecheck.source.module import Module
 from tapecheck.source.text import SourceText

@@ -30,8 +30,9 @@ from tapecheck.source.module import Site
 
 
 def _expression(vm: Machine, node: ast.Expr) -> None:
-    vm.discarded = node.value
-    vm.evaluate(node.value)
+    if type(node.value) is not ast.Constant:  # a long docstring is no constant worth a gap
+        vm.discarded = node.value
+        vm.evaluate(node.value)
 
 
 def _assign(vm: Machine, node: ast.Assign) -> None:

@@ -214,3 +214,19 @@ def test_a_script_imports_a_class_from_itself():
             from main import Gated as Model
             Model(4, 4)(torch.rand(4)).sum().backward()
     """)
+
+
+def test_a_module_that_a_helper_imports_from_its_package_registers():
+    check(
+        f"""
+        from building import build
+        model = build("gated")
+        {TRAINING}
+        #- file building.py
+        from zoo import gated_model, registry
+        def build(name):
+            return registry.MODELS[name](4, 4)
+        {ZOO.format(package="", severity="error")}
+        """,
+        opened="main.py",
+    )

@@ -120,7 +120,7 @@ def _paths(vm: Machine, namespace: Namespace) -> Iterator[Path]:
             parts = name.split(".")
             names = [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
             yield from filter(None, (importer.locate(each, level, namespace) for each in names))
-            if isinstance(node, ast.ImportFrom) and node.module and namespace is importer.first:
+            if isinstance(node, ast.ImportFrom) and node.module:
                 members = (f"{name}.{alias.name}" for alias in node.names)
                 yield from filter(None, (importer.locate(m, level, namespace) for m in members))
     if module.path.stem == "__init__" and _imports_its_folder(module):

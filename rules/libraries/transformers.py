@@ -125,7 +125,7 @@ class Trainer(unknown()):
         optimizers=None,
         **settings,
     ):
-        self.model = model if _is_visible(model) else trainable()
+        self.model = self.model_wrapped = model if _is_visible(model) else trainable()
         self.args = TrainingArguments() if _is_none(args) else args
         self.state, self.control = number(), number()
         self.accelerator = Accelerator()
@@ -153,6 +153,9 @@ class Trainer(unknown()):
             adopt(self.model.parameters())
             self.optimizer = unknown()  # it may be fused, and then changes no version
         return self.optimizer
+
+    def create_optimizer_and_scheduler(self, num_training_steps):
+        self.create_optimizer()
 
     def _prepare_inputs(self, inputs):
         return inputs

@@ -110,3 +110,21 @@ def test_a_callback_resets_the_state(judge):
 
 def test_the_plain_trainer(judge):
     judge.works(PREAMBLE + TRAIN.format(trainer="transformers.Trainer", callbacks=""))
+
+
+@pytest.mark.parametrize(("cut", "rule"), [("", "backward-twice"), (".detach()", None)])
+def test_a_trainer_with_a_loop_of_its_own(judge, cut, rule):
+    program = f"""{PREAMBLE}
+    class Looping(transformers.Trainer):
+        def train(self):
+            self.create_optimizer_and_scheduler(3)
+            state = torch.zeros(2)
+            for _ in range(3):
+                state = self.model_wrapped(state{cut})
+                self.optimizer.zero_grad()
+                state.sum().backward()
+                self.optimizer.step()
+    arguments = transformers.TrainingArguments("out", use_cpu=True, report_to=[])
+    Looping(torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Tanh()), arguments).train()
+    """
+    assert judge.agrees(program) == rule

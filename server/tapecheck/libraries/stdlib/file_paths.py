@@ -102,7 +102,8 @@ def places_of(vm: Machine, name: str) -> list[Path]:
 def _on_paths(function: Callable[..., Value]) -> Model:
     def model(call: Call) -> Value:
         parts = [path_in(value) for value in call.args]
-        if parts and all(isinstance(part, str) for part in parts):
+        is_well_formed = len(parts) == 1 or (len(parts) > 1 and function is os.path.join)
+        if is_well_formed and all(isinstance(part, str) for part in parts):
             return bounded(call.vm, function(*parts))
         if parts and isinstance(parts[0], Unknown):
             return parts[0].derive(function.__name__, *parts[1:])
@@ -138,7 +139,10 @@ def current_folder(call: Call) -> str | Unknown:
 
 
 def _extend_search_path(call: Call) -> None:
-    if isinstance(given := path_in(call.get(len(call.args) - 1)), str) and "\0" not in given:
+    if (
+        isinstance(given := path_in(call.args[-1] if call.args else None), str)
+        and "\0" not in given
+    ):
         folder = os.path.normpath(call.vm.frame.module.path.parent / given)
         call.vm.importer.search_too(call.vm, Path(folder))
 

@@ -683,3 +683,13 @@ class Fabric(unknown()):
         return nullcontext()
 
     rank_zero_first = init_module = no_backward_sync
+
+
+def grad_norm(module, *args, **options):
+    """It only reads the gradients."""
+    return number()
+
+
+def rank_zero_only(function, default=None):
+    """The run is that of the first process."""
+    return function

@@ -247,3 +247,12 @@ FORCES = """
 )
 def test_evaluation_runs_without_recording(judge, hook, run, rule):
     assert judge.agrees(FORCES.format(hook=hook, run=run)) == rule
+
+
+def test_logging_the_norms_of_gradients_leaves_the_model_as_it_is(judge):
+    logging = """
+        @L.pytorch.utilities.rank_zero_only
+        def on_before_optimizer_step(self, optimizer):
+            self.log_dict(L.pytorch.utilities.grad_norm(self, 2))
+"""
+    judge.fails(recurrent() + logging + fit(), "backward-twice")

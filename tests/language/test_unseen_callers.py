@@ -176,3 +176,73 @@ def test_a_function_that_the_script_leaves_before_its_backward():
                     history += [1, 2]
             learn(history)
     """)
+
+
+CARRYING = """
+        def update(self, x):
+            self.prepare()
+            self.state = self.cell(x, self.state)
+            self.state.sum().backward()
+"""
+
+
+def test_state_that_a_subclass_resets_in_a_hook():
+    snippets.check(
+        f"""{LEARNER}{CARRYING}
+        def prepare(self):
+            "For subclasses."
+
+    drive(Learner)
+        """,
+        unseen="""
+        def drive(kind):
+            class Stateless(kind):
+                def prepare(self): self.state = None
+            learner = Stateless()
+            for x in torch.rand(3, 2, 4): learner.update(x)
+        """,
+    )
+
+
+def test_state_that_a_function_beside_the_class_detaches():
+    snippets.check(
+        f"""{LEARNER}{CARRYING}
+        def prepare(self):
+            self.updates += 1
+
+    def truncate(learner):
+        learner.state = learner.state.detach()
+
+    drive(lambda: (Learner(), truncate))
+        """,
+        unseen="""
+        def drive(make):
+            learner, truncate = make()
+            for x in torch.rand(3, 2, 4): learner.update(x), truncate(learner)
+        """,
+    )
+
+
+def test_a_check_that_makes_the_caller_detach():
+    check(
+        CARRYING
+        + """
+        def prepare(self):
+            if self.state.requires_grad:
+                raise RuntimeError("detach the state first")
+        """,
+        "state.detach_()",
+        "update(x)",
+    )
+
+
+def test_gradients_that_the_caller_clears():
+    check(
+        """
+        def update(self, x):
+            self.cell(x).sum().backward()
+            self.optimizer.step()
+        """,
+        "optimizer.zero_grad()",
+        "update(x)",
+    )

@@ -41,6 +41,8 @@ def run_in_a_loop(vm: Machine, instance: Instance, name: str, method: Function) 
         for _ in calls:
             before = len(passes)
             others.doubt_what_they_change()
+            for backward in passes[-1:]:  # its caller may clear the gradients
+                runtime(vm).training.lose_track(backward.reached)
             vm.node, vm.module = method.node, method.namespace.module
             vm.apply(vm.attribute(instance, name), Call(vm, [], {UNSEEN_ARGUMENTS: None}))
             if any(len(each.moment.rounds) > 1 for each in passes[before:]):

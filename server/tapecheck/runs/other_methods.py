@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
@@ -23,6 +24,8 @@ from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, parts, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
+from tapecheck.source.definitions import definitions
+from tapecheck.source.module import Site
 from tapecheck.source.summaries import Summary, combined, summary_of
 
 # Python or torch calls these, although no code names them.
@@ -39,6 +42,7 @@ class OtherMethods:
         self.vm = vm
         self.instance = instance
         self.entry = entry
+        self._neighbours = definitions(vm.importer.first.module).values()
 
     def set_up(self) -> None:
         """Call those that build the networks and optimizers which the entry point lacks."""
@@ -46,7 +50,7 @@ class OtherMethods:
         for name, method in _methods(self.instance):
             site = method.signature.site
             if name not in called and syntax_clues.sets_up(site):
-                if any(self._lacks(each) for each in _changed_by(method) & used.attributes):
+                if any(self._lacks(each) for each in _changed(site).own & used.attributes):
                     call = Call(self.vm, [], {UNSEEN_ARGUMENTS: None})
                     self.vm.apply(self.vm.attribute(self.instance, name), call)
 
@@ -56,13 +60,19 @@ class OtherMethods:
 
     def doubt_what_they_change(self) -> None:
         """They may have filled a buffer, moved a counter or reset a state."""
-        called, _ = self._at_work()
+        called, used = self._at_work()
+        helpers = [f.site for f in self._neighbours if f.name[-1] not in called | used.called]
         for owner in _objects_within(self.instance):
+            changes = [(helper, _changed(helper).of_others) for helper in helpers]
             for name, method in _methods(owner):
+                site = method.signature.site
                 if name not in called:
-                    gap = Gap(gaps.NOT_CALLED, method.signature.site)
-                    for attribute in sorted(_changed_by(method) & owner.attributes.keys()):
-                        _doubt(owner, attribute, gap)
+                    changes.append((site, _changed(site).own))
+                elif _is_left_to_subclasses(method) and owner.cls.find(name) is method:
+                    changes.append((site, {n for n in owner.attributes if _has_graph(owner, n)}))
+            for site, names in changes:
+                for attribute in sorted(names & owner.attributes.keys()):
+                    _doubt(owner, attribute, Gap(gaps.NOT_CALLED, site))
 
     def _at_work(self) -> tuple[set[str], Summary]:
         """The names of the methods that the entry point may come to, and all that these mention."""
@@ -76,9 +86,19 @@ class OtherMethods:
         return names | {"__init__"}, combined(summaries)
 
 
+def _is_left_to_subclasses(method: Function) -> bool:
+    body = [] if isinstance(method.node, ast.Lambda) else method.node.body
+    values = (each.value if isinstance(each, (ast.Expr, ast.Return)) else each for each in body)
+    return all(value is None or isinstance(value, (ast.Pass, ast.Constant)) for value in values)
+
+
+def _has_graph(owner: Instance, name: str) -> bool:
+    return name != "_members" and any(tensor.node for tensor in tensors_in(owner.attributes[name]))
+
+
 def _doubt(owner: Instance, name: str, gap: Gap) -> None:
     held = owner.attributes[name]
-    if any(tensor.node for tensor in tensors_in(held)) or held is None:
+    if _has_graph(owner, name) or held is None:
         owner.attributes[name] = Unknown(gap=gap)
     elif is_number(held) and held == 0:
         owner.attributes[name] = Unknown()
@@ -109,19 +129,31 @@ def _methods(owner: Instance) -> Iterator[tuple[str, Function]]:
                     yield name, function
 
 
-def _changed_by(method: Function) -> set[str]:
-    """The attributes of its receiver that it assigns, fills or empties."""
-    module, node = method.signature.site
+class _Changes(NamedTuple):
+    """The attributes that a function assigns, fills or empties."""
+
+    own: set[str]  # of its receiver
+    of_others: set[str]
+
+
+def _changed(function: Site) -> _Changes:
+    module, node = function
     if (key := ("changed attributes", node)) not in module.derived:
-        targets = (_target(part) for part in ast.walk(node))
-        module.derived[key] = {
-            target.attr
-            for target in targets
-            if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Name)
-            if [target.value.id] == method.positional[:1]
-        }
-    changed: set[str] = module.derived[key]
-    return changed
+        found = module.derived[key] = _Changes(set(), set())
+        receiver = _receiver_of(function)
+        for target in map(_target, ast.walk(node)):
+            if isinstance(target, ast.Attribute):
+                is_own = isinstance(target.value, ast.Name) and target.value.id == receiver
+                (found.own if is_own else found.of_others).add(target.attr)
+    changes: _Changes = module.derived[key]
+    return changes
+
+
+def _receiver_of(function: Site) -> str:
+    match function.node, function.parent.node:
+        case ast.FunctionDef(args=ast.arguments(args=[first, *_])), ast.ClassDef():
+            return first.arg
+    return ""
 
 
 def _target(node: ast.AST) -> ast.AST | None:

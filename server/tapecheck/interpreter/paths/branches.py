@@ -39,6 +39,7 @@ class Branch:
         self.arms = _remembered_survey(vm, node)
         self.matters = _matters(vm, node, self.arms)
         self.taken: set[bool] = set()
+        self.has_passed = False  # a check that fails after that is one of the program's state
 
 
 REMEMBERED_SURVEYS = 8192

@@ -47,9 +47,11 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
     chooser.branch = outer
     if taken and len(chooser.suggested) > suggested and not branch.taken:
         elif_chains.suggest_later_arms(chooser, site)
-    if taken and arms.is_a_check and _passes_over_checks(vm):
+    if taken and arms.is_a_check and not branch.has_passed and _passes_over_checks(vm):
         vm.gaps.note(Gap(gaps.PYTHON_ERROR, site.at(node.test), "an exception"))
         taken = False
+    elif not taken:
+        branch.has_passed = True
     branch.taken.add(taken)
     if node.test in chooser.guesses and isinstance(node, ast.If):
         chooser.skipping.setdefault(site.at(node.test), node.orelse if taken else node.body)

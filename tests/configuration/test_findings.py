@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import oracle
 from command import tapecheck
 from configured import analysed, findings, lay_out
 from tapecheck.workspace.workspace import Workspace
@@ -194,3 +195,54 @@ def test_a_file_that_is_named_like_the_script_is_tried_first(tmp_path):
     }
     ours = analysed(tmp_path, REQUIRED.format(how="required=True") + "    result = config\n", files)
     assert ours.result["width"] == 9
+
+
+OVERRIDDEN = """
+    import argparse, torch, yaml
+    from torch import nn
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--config")
+    parser.add_argument("--inplace", default=True)
+    options = parser.parse_args()
+    for section in yaml.safe_load(open(options.config)).values():
+        for key, value in section.items():
+            setattr(options, key, value)
+    network = nn.Sequential(nn.Linear(4, 4), nn.ReLU(), nn.Dropout(0.1, options.inplace))
+    network(torch.rand(2, 4)).sum().backward()
+"""
+
+
+@pytest.mark.parametrize(
+    ("readme", "severities"), [("", ["warning"]), ("`python main.py --config c.yaml`", [])]
+)
+def test_a_default_that_a_file_of_unknown_path_replaces(tmp_path, readme, severities):
+    files = {"c.yaml": "TRAIN:\n  inplace: false\n", "README.md": readme}
+    found = findings(tmp_path, OVERRIDDEN, files, arguments=["--config", "c.yaml"])
+    assert [finding.severity for finding in found] == severities
+
+
+def test_a_file_that_two_working_folders_have_is_not_guessed(tmp_path):
+    files = {**truncating("true"), "tools/settings.yaml": truncating("false")["settings.yaml"]}
+    lay_out(tmp_path, RECURRENT, {**files, "tools/train.py": RECURRENT})
+    assert oracle.run(tmp_path / "main.py").message == ""
+    found = Workspace([tmp_path]).check(tmp_path / "tools/train.py").findings
+    assert [finding for finding in found if finding.severity == "error"] == []
+
+
+def test_the_base_of_a_default_file_is_not_tried_alone(tmp_path):
+    files = with_activations("GELU", "Sigmoid")
+    files["configs/00.yaml"] += "inherit: 01.yaml\n"
+    assert not findings(tmp_path, REQUIRED.format(how='default="configs/00.yaml"'), files)
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"), [({"c.yaml": "a:\n\tb: 1\n"}, "not valid YAML"), ({}, "no such file")]
+)
+def test_a_launched_file_that_cannot_be_read_is_named(tmp_path, files, cause):
+    lay_out(tmp_path, REQUIRED.format(how="required=True"), files)
+    launch = ["--launch", "python main.py --config c.yaml"]
+    told = tapecheck(tmp_path, "check", *launch).stderr
+    assert "was checked without c.yaml" in told
+    assert cause in told
+    [backward] = json.loads(tapecheck(tmp_path, "flow", "--output-format=json", *launch).stdout)
+    assert "unread-configuration" in [gap["kind"] for gap in backward["gaps"]]

@@ -99,3 +99,13 @@ def test_a_cache_that_a_backward_hook_clears(hook):
                 cache["y"] = layer(torch.rand(4)).exp()  # error: backward-twice
             cache["y"].sum().backward()
     """)
+
+
+def test_the_opposite_of_an_unseen_switch_is_as_unseen():
+    check(
+        """
+        layer = nn.Linear(4, 1).requires_grad_(not settings["freeze"])
+        layer(torch.rand(4)).sum().backward()
+        """,
+        unseen="settings = {'freeze': False}",
+    )

@@ -79,7 +79,8 @@ def test_hostile_files_cost_no_finding_under_a_cap(tmp_path):
         files[f"{number}.{suffix}"] = make()
         files[f"script{number}.py"] = WRITTEN + READERS[suffix].format(f"{number}.{suffix}")
     ending = check_capped(tmp_path, files)
-    assert (len(ending.findings), ending.remarks) == (len(UNREAD), [])
+    assert len(ending.findings) == len(UNREAD)
+    assert all("the script was checked without" in remark for remark in ending.remarks)
 
 
 @pytest.mark.parametrize("case", UNREAD)

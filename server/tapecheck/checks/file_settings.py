@@ -9,9 +9,8 @@ from typing import NamedTuple
 from tapecheck.autograd.facts import Fact
 from tapecheck.checks.evidence import Premise, quote, scope_of
 from tapecheck.checks.findings import Place
-from tapecheck.checks.guesses import may_prevent, scopes_of, sites_of
+from tapecheck.checks.guesses import may_prevent, scopes_of, sites_and_layers
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch import syntax_clues
@@ -86,7 +85,7 @@ def merely_skips_a_cure(fact: Fact, run: Run) -> bool:
         return False
     if all(each.only_skips for each in branches):
         return True
-    leading = [each for each in branches if each.leads_to(_sites_and_layers(fact))]
+    leading = [each for each in branches if each.leads_to(sites_and_layers(fact))]
     if any(syntax_clues.may_cure(part) for each in branches for part in each.skipped):
         return not any(each.adds_a_backward for each in leading)
     return not leading and any(
@@ -99,7 +98,7 @@ def places_behind(fact: Fact, run: Run) -> list[Place]:
     settings = run.state.configurations.settings
     if not settings:
         return []
-    sites, scopes = _sites_and_layers(fact), scopes_of(fact.moments)
+    sites, scopes = sites_and_layers(fact), scopes_of(fact.moments)
     labels = {flip.subject: "this value is changed" for flip in run.scenario.flips}
     for label, branches in _decided_by(run).items():
         if any(each.leads_to(sites) for each in branches):
@@ -108,13 +107,6 @@ def places_behind(fact: Fact, run: Run) -> list[Place]:
             labels.setdefault(label, "this setting skips code that may prevent it")
     places = (Place(settings[name].span, text) for name, text in labels.items() if name in settings)
     return [place for place in places if place.span.text][:MOST_RELATED_SETTINGS]
-
-
-def _sites_and_layers(fact: Fact) -> list[Site]:
-    """With the places where its layers were built."""
-    layers = (moment.actor for moment in fact.moments if isinstance(moment.actor, Instance))
-    built = (layer.created for layer in layers if isinstance(layer.created.node, ast.Call))
-    return [*sites_of(fact), *built]
 
 
 def _decided_by(run: Run) -> dict[str, list[Decided]]:

@@ -9,6 +9,7 @@ from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact
 from tapecheck.checks.evidence import Premise, quote, scope_of
 from tapecheck.interpreter.machine import Moment
+from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
@@ -114,6 +115,13 @@ def sites_of(fact: Fact) -> list[Site]:
     return [site for moment in fact.moments for site in moment.sites if has_position(site.node)]
 
 
+def sites_and_layers(fact: Fact) -> list[Site]:
+    """With the places where its layers were built."""
+    layers = (moment.actor for moment in fact.moments if isinstance(moment.actor, Instance))
+    built = (layer.created for layer in layers if isinstance(layer.created.node, ast.Call))
+    return [*sites_of(fact), *built]
+
+
 def may_prevent(skipped: list[Site], fact: Fact) -> bool:
     """Whether these statements hold a cure, or assign a name that the failing operations use."""
     operations = (site for site in sites_of(fact) if not isinstance(site.node, ast.FunctionDef))
@@ -160,7 +168,7 @@ def _sets_a_switch(statement: Site) -> bool:
 def stale_reads_for(fact: Fact, run: Run) -> Iterator[Gap]:
     """The gaps that may have changed a setting by which the run came to this fact."""
     reads = run.vm.gaps.stale_reads
-    sites = {site for moment in fact.moments for site in moment.sites} if reads else set()
+    sites = set(sites_and_layers(fact)) if reads else set()
     scopes = scopes_of(fact.moments) if reads else set()
     for read, gap in reads.items():
         statement = read.statement if not isinstance(read.node, ast.Module) else read

@@ -120,6 +120,7 @@ def _hook_of(call: BackwardCall, run: Run) -> Site | None:
 def _gaps_of(call: BackwardCall, run: Run) -> Iterator[Gap]:
     state, walk = run.state, call.walk
     yield from Story(run, [call.moment]).unread_before()
+    yield from state.configurations.refusals
     nodes = walk.guesses if walk else []
     for node in nodes:
         if node.assumption is not None:

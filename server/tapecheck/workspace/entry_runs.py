@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
@@ -116,6 +116,7 @@ class EntryRuns:
             budget.first_steps += first.steps
             self.coverage.note_first_run(first)
             if not is_kept:
+                first = self._unless_superseded(start, first)
                 tried.tell(start, first)
                 self.coverage.note_backwards(first)
                 yield start, first
@@ -127,6 +128,7 @@ class EntryRuns:
                 self.caller_steps += min(first.steps * runs, limits.STEPS)
             for scenario, outcome in self._further(start, first, flips, budget):
                 made.add(scenario)
+                outcome = self._unless_superseded(start, outcome)
                 tried.tell(scenario, outcome)
                 self.coverage.note_backwards(outcome)
                 yield scenario, outcome
@@ -140,6 +142,15 @@ class EntryRuns:
                     f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
                 )
                 yield Scenario(entry, platform=self.platform), _noting(NoteKind.LIMIT, message)
+
+    def _unless_superseded(self, start: Scenario, outcome: Outcome) -> Outcome:
+        """A run without the script's configuration tells nothing, if a launch names that file."""
+        if start.launch is None and outcome.lacks_a_configuration and outcome.diagnoses:
+            for launch in filter(None, self._starts_of(start.entry)):
+                launched = self.runner.outcome(start._replace(launch=launch))
+                if launched.has_a_configuration and not launched.lacks_a_configuration:
+                    return replace(outcome, diagnoses=[])
+        return outcome
 
     def _starts_of(self, entry: Entry) -> list[Launch | None]:
         finder = self.launches

@@ -39,6 +39,8 @@ class Outcome:
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     steps: int = 0
     rejection: str = ""  # why the program's parser refused the launch
+    has_a_configuration: bool = False
+    lacks_a_configuration: bool = False  # whose path it could not see
     adds_a_finding: bool = False  # to those of the entry point's earlier runs
 
     @property
@@ -75,6 +77,10 @@ def _fill(outcome: Outcome, run: Run) -> None:
     outcome.steps, outcome.reached = run.vm.steps, run.reached
     partly = f"{run.entry.title} was checked only in part: it reached the limit of"
     outcome.notes = [(NoteKind.LIMIT, f"{partly} {limit}") for limit in run.limits_met]
+    files, without = run.state.configurations, f"{run.entry.title} was checked without"
+    outcome.notes += [(NoteKind.LIMIT, f"{without} {gap.subject}") for gap in files.refusals]
+    outcome.has_a_configuration = bool(files.read)
+    outcome.lacks_a_configuration = files.lacks_a_path
     if not run.scenario.flips:
         outcome.alternatives = alternatives_of(run)
 

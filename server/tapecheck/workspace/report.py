@@ -16,7 +16,7 @@ class NoteKind(Enum):
     SYNTAX = auto()  # the script, or one cell, does not parse
     SETTINGS = auto()  # the nearest settings file is wrong: nothing was checked
     LAUNCH = auto()  # the script's parser rejects a launch that the user gave
-    LIMIT = auto()  # a limit cut the analysis short
+    LIMIT = auto()  # a limit, or a configuration that cannot be read, cut the analysis short
     INTERNAL = auto()  # a fault of ours cost one entry point
 
 

@@ -16,7 +16,13 @@ from tapecheck.interpreter.execution.unread_code import evaluate_unread
 from tapecheck.interpreter.importing.import_time_dicts import new_dict
 from tapecheck.interpreter.machine import Evaluators, Frame, Machine, Scope
 from tapecheck.interpreter.paths.chooser import resolve
-from tapecheck.interpreter.paths.conditions import decide, evaluate_comparison, take_branch, test
+from tapecheck.interpreter.paths.conditions import (
+    decide,
+    evaluate_comparison,
+    negation,
+    take_branch,
+    test,
+)
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance, contents_of
 from tapecheck.interpreter.values.constants import bounded
@@ -142,7 +148,7 @@ def _binary(vm: Machine, node: ast.BinOp) -> Value:
 
 def _unary(vm: Machine, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
-        return not test(vm, node.operand, matters=bool(vm.rounds))
+        return negation(vm, node.operand)
     operand = vm.evaluate(node.operand)
     vm.at(node)
     return arithmetic.unary(vm, UNARY[type(node.op)], operand)

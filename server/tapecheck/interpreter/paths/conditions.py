@@ -8,6 +8,7 @@ import operator
 from tapecheck.interpreter.execution import arithmetic
 from tapecheck.interpreter.machine import Machine, make_tuple
 from tapecheck.interpreter.paths import branches, elif_chains
+from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.gaps import Gap
@@ -99,18 +100,38 @@ def _test_atom(vm: Machine, node: ast.expr, wanted: bool, matters: bool, chase: 
     if isinstance(node, ast.Compare):
         value = evaluate_comparison(vm, node, wanted, matters, chase)
     else:
-        value = vm.evaluate(node)
-        if chase and isinstance(value, Residue):
-            arithmetic.note_guard(vm, node, operator.ne, value, 0)
-        elif chase and isinstance(value, List) and value.absent is not None:
-            arithmetic.note_guard(vm, node, operator.gt, value.size(), 0)
-        elif isinstance(value, ZeroOption):
-            _ask_about(vm, node, matters)
-            arithmetic.note_option(vm, value, 0)
-            vm.chooser.asking = None
+        _note_use_as_a_condition(vm, node, value := vm.evaluate(node), matters, chase)
     if isinstance(value, Object) and isinstance(node, (ast.Compare, ast.Call)):
         value = _as_asked_before(vm, node, value.truth(vm))
     return decide(vm, node, value, wanted, matters)
+
+
+def _note_use_as_a_condition(
+    vm: Machine, node: ast.expr, value: Value, matters: bool, chase: bool
+) -> None:
+    if chase and isinstance(value, Residue):
+        arithmetic.note_guard(vm, node, operator.ne, value, 0)
+    elif chase and isinstance(value, List) and value.absent is not None:
+        arithmetic.note_guard(vm, node, operator.gt, value.size(), 0)
+    elif isinstance(value, ZeroOption):
+        _ask_about(vm, node, matters)
+        arithmetic.note_option(vm, value, 0)
+        vm.chooser.asking = None
+
+
+def negation(vm: Machine, node: ast.expr) -> Value:
+    """`not node`, as a value. A switch of which we know nothing stays unknown until it is used."""
+    matters = bool(vm.rounds)
+    if not isinstance(node, (ast.Name, ast.Attribute, ast.Subscript)):
+        return not test(vm, node, matters=matters)
+    value = vm.evaluate(node)
+    if type(value) is Unknown and value.prior is MISSING and value.answer is None:
+        if resolve(value) is value:
+            return arithmetic.negate(value)
+    _note_use_as_a_condition(vm, node, value, matters, chase=True)
+    answer = decide(vm, node, value, True, matters)
+    vm.chooser.note_outcome(node, answer)
+    return not answer
 
 
 def _as_asked_before(vm: Machine, node: ast.expr, truth: bool | Unknown) -> Value:

@@ -27,16 +27,24 @@ def unread(vm: Machine, path: Path, cause: str) -> Unknown:
 
 def file_named(vm: Machine, name: str) -> Path:
     """Where the working directory is not known, the nearest folder that has the file is taken."""
+    return [*_files_named(vm, name), *file_paths.places_of(vm, name)][0]
+
+
+def _files_named(vm: Machine, name: str) -> list[Path]:
     files = runtime(vm).configurations.files
-    places = file_paths.places_of(vm, name)
-    return next((p for p in places if files.configuration_text(p) != NOT_FOUND), places[0])
+    return [p for p in file_paths.places_of(vm, name) if files.configuration_text(p) != NOT_FOUND]
 
 
 def locate(vm: Machine, path: Value, kind: Format) -> Path | Unknown:
     """An unknown has the gap that says why there is no file to read."""
     state, given = runtime(vm).configurations, file_paths.path_in(path)
     if not (isinstance(given, str) and given):
-        return _choose(vm, given, kind) or vm.unknown(UNREAD_CONFIGURATION, "its path is not known")
+        if (chosen := _choose(vm, given, kind)) is None:
+            state.lacks_a_path = True
+        return chosen or vm.unknown(UNREAD_CONFIGURATION, "its path is not known")
+    if len(_files_named(vm, given)) > 1:
+        state.lacks_a_path = True
+        return vm.unknown(UNREAD_CONFIGURATION, f"{given}, as several folders have such a file")
     if (file := file_named(vm, given)) in state.written:
         return unread(vm, file, "the program writes it")
     if not isinstance(given, Option):
@@ -55,6 +63,9 @@ def _or_one_beside_it(vm: Machine, default: Option, file: Path, kind: Format) ->
             others = state.configurations.files.fitting_configurations(kind, file)[1:]
             folder = os.path.dirname(default)
             names = [os.path.join(folder, other.name) for other in others]
+            source = state.configurations.files.configuration_text(file)
+            text = source if isinstance(source, str) else source.text
+            names = [name for name in names if os.path.basename(name) not in text]  # as its base
             vm.chooser.choose(default.flag, [default, *names], vm.site)
     return file
 

@@ -33,6 +33,7 @@ def module_at(vm: Machine, path: Value, kind: Format = Format.PYTHON) -> Namespa
     source = runtime(vm).configurations.files.configuration_text(file)
     if isinstance(source, str) or file.suffix != ".py":
         return unread(vm, file, source if isinstance(source, str) else "it is not Python")
+    runtime(vm).configurations.read.add(file)
     found = vm.importer.namespace(vm, file)
     return (
         found if isinstance(found, (Namespace, Unknown)) else unread(vm, file, "it is not Python")

@@ -16,7 +16,7 @@ from tapecheck.libraries.configs.locating import file_named, locate, unread
 from tapecheck.libraries.stdlib import file_paths
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.source.configuration.documents import BadConfiguration, Document, Format
-from tapecheck.source.configuration.parsing import parse_configuration
+from tapecheck.source.configuration.parsing import NOT_FOUND, OUTSIDE, parse_configuration
 from tapecheck.source.text import SourceText
 
 CHARACTERS_A_STEP = 8
@@ -31,7 +31,21 @@ def read_document(vm: Machine, file: Path, kind: Format) -> Document | Unknown:
         if isinstance(source := state.files.configuration_text(file), SourceText):
             vm.tick(len(source.text) // CHARACTERS_A_STEP)
     document = state.files.configuration(file, kind)
-    return unread(vm, file, document) if isinstance(document, str) else document
+    if not isinstance(document, str):
+        return document
+    result = unread(vm, file, document)
+    if result.gap and _is_surely_needed(vm, file, kind, document):
+        state.refusals.append(result.gap)
+    return result
+
+
+def _is_surely_needed(vm: Machine, file: Path, kind: Format, cause: str) -> bool:
+    """JSON may be data, and a file that is not there may be one that the program can do without."""
+    launch = runtime(vm).launch
+    if launch and launch.is_given and any(word.endswith(file.name) for word in launch.arguments):
+        return True
+    is_guessed = runtime(vm).configurations.is_guessed
+    return not (is_guessed or kind is Format.JSON or cause in (NOT_FOUND, OUTSIDE))
 
 
 def read_file(vm: Machine, path: Value, kind: Format) -> Value:

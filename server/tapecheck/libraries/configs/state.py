@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.source.configuration.documents import Document, Format
 from tapecheck.source.text import SourceText, Span
@@ -64,6 +65,8 @@ class Configurations:
         self.stored: dict[str, StoredConfig] = {}
         self.hydra_folder: Path | None = None  # that `initialize` gave
         self.read: set[Path] = set()
+        self.lacks_a_path = False  # so it went on without a file that a launch may name
+        self.refusals: list[Gap] = []  # of files that are surely its configuration
         self.written: set[Path] = set()  # by the program, so the disk does not tell what they hold
 
     def name_of(self, path: Path) -> str:

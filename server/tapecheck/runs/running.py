@@ -93,11 +93,11 @@ def start(
     surroundings = Surroundings(scenario.launch, scenario.platform, Configurations(reader))
     host = vm.host = TorchHost(vm, surroundings, reader.programs.libraries, tape_type)
     vm.importer = Importer(reader, builtin_functions.NAMES.__contains__)
-    for folder in _python_path(scenario.launch) if scenario.launch else ():
-        vm.importer.search_too(vm, folder)
     namespace = Namespace(module, entry.path.stem.strip("_") if entry.name else "__main__")
     vm.importer.adopt(namespace)
     vm.frame = Frame(namespace, namespace.scope, ())
+    for folder in _python_path(scenario.launch) if scenario.launch else ():
+        vm.importer.search_too(vm, folder)
     host.runtime.sees_whole_program = not entry.name
     return Run(scenario, reader, vm, host.runtime)
 

@@ -18,6 +18,7 @@ from tapecheck.runs.running import Run
 from tapecheck.source.definitions import FUNCTIONS
 from tapecheck.source.module import Module, Site, last_name, per_module
 
+SCOPES = (*FUNCTIONS, ast.Lambda, ast.Module)
 SETTING = frozenset({"step", "init", "load_state_dict"})  # writes that are no update by hand
 
 
@@ -89,11 +90,22 @@ def sightings(run: Run) -> list[Sighting]:
         through = tuple(outer for outer in call.moment.stack if _looks_like_a_backward(outer.node))
         status = Status.PARTIAL if hindrances else Status.FOLLOWED
         found.append(Sighting(site, status, hindrances, _hook_of(call, run), through))
-    modules = {run.vm.importer.first.module, *(site.module for site in run.vm.called)}
-    for module in modules if not run.scenario.flips else ():
-        for site in written_backwards(module) if module.path.is_absolute() else ():
-            if site not in reached and (gap := _where_it_stopped(site, run)) is not None:
-                found.append(Sighting(site, Status.UNREACHED, (_placed(gap, site),)))
+    script = run.vm.importer.first.module
+    entered = {*run.vm.called, *([] if run.entry.name else [Site(script, script.tree)])}
+    for module, scope in entered if not run.scenario.flips else ():
+        for site in backwards_by_scope(module).get(scope, ()) if module.path.is_absolute() else ():
+            if site not in reached:
+                gap = _placed(_where_it_stopped(site, run), site)
+                found.append(Sighting(site, Status.UNREACHED, (gap,)))
+    return found
+
+
+@per_module
+def backwards_by_scope(module: Module) -> dict[ast.AST, list[Site]]:
+    found: dict[ast.AST, list[Site]] = {}
+    for site in written_backwards(module):
+        scope = next(outer.node for outer in site.ancestors() if isinstance(outer.node, SCOPES))
+        found.setdefault(scope, []).append(site)
     return found
 
 
@@ -168,14 +180,11 @@ def updated_by_hand(walk: Pass) -> list[tuple[Tensor, Write]]:
     return found
 
 
-def _where_it_stopped(site: Site, run: Run) -> Gap | None:
-    """None if the run never entered the code that holds this call."""
+def _where_it_stopped(site: Site, run: Run) -> Gap:
+    """The run has entered the code that holds this call."""
     inner, around = site, []
     for outer in site.ancestors():
-        if isinstance(outer.node, (*FUNCTIONS, ast.Lambda, ast.Module)):
-            is_the_script = outer.node is run.vm.importer.first.module.tree and not run.entry.name
-            if outer not in run.vm.called and not is_the_script:
-                return None
+        if isinstance(outer.node, SCOPES):
             break
         if isinstance(outer.node, ast.If) and (branch := run.vm.branches.get(outer)) is not None:
             if (inner.node in outer.node.body) not in branch.taken:

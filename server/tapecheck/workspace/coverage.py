@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from tapecheck.incremental.programs import Programs
-from tapecheck.runs.backward_status import Status, written_backwards
+from tapecheck.runs.backward_status import Status, backwards_by_scope
 from tapecheck.source.definitions import Definition, Key
 from tapecheck.workspace.kept_runs import Outcome, locate
 
@@ -33,7 +33,7 @@ class Coverage:
     def has_completed(self, function: Definition) -> bool:
         """Whether some run came to each backward in it, and saw what became of its graph."""
         module = function.site.module
-        own = filter(function.site.holds, written_backwards(module))
+        own = backwards_by_scope(module).get(function.node, ())
         return (module.path, function.key) in self._completed and all(
             (module.path, site.span.start) in self._backwards for site in own
         )

@@ -58,6 +58,7 @@ class Chooser:
         self._disjoint_classes = disjoint_classes
         self.flipped: set[Flip] = set()  # those of `flips` that the run has come to
         self.descents = [f for f in flips if f.path and f.answer in (TO_THE_ARM, PAST_THE_ARM)]
+        self.on_the_way: dict[ast.AST, bool] = {}  # the answers that those need of each `if`
         self._flips = {f[:2]: f for f in reversed(flips) if f not in self.descents}
         self.asking: Site | None = None  # the condition being decided
         self.branch: Site | None = None  # the `if` that it belongs to

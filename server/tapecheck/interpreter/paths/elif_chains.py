@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
+from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import PAST_THE_ARM, TO_THE_ARM, Chooser, Flip
 from tapecheck.source.module import Site
 
@@ -24,18 +25,26 @@ def suggest_later_arms(chooser: Chooser, taken: Site) -> None:
 
 def wanted_on_the_way(chooser: Chooser, branch: Site, wanted: bool) -> bool:
     """The answer that leads to the arm which this run is to take, if it lies in this chain."""
-    if not isinstance(first := branch.node, ast.If):
-        return wanted
-    for flip in chooser.descents:
-        for node in (first, *_elifs(first)) if flip.path == branch.module.path else ():
-            if branch.at(node.test).text == flip.subject:
-                chooser.flipped.add(flip)
-                chooser.flipped_node = node.test
-                chooser.outcomes[node.test] = flip.answer == TO_THE_ARM
-                return node is first and flip.answer == TO_THE_ARM
-    return wanted
+    if isinstance(first := branch.node, ast.If):
+        for flip in chooser.descents:
+            if flip.path == branch.module.path and flip not in chooser.flipped:
+                _seek(chooser, flip, branch, [first, *_elifs(first)])
+    return chooser.on_the_way.get(first, wanted)
+
+
+def _seek(chooser: Chooser, flip: Flip, branch: Site, chain: list[ast.If]) -> None:
+    for place, node in enumerate(chain):
+        if branch.at(node.test).text == flip.subject:
+            chooser.flipped.add(flip)
+            chooser.flipped_node = node.test
+            chooser.on_the_way |= dict.fromkeys(chain[:place], False)
+            chooser.on_the_way[node] = chooser.outcomes[node.test] = flip.answer == TO_THE_ARM
+            return
 
 
 def _elifs(node: ast.If) -> Iterator[ast.If]:
-    while len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If):
-        yield (node := node.orelse[0])
+    for _ in range(limits.LATER_ARMS):
+        if len(node.orelse) == 1 and isinstance(node.orelse[0], ast.If):
+            yield (node := node.orelse[0])
+        else:
+            return

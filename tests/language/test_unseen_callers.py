@@ -246,3 +246,26 @@ def test_gradients_that_the_caller_clears():
         "optimizer.zero_grad()",
         "update(x)",
     )
+
+
+def test_a_method_that_trains_otherwise_from_its_second_task_on():
+    checked = check(
+        """
+        def learn_task(self, batches):
+            self.updates += 1
+            if self.updates == 1:
+                for x in batches:
+                    self.cell(x).sum().backward()
+            else:
+                self.refine(batches, torch.optim.SGD(self.cell.parameters(), lr=0.1))
+
+        def refine(self, batches, optimizer):
+            for x in batches:
+                loss = self.cell(x, self.cell(x)).sum()
+                loss.backward(retain_graph=True)
+                optimizer.step()  # warning: saved-tensor-modified
+                loss.backward()
+        """,
+        "learn_task(x)",
+    )
+    assert "`learn_task` is called again" in checked.message

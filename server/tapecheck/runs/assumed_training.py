@@ -32,13 +32,17 @@ def run_by_framework(vm: Machine, instance: Instance, method: str) -> bool:
 
 
 def run_in_a_loop(vm: Machine, instance: Instance, name: str, method: Function) -> None:
-    """Call it again and again on one object, unless it holds a training loop of its own."""
+    """Call it again and again on one object, unless it holds a training loop of its own.
+
+    That is run once more only if it counts its calls, as one that learns task after task does.
+    """
     others, passes = OtherMethods(vm, instance, name), runtime(vm).tape.passes
     others.set_up()
     vm.chooser.guesses.add(method.node)  # it may be called only once
     marker = Round(method.signature.site, vm.steps, 0)
-    with Loop(vm, Counting(0, 1, limits.ASSUMED_LENGTH), marker) as calls:
-        for _ in calls:
+    loop = Loop(vm, Counting(0, 1, limits.ASSUMED_LENGTH), marker)
+    with loop as calls:
+        for number in calls:
             before = len(passes)
             others.doubt_what_they_change()
             for backward in passes[-1:]:  # its caller may clear the gradients
@@ -46,7 +50,9 @@ def run_in_a_loop(vm: Machine, instance: Instance, name: str, method: Function) 
             vm.node, vm.module = method.node, method.namespace.module
             vm.apply(vm.attribute(instance, name), Call(vm, [], {UNSEEN_ARGUMENTS: None}))
             if any(len(each.moment.rounds) > 1 for each in passes[before:]):
-                break
+                if number or not loop.may_turn_by(instance.attributes):
+                    break
+                others.forget_graphs()
 
 
 def run_forward(vm: Machine, module: Instance, forward: Value) -> None:

@@ -74,6 +74,12 @@ class OtherMethods:
                 for attribute in sorted(names & owner.attributes.keys()):
                     _doubt(owner, attribute, Gap(gaps.NOT_CALLED, site))
 
+    def forget_graphs(self) -> None:
+        gap = Gap(gaps.NOT_CALLED, self.instance.created, self.entry)
+        for owner in _objects_within(self.instance):
+            for name in [name for name in owner.attributes if _has_graph(owner, name)]:
+                _doubt(owner, name, gap)
+
     def _at_work(self) -> tuple[set[str], Summary]:
         """The names of the methods that the entry point may come to, and all that these mention."""
         methods = [each for owner in _objects_within(self.instance) for each in _methods(owner)]

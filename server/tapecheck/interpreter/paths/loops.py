@@ -298,6 +298,14 @@ class Loop:
         """Nothing has happened yet, and a branch that matters is yet to go the other way."""
         return not self._eventful_rounds and any(map(self._is_yet_to_turn, self._sightings))
 
+    def may_turn_by(self, variables: dict[Any, Value]) -> bool:
+        """Whether this round has counted in these, and has met a branch that hangs on a count."""
+        has_counted = any(owner == id(variables) for owner, _ in self.counters)
+        return has_counted and any(
+            guard.is_branch and (key, not guard.outcome) not in self.vm.guard_outcomes
+            for key, guard in self.guards.items()
+        )
+
     def _is_yet_to_turn(self, key: object) -> bool:
         _, guard = self._sightings[key][-1]
         has_turned = (key, not guard.outcome) in self.vm.guard_outcomes

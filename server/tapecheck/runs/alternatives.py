@@ -14,6 +14,7 @@ from pathlib import Path
 
 from tapecheck.autograd.facts import Failure
 from tapecheck.interpreter.paths.chooser import Flip
+from tapecheck.libraries.configs.locating import CHOSEN_FILE, NO_FILE
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.lost_functions import lost_functions
 from tapecheck.runs.running import Run
@@ -23,6 +24,8 @@ from tapecheck.source.definitions import Key
 from tapecheck.source.module import Module, Site, has_position
 
 FEWEST_IN_A_SWEEP = 2
+# It comes first, since the file that the first run guessed may be another script's.
+WITHOUT_A_FILE = Flip(None, CHOSEN_FILE, NO_FILE)
 
 Taken = dict[int, set[bool]]  # the arms taken at each branch, which the hash of its text names
 
@@ -80,7 +83,9 @@ def alternatives_of(run: Run) -> Alternatives:
 
     training = changing(filter(syntax_clues.differentiates, places))
     writing = changing(filter(syntax_clues.writes, places))
-    ranked = sorted(branches, key=lambda flip: (flip not in training, flip not in writing))
+    ranked = sorted(
+        branches, key=lambda f: (f != WITHOUT_A_FILE, f not in training, f not in writing)
+    )
     tape = run.state.tape
     may_fail_later = tape.passes and tape.has_recorded_write
     found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])

@@ -246,3 +246,17 @@ def test_a_launched_file_that_cannot_be_read_is_named(tmp_path, files, cause):
     assert cause in told
     [backward] = json.loads(tapecheck(tmp_path, "flow", "--output-format=json", *launch).stdout)
     assert "unread-configuration" in [gap["kind"] for gap in backward["gaps"]]
+
+
+def test_a_loop_that_the_file_runs_once_is_also_run_twice(tmp_path):
+    program = """
+        import json, torch
+        steps = json.load(open("settings.json"))["steps"]
+        y = torch.nn.Linear(4, 4)(torch.rand(2, 4))
+        for _ in range(steps):
+            y.sum().backward()
+    """
+    [finding] = findings(tmp_path, program, {"settings.json": '{"steps": 1}'})
+    assert "`steps` is changed to 2" in finding.message
+    [finding] = findings(tmp_path, program, {"settings.json": '{"steps": 2}'}, "backward-twice")
+    assert finding.severity == "error"

@@ -15,6 +15,7 @@ from tapecheck.interpreter.values.gaps import Ledger
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Formula,
+    SingleCount,
     Unknown,
     Value,
     ZeroOption,
@@ -23,6 +24,7 @@ from tapecheck.interpreter.values.objects import (
     name_of,
 )
 from tapecheck.source.module import Site
+from tapecheck.source.summaries import summary_of
 
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -196,6 +198,11 @@ class Chooser:
 
     def suggest_nonzero(self, option: ZeroOption, use: Site) -> None:
         self.alternatives.setdefault(Flip(None, option.flag, SMALL_WEIGHT), set()).add(use)
+
+    def suggest_repeating(self, count: SingleCount, loop: Site) -> None:
+        """Only a second round shows what a loop around a backward reuses."""
+        if isinstance(loop.node, ast.For) and "backward" in summary_of(loop).attributes:
+            self.alternatives.setdefault(Flip(None, count.flag, 2), set()).add(loop)
 
     def note_outcome(self, condition: ast.AST, outcome: bool) -> None:
         if condition in self.guesses or condition is self.flipped_node:

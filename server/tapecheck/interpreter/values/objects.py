@@ -378,6 +378,12 @@ class ZeroOption(float):
     flag: str
 
 
+class SingleCount(int):
+    """Likewise, of a 1 that may say how often a loop runs."""
+
+    flag: str
+
+
 def name_of(value: Value) -> str:
     """The full name of a class or of a library's member; empty for other values."""
     return value.full_name if isinstance(value, Object) else ""

@@ -8,7 +8,7 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.constants import bounded
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
-from tapecheck.interpreter.values.objects import Option, Unknown, Value, ZeroOption
+from tapecheck.interpreter.values.objects import Option, SingleCount, Unknown, Value, ZeroOption
 from tapecheck.libraries.configs.gap_kinds import UNREAD_CONFIGURATION
 from tapecheck.libraries.configs.state import Setting
 from tapecheck.libraries.torch.state import runtime
@@ -35,6 +35,10 @@ def changeable(vm: Machine, label: str, default: Value) -> Value:
         zero = ZeroOption()
         zero.flag = label
         return vm.chooser.option(label, zero)
+    if type(default) is int and default == 1:
+        one = SingleCount(1)
+        one.flag = label
+        return vm.chooser.option(label, one)
     if not (default is None or isinstance(default, bool)):
         return default
     value, result = vm.chooser.option(label, default), Unknown()

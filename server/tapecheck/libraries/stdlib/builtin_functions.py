@@ -40,6 +40,7 @@ from tapecheck.interpreter.values.objects import (
     Model,
     Object,
     Raised,
+    SingleCount,
     Unknown,
     Value,
     is_constant,
@@ -87,6 +88,8 @@ def _range(call: Call) -> Value:
             stop = stop if isinstance(stop, int) else 0
         elif not isinstance(stop, int):
             stop = max(vm.settle_length(stop), start + 1)
+    elif type(stop) is SingleCount and vm.frame.origin is USER:
+        vm.chooser.suggest_repeating(stop, vm.site.parent)
     return range(start, stop, step or 1)
 
 

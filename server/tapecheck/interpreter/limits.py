@@ -15,7 +15,7 @@ INSTALLED_ROUNDS = 128  # a loop there that has no more than these runs whole
 REGISTERING_MODULES = 32  # searched for the definition that registers a key
 SEARCHED_MODULES = 512  # likewise, if their text holds that very key
 CANDIDATES = 16  # that are tried for a name that we cannot see
-LATER_ARMS = 32  # `elif`s after a guessed condition, each of which is worth a run
+LATER_ARMS = 32  # with fewer `elif`s after a guessed condition, each is worth a run
 ADDED_FOLDERS = 16  # that a program puts on `sys.path`
 
 ROUNDS = 12  # of a loop that is only chasing its integer guards

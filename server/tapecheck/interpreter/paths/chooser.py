@@ -24,7 +24,6 @@ from tapecheck.interpreter.values.objects import (
     name_of,
 )
 from tapecheck.source.module import Site
-from tapecheck.source.summaries import summary_of
 
 ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "add": operator.add,
@@ -200,9 +199,7 @@ class Chooser:
         self.alternatives.setdefault(Flip(None, option.flag, SMALL_WEIGHT), set()).add(use)
 
     def suggest_repeating(self, count: SingleCount, loop: Site) -> None:
-        """Only a second round shows what a loop around a backward reuses."""
-        if isinstance(loop.node, ast.For) and "backward" in summary_of(loop).attributes:
-            self.alternatives.setdefault(Flip(None, count.flag, 2), set()).add(loop)
+        self.alternatives.setdefault(Flip(None, count.flag, 2), set()).add(loop)
 
     def note_outcome(self, condition: ast.AST, outcome: bool) -> None:
         if condition in self.guesses or condition is self.flipped_node:

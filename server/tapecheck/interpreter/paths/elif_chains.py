@@ -14,7 +14,8 @@ def suggest_later_arms(chooser: Chooser, taken: Site) -> None:
     """The first arm was a guess. Flipping that guess leads to the second, but to no later one."""
     if not isinstance(taken.node, ast.If) or chooser.guesses.isdisjoint(ast.walk(taken.node.test)):
         return
-    later = list(_elifs(taken.node))
+    if len(later := list(_elifs(taken.node))) >= limits.LATER_ARMS:
+        return
     answers = [(node, TO_THE_ARM) for node in later[1:]]
     if later and later[-1].orelse and not isinstance(later[-1].orelse[-1], ast.Raise):
         answers.append((later[-1], PAST_THE_ARM))

@@ -52,6 +52,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.interpreter.values.origins import INSTALLED, USER
 from tapecheck.interpreter.values.sets import Set
+from tapecheck.libraries.torch import syntax_clues
 
 NAMES = frozenset(dir(builtins))
 ONLY_READING = ("bin", "chr", "hash", "hex", "input", "oct", "open", "ord")
@@ -89,7 +90,9 @@ def _range(call: Call) -> Value:
         elif not isinstance(stop, int):
             stop = max(vm.settle_length(stop), start + 1)
     elif type(stop) is SingleCount and vm.frame.origin is USER:
-        vm.chooser.suggest_repeating(stop, vm.site.parent)
+        # Only a second round shows what a loop around a backward reuses.
+        if isinstance((loop := vm.site.parent).node, ast.For) and syntax_clues.differentiates(loop):
+            vm.chooser.suggest_repeating(stop, loop)
     return range(start, stop, step or 1)
 
 

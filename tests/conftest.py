@@ -22,5 +22,6 @@ def internal_errors(_error_log):
     yield _error_log.buffer
     logged = "\n".join(map(_error_log.format, _error_log.buffer))
     _error_log.buffer.clear()
+    assert logging.getLogger("tapecheck").isEnabledFor(logging.ERROR), "the log was silenced"
     if logged:
         pytest.fail(logged, pytrace=False)

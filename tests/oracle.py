@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import os
 import random
 import re
@@ -77,6 +78,7 @@ def _isolated(script, arguments):
     sys.argv, sys.dont_write_bytecode = [str(script), *arguments], True
     sys.path.insert(0, str(script.parent))
     had_process_group = torch.distributed.is_initialized()
+    product_log = logging.getLogger("tapecheck")
     try:
         with (
             contextlib.chdir(script.parent),
@@ -86,6 +88,7 @@ def _isolated(script, arguments):
         ):
             yield
     finally:
+        product_log.disabled = False  # a program's `dictConfig`, such as Hydra's, may silence it
         if torch.distributed.is_initialized() and not had_process_group:
             torch.distributed.destroy_process_group()
         sys.argv, sys.path[:], sys.dont_write_bytecode = saved

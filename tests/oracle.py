@@ -28,6 +28,8 @@ RULE_OF_MESSAGE = {
     r"Can't call numpy\(\)|out=\.\.\. arguments": "needs-detach",
     "support the deepcopy|optimize a non-leaf|flags of leaf variables": "not-a-leaf",
     "[Ii]nference tensor": "inference-tensor",
+    "Expected to have finished reduction": "ddp-unused-parameter",
+    "mark a variable ready only once": "ddp-ready-twice",
 }
 EXCEPTION_RULES = frozenset(RULE_OF_MESSAGE.values())
 

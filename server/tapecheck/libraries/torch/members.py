@@ -17,6 +17,7 @@ from tapecheck.interpreter.values.objects import (
 from tapecheck.libraries.stdlib.builtin_functions import is_instance
 from tapecheck.libraries.torch import (
     checkpoints,
+    clipping,
     compiling,
     custom_functions,
     differentiation,
@@ -73,6 +74,7 @@ def _as_method(name: str) -> Model:
 MODELS: dict[str, Model] = {
     **sequential_layers.MODELS,
     **checkpoints.MODELS,
+    **clipping.MODELS,
     **compiling.MODELS,
     **differentiation.MODELS,
     **distributed.MODELS,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, cast
 
 from tapecheck.autograd.facts import Failure
 from tapecheck.autograd.graph import Node, Pass, Tensor
@@ -25,6 +25,8 @@ from tapecheck.source.launches.launch import Launch
 if TYPE_CHECKING:
     from tapecheck.libraries.configs.state import Configurations
     from tapecheck.libraries.torch.operators.taping import Operation
+
+Part = TypeVar("Part")
 
 
 class BackwardCall(NamedTuple):
@@ -95,6 +97,13 @@ class Runtime:
         self.unseen_members: set[Node] = set()  # those that are calls of a module's parts
         self.explicit_retains: list[Pass] = []
         self.unguessed: set[Failure] = set()  # met before the run guessed or skipped anything
+        self._parts: dict[type, object] = {}
+
+    def part(self, kind: type[Part]) -> Part:
+        """The state that one model keeps for itself, made when it is first asked for."""
+        if kind not in self._parts:
+            self._parts[kind] = kind()
+        return cast("Part", self._parts[kind])
 
     @property
     def sees_all_gradients(self) -> bool:

@@ -59,6 +59,16 @@ class Cut(NamedTuple):
     by: Pass | None = None  # that computed it, if it is a gradient
     item_ranks: frozenset[int | None] = frozenset()  # of the tensors in a list that was copied
     sources: frozenset[Pass] = frozenset()  # all whose gradients went into it
+    severed: tuple[Severance, ...] = ()  # by this cut, and by the others on the way to the tensor
+
+
+class Severance(NamedTuple):
+    """Leaves that a value depends on across one cut."""
+
+    cut: Cut
+    leaves: int
+    source: Node  # the latest that was cut off
+    when: Moment  # that happened; the cut's own moment may be that of a grad mode
 
 
 class Counter:
@@ -125,6 +135,7 @@ class Node:
     __slots__ = (
         "assumption",
         "entered_surely",
+        "fed",
         "freed_by",
         "frees",
         "last_pass",
@@ -150,6 +161,7 @@ class Node:
         self.moment = moment
         self.real = real
         self.saved: list[Save] = []
+        self.fed: tuple[tuple[str, tuple[Severance, ...]], ...] = ()  # by operands behind a cut
         self.frees = False  # it holds something, so that it serves only one backward
         self.freed_by: Pass | None = None
         self.last_pass: Pass | None = None

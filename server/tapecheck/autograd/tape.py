@@ -15,10 +15,12 @@ from tapecheck.autograd.graph import (
     Node,
     Pass,
     Save,
+    Severance,
     Tensor,
     ViewKind,
     Write,
 )
+from tapecheck.autograd.severances import Severances, feed, joined, severed_by
 
 Made_co = TypeVar("Made_co", bound=Tensor, covariant=True)  # the tensors that a tape makes
 MOST_FACTS = 2000
@@ -197,18 +199,36 @@ class Tape(Generic[Made_co]):
 
     def cut_from(self, operands: Iterable[Tensor], reason: str | None = None) -> Cut | None:
         """The cut that a result without a graph inherits, or that is being made now."""
-        first = None
+        first, source, leaves = None, None, 0
+        severed: Severances = ()
+        is_cutting, is_cut = reason is not None or not self.recording, False
         for operand in operands:
-            if operand.may_need_grad:
-                if reason is not None:
-                    return Cut(reason, self.now())
-                if not self.recording:
-                    return Cut("no_grad", self.inference_at or self.mode_set_at or self.now())
-            if first is None or (first.reason == "frozen" and operand.cut is not None):
-                first = operand.cut  # freezing a part is usual, so any other cut tells more
-            elif operand.cut is not None and not operand.cut.sources <= first.sources:
-                first = first._replace(sources=first.sources | operand.cut.sources)
-        return first
+            if is_cutting and operand.may_need_grad:
+                is_cut = True
+                if (edge := self._present_edge(operand)) is not None and edge.leaves:
+                    leaves |= edge.leaves
+                    source = edge if source is None or edge.serial > source.serial else source
+            if (cut := operand.cut) is None:
+                continue
+            severed = joined(severed, severed_by(cut))
+            if first is None or first.reason == "frozen":
+                first = cut  # freezing a part is usual, so any other cut tells more
+            elif not cut.sources <= first.sources:
+                first = first._replace(sources=first.sources | cut.sources)
+        if is_cut:
+            now = self.now()
+            mode = None if reason else self.inference_at or self.mode_set_at
+            first = Cut(reason or "no_grad", mode or now)
+            if source is not None:
+                severed = joined(severed, (Severance(first, leaves, source, now),))
+        if first is None or severed is first.severed:
+            return first
+        return first._replace(severed=severed)
+
+    def _present_edge(self, tensor: Tensor) -> Node | None:
+        """Unlike `edge`, it records nothing."""
+        owner = tensor if tensor.node or tensor.base is None else tensor.base
+        return owner.node or (self.accumulator(owner) if owner.requires_grad else None)
 
     def view(self, source: Tensor, kind: ViewKind = ViewKind.PLAIN) -> Made_co:
         """An alias of `source`. The caller attaches its node."""
@@ -229,6 +249,9 @@ class Tape(Generic[Made_co]):
             real = any(operand.needs_grad for operand in operands)
             if (parents := self.edges(operands)) or real:
                 self.attach(result, node := self.node(operation, parents, real))
+                for operand in operands:
+                    if operand.cut is not None and operand.node is None:
+                        feed(node, "input", operand.cut)
                 return node
         result.cut = self.cut_from(operands)
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.autograd.graph import Cut
+from tapecheck.autograd.severances import together
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
@@ -55,6 +56,5 @@ def cut_in(vm: Machine, value: Value, reason: str) -> Cut | None:
     for part in parts(value):
         if (tensor := known_tensor(part)) is not None:
             tensors.append(tensor)
-        if inherited is None:
-            inherited = cut_of_numbers(part)
-    return runtime(vm).tape.cut_from(tensors, reason) or inherited
+        inherited = together(inherited, cut_of_numbers(part))
+    return together(runtime(vm).tape.cut_from(tensors, reason), inherited)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 
 from tapecheck.autograd.graph import Cut, Layout, Node, Shape, ViewKind
+from tapecheck.autograd.severances import feed, together
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List
@@ -88,7 +89,8 @@ class Operation:
             self.vm.effects += 1
             for target in self.operands.get(name, ()):
                 tape.write(target, recipe.name, self.node)
-                target.cut = target.cut or self.cut
+                if not target.is_parameter:
+                    target.cut = together(target.cut, self.cut)
         results = []
         for result in recipe.behaviour.results:
             results.append(self._result(result))
@@ -122,6 +124,12 @@ class Operation:
             self.cut = next(iter(cut_off.values())) if cut_off else self._cut()
             return ()
         node = self.node = tape.node(recipe.name, parents, bool(needing))
+        for name, value in self.arguments.items():
+            if type(value) is Unknown:
+                feed(node, name, cut_of_numbers(value))
+        for tensor in self.all:
+            if tensor.cut is not None:
+                self._take_in(node, tensor, tensor.cut)
         if not needing:
             return ()
         vm.growth += 1
@@ -130,10 +138,6 @@ class Operation:
             self.runtime.recorded_otherwise.add(node)
         if recipe.is_addition and vm.rounds:
             self.runtime.sums.append(node)
-        for tensor in self.all:
-            if tensor.cut is not None:
-                for source in tensor.cut.sources:
-                    source.result_is_used = True
         operands, results, node.frees = recipe.saving(needing)
         if recipe.varies_with_dtype and not saved_copies.are_float32(self.all):
             operands, results = tuple(each for each in operands if "weight" in each[0]), ()
@@ -147,6 +151,12 @@ class Operation:
             for tensor in saved_copies.saved_by_einsum(self.arguments.get("equation"), self.all):
                 tape.save(node, tensor, "operand", False, self._may_save_copy(tensor))
         return results
+
+    def _take_in(self, node: Node, tensor: TensorValue, cut: Cut) -> None:
+        for source in cut.sources if node.real else ():
+            source.result_is_used = True
+        if not tensor.needs_grad:
+            feed(node, next(name for name, given in self.operands.items() if tensor in given), cut)
 
     def _cut_by_the_weight_cache(self) -> dict[TensorValue, Cut]:
         state, autocast = self.runtime, self.runtime.autocast
@@ -174,10 +184,11 @@ class Operation:
         names = self.recipe.differentiable
         inputs = [tensor for name in names for tensor in self.operands[name]]
         reason = self.recipe.name if self.tape.recording and not names else None
-        if cut := self.tape.cut_from(inputs or self.all, reason):
-            return cut
-        cuts = map(cut_of_numbers, self.arguments.values())
-        return next(filter(None, cuts), None)
+        cut = self.tape.cut_from(inputs or self.all, reason)
+        for value in self.arguments.values():
+            if type(value) is Unknown:
+                cut = together(cut, cut_of_numbers(value))
+        return cut
 
     def _result(self, result: Result) -> Value:
         tape, recipe, alias = self.tape, self.recipe, result.alias

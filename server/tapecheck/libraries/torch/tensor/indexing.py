@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.autograd.graph import Shape, ViewKind
+from tapecheck.autograd.severances import feed, together
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.containers import List
@@ -49,6 +50,12 @@ def get_item(
             memory_layouts.of_selection(tensor),
         )
     node = tape.follow(result, "view" if is_view else "index", [tensor])
+    for part in () if is_view else parts:
+        if isinstance(part, TensorValue) and part.cut is not None:
+            if node is None:
+                result.cut = together(result.cut, part.cut)
+            else:
+                feed(node, "index", part.cut)
     if node is not None and node.real:
         vm.growth += 1
         for part in filter(_is_advanced, parts):
@@ -80,8 +87,8 @@ def set_item(vm: Machine, tensor: TensorValue, key: Value, value: Value) -> None
         for part in parts:
             if real and isinstance(part, TensorValue) and _is_advanced(part):
                 tape.save(node, part, "index")
-    elif source is not None or is_graphless(value):
-        tensor.cut = tensor.cut or cut_in(vm, value, "no_grad")
+    elif (source is not None or is_graphless(value)) and not tensor.is_parameter:
+        tensor.cut = together(tensor.cut, cut_in(vm, value, "no_grad"))
     tape.write(tensor, "setitem", node)
 
 

@@ -1,0 +1,58 @@
+"""Which leaves a value depends on only across a cut."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from tapecheck.autograd.graph import Cut, Node, Severance, ancestry
+
+MOST_SEVERANCES = 16  # of one value; losing one can only lose a finding
+Severances = tuple[Severance, ...]
+
+
+def severed_by(cut: Cut | None) -> Severances:
+    if cut is None:
+        return ()
+    if cut.severed or cut.by is None:
+        return cut.severed
+    roots = [root for root in cut.by.roots if root.leaves]
+    return tuple(Severance(cut, root.leaves, root, cut.moment) for root in roots[:1])
+
+
+def joined(earlier: Severances, later: Severances) -> Severances:
+    """One for each place in the code."""
+    if not earlier or earlier is later:
+        return later
+    found = list(earlier)
+    for new in later:
+        for index, old in enumerate(found):
+            if old.cut.moment.site == new.cut.moment.site and old.cut.reason == new.cut.reason:
+                latest = new if new.when.time >= old.when.time else old
+                found[index] = Severance(latest.cut, old.leaves | new.leaves, *latest[2:])
+                break
+        else:
+            found.append(new)
+    return tuple(found[-MOST_SEVERANCES:]) if later else earlier
+
+
+def together(first: Cut | None, second: Cut | None) -> Cut | None:
+    """The first, with all that either has severed."""
+    if first is None or second is None or first is second:
+        return first or second
+    severed = joined(severed_by(first), severed_by(second))
+    return first if severed is first.severed else first._replace(severed=severed)
+
+
+def feed(node: Node, role: str, cut: Cut | None) -> None:
+    """Note that the node took in a value with this cut."""
+    if severed := severed_by(cut):
+        node.fed += ((role, severed),)
+
+
+def severances_behind(roots: Iterable[Node]) -> Iterator[Severance]:
+    """Those of all the values that went into these graphs."""
+    for node in ancestry(roots):
+        for _, severed in node.fed:
+            yield from severed
+        if node.leaf is not None:
+            yield from severed_by(node.leaf.cut)

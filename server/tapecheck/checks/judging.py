@@ -42,6 +42,7 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
         if (diagnosis := rule.diagnose(fact, evidence)) is not None:
             diagnosis.rule, diagnosis.mentioned = rule.name, evidence.mentioned
             diagnosis.related += _inside_custom_backward(fact, run)
+            premises = list(dict.fromkeys([*premises, *diagnosis.premises]))
             diagnosis.premises = [] if diagnosis.severity is Severity.INFO else premises
             diagnosis.settings = file_settings.places_behind(fact, run)
             notebook_doubts.weaken(diagnosis, fact, run)
@@ -62,7 +63,7 @@ def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]
                 yield fact, []
             continue
         if rule.is_about_absence or not rule.predicts_an_exception:
-            if file_settings.is_hypothetical(run):
+            if file_settings.is_hypothetical(run) and not rule.holds_on_any_path:
                 continue
         if file_settings.merely_skips_a_cure(fact, run):
             continue

@@ -38,6 +38,7 @@ class Rule(Generic[Taken]):
     # It says that something did not happen, which a guess or a gap can easily make untrue.
     is_about_absence: bool = False
     is_about_one_line: bool = False  # so it holds whatever the run did before
+    holds_on_any_path: bool = False  # though it raises nothing, a further run may tell it
 
     @property
     def predicts_an_exception(self) -> bool:

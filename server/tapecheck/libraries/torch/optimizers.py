@@ -64,6 +64,8 @@ def _step(call: Call) -> None:
         training.lose_track([])
         gap = vm.gap(UNSEEN_OPTIMIZER, cause=_why_incomplete(groups))
         runtime(vm).unseen_steps.append((vm.steps, gap))
+    for watch in runtime(vm).step_watchers:
+        watch(optimizer, _parameters(groups))
     writes_data = runtime(vm).platform.version < OPTIMIZERS_WRITE_DATA_BEFORE
     training.step(optimizer, _parameters(groups), is_fused or writes_data, None)
 

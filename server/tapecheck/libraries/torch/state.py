@@ -71,6 +71,7 @@ class Runtime:
         self.unplaced_optimizers: set[Unknown] = set()  # unseen ones that stepped, owning nothing
         self.custom_backwards: dict[Value, Pass] = {}  # those that are running, by their contexts
         self.backward_hooks: list[BackwardHook] = []
+        self.step_watchers: list[Callable[[Value, list[TensorValue]], None]] = []  # told first
         self.release = release_of(self.platform.version)
         self.recorded_otherwise: set[Node] = set()  # than the reference release would
         self.autocast: Autocast | None = None

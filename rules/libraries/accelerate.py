@@ -40,10 +40,14 @@ class Accelerator(unknown()):
         self._device = None if stays else self.device
         self._is_mixed = may_be_mixed(mixed_precision)
         self._engines = [settings[name] for name in _ENGINES if name in given]
-        self._accumulates = (
-            may_accumulate(gradient_accumulation_steps) or "gradient_accumulation_plugin" in given
-        )
+        steps = gradient_accumulation_steps
+        if "gradient_accumulation_plugin" in given:
+            steps = number()
+        self.gradient_accumulation_steps = 1 if is_seen(steps) and steps is None else steps
         self._always_stepping = []  # prepared optimizers, which skip no step before `accumulate`
+        self._batches = 0  # that `accumulate` has counted
+        self._loader = self._counted_loader = None  # whose epoch began last, and is being counted
+        self._may_have_unseen_loader = False
 
     def prepare(self, *objects, device_placement=None):
         for each in objects:
@@ -60,17 +64,23 @@ class Accelerator(unknown()):
         return model
 
     def prepare_optimizer(self, optimizer, *args, **kwargs):
-        if (
-            self._accumulates
-            and is_seen(optimizer)
-            and isinstance(optimizer, torch.optim.Optimizer)
-        ):
+        if is_seen(optimizer) and isinstance(optimizer, torch.optim.Optimizer):
             self._always_stepping.append(optimizer)
         return optimizer
 
     def prepare_data_loader(self, data_loader, *args, **kwargs):
         place_batches(data_loader, self._device)
+        if not is_seen(data_loader):
+            self._may_have_unseen_loader = True
+        elif isinstance(data_loader, torch.utils.data.DataLoader):
+            data_loader._tapecheck_begin = self._begin_epoch
         return data_loader
+
+    def _begin_epoch(self, loader):
+        """The last batch of the epoch before, which a run seldom comes to, has ended the count."""
+        self._loader = loader
+        if loader is self._counted_loader:
+            self._batches = 0
 
     def unwrap_model(self, model, *args, **kwargs):
         return model
@@ -82,12 +92,37 @@ class Accelerator(unknown()):
         return autocast(self._is_mixed)
 
     def accumulate(self, *models):
-        if self._accumulates:
-            self.sync_gradients = number()
+        period = self.gradient_accumulation_steps
+        if self._always_stepping:
+            self._counted_loader = self._loader
             for optimizer in self._always_stepping:
-                skip_some_steps(optimizer)
+                self._wrap(optimizer, period)
             self._always_stepping = []
+        if not is_seen(period):
+            self.sync_gradients = number()
+        elif period > 1:
+            if self._counted_loader is not None and is_seen(len(self._counted_loader)):
+                period = min(period, len(self._counted_loader))
+            self._batches += 1
+            if self._batches % period == 0:
+                self.sync_gradients = True
+            else:
+                self.sync_gradients = False
         return nullcontext()
+
+    def _wrap(self, optimizer, period):
+        """A prepared optimizer neither steps nor clears while gradients accumulate."""
+        optimizer._tapecheck_accelerator = self
+        if not may_accumulate(period):
+            return
+        if not is_seen(period) or (self._loader is None and self._may_have_unseen_loader):
+            skip_some_steps(optimizer)
+        if is_seen(period):
+            optimizer.step = self._if_in_sync(optimizer.step)
+            optimizer.zero_grad = self._if_in_sync(optimizer.zero_grad)
+
+    def _if_in_sync(self, method):
+        return lambda *args, **kwargs: method(*args, **kwargs) if self.sync_gradients else None
 
     def no_sync(self, *args, **kwargs):
         return nullcontext()

@@ -46,6 +46,7 @@ def _is_none(value):
 
 class DataLoader:
     _tapecheck_convert = None  # what a framework does to each batch
+    _tapecheck_begin = None  # and when an epoch begins
 
     def __init__(self, dataset, batch_size=1, *args, collate_fn=None, drop_last=False, **settings):
         self.dataset = dataset
@@ -94,6 +95,8 @@ class DataLoader:
     def __iter__(self):
         convert = self._tapecheck_convert
         drawn = []
+        if self._tapecheck_begin is not None:
+            self._tapecheck_begin(self)
 
         def draw():
             batch = self._batch(len(drawn))

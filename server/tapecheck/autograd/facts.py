@@ -187,6 +187,30 @@ class StaleGradients(Fact):
 
 
 @dataclass(eq=False, repr=False)
+class LeakedGradients(Fact):
+    """A step applies, with its own loss's gradients, those that another network's loss left."""
+
+    foreign: Moment  # the backward of the other loss
+    foreign_step: Moment  # that it was made for
+    own: Moment  # the first backward that this step is for
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.foreign, self.foreign_step, self.own
+
+
+@dataclass(eq=False, repr=False)
+class InterruptedAccumulation(Fact):
+    """Gradients are cleared after each backward, and applied only after some."""
+
+    backward: Moment
+    step: Moment
+    is_supposed: bool  # the run skipped no step, as a setting may make it do
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.backward, self.step
+
+
+@dataclass(eq=False, repr=False)
 class StepWithoutGradients(Fact):
     backward: Moment
     cleared_at: Moment

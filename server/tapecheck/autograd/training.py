@@ -41,6 +41,9 @@ class Training:
         self.tape = tape
         self.learning = Learning()
         self.step_calls: list[StepCall] = []
+        self.cleared_at: dict[Pass, Moment] = {}  # the first time that any of its gradients were
+        # The leaves whose gradients the program, or unseen code, had in its hands before a step.
+        self.handled: dict[Pass, int] = {}
         self.owned = 0  # the leaves that an optimizer holds
         self._place_of = place_of
         self._calls: dict[Hashable, tuple[int, dict[Hashable, int]]] = {}  # numbered, as terms are
@@ -48,6 +51,7 @@ class Training:
         self._held: dict[object, int] = {}  # the leaves of each optimizer that has stepped
         self._pending: dict[Term, int] = {}  # the leaves whose `.grad` holds a share of each term
         self._unspent: dict[Pass, int] = {}  # likewise, of each backward
+        self._uncleared: dict[Pass, int] = {}  # those that a step has applied included
         self._cleared: tuple[Moment, int] | None = None
         self._recent: list[Pass] = []  # the passes that the next steps will serve
         self._unapplied: Pass | None = None  # the latest backward since the latest step
@@ -89,7 +93,19 @@ class Training:
                 self._pending[term] = self._pending.get(term, 0) | (node.leaves & sum(makers))
         if current.accumulates:
             self._unapplied, self._cleared = current, None
-            self._unspent[current] = sum(makers)
+            self._note_handling(current.reached)
+            self._unspent[current] = self._uncleared[current] = sum(makers)
+
+    def _note_handling(self, leaves: Sequence[Tensor]) -> None:
+        if self._unspent and self.tape.inspected:
+            self._hand_out([each for each in leaves if each.gradient and each.gradient.tensor])
+
+    def _hand_out(self, leaves: Sequence[Tensor]) -> None:
+        if self._unspent and leaves:
+            bits = self.mask(leaves)
+            for backward, unspent in self._unspent.items():
+                if unspent & bits:
+                    self.handled[backward] = self.handled.get(backward, 0) | unspent & bits
 
     def clear(self, leaves: Sequence[Tensor], to_none: bool = True) -> None:
         had = [leaf for leaf in leaves if leaf.gradient is not None]
@@ -97,7 +113,11 @@ class Training:
             return
         bits, write = self.mask(had), Write("zero_grad", self.tape.now())
         self._pending = {term: mask & ~bits for term, mask in self._pending.items()}
+        self._note_handling(had)
         self._spend(bits)
+        for backward in [each for each, held in self._uncleared.items() if held & bits]:
+            self.cleared_at[backward] = write.moment
+            del self._uncleared[backward]
         self._cleared = write.moment, bits
         for leaf in had:
             if to_none:
@@ -113,6 +133,7 @@ class Training:
     def lose_track(self, leaves: Sequence[Tensor], gap: Gap = None) -> None:
         """Unseen code may have cleared or used these gradients."""
         self._unapplied = None
+        self._hand_out([leaf for leaf in leaves if leaf.gradient is not None])
         for leaf in leaves:
             if leaf.gradient is not None:
                 leaf.gradient.applied_at, leaf.gradient.gap = None, gap
@@ -128,6 +149,7 @@ class Training:
         write = Write("step", tape.now(), assumption)
         ready = [(p, p.gradient) for p in parameters if p.gradient is not None]
         self.step_calls.append(StepCall(optimizer, write.moment, [p for p, _ in ready]))
+        self._note_handling(parameters)
         if assumption is None:
             self._check(optimizer, parameters, write.moment)
         for parameter, gradient in ready:

@@ -34,11 +34,14 @@ WORDS = {
 
 def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Premise]:
     found = [*_flipped(run), *_worded(fact, assumptions, run)]
-    found += (
-        guesses.guesses_around(fact.moments, run)
-        or guesses.guessed_links(fact, run)
-        or guesses.skipped_cures(fact, run)
-    )
+    if isinstance(fact, facts.InterruptedAccumulation) and fact.is_supposed:
+        found.append(Premise("gradients accumulate over more than one batch"))
+    else:
+        found += (
+            guesses.guesses_around(fact.moments, run)
+            or guesses.guessed_links(fact, run)
+            or guesses.skipped_cures(fact, run)
+        )
     if hangs_on_assumed_input(fact, run):
         found.append(Premise(f"the input of `{run.entry.name[0]}` needs gradients"))
     elif run.entry.name[-1:] == ("forward",):

@@ -24,9 +24,13 @@ def page(rule: str) -> str:
 
 @cache
 def all_rules() -> dict[type[Fact], Rule[Any]]:
-    """By the facts that they take. A clean project never loads them."""
+    """By the facts that they take. A clean project never loads them.
+
+    A module has a `RULE` and, if other kinds of fact go by the same name, `VARIANTS`.
+    """
     modules = (import_module(f"tapecheck.checks.rules.{name.replace('-', '_')}") for name in RULES)
-    return {module.RULE.takes: module.RULE for module in modules}
+    rules = (rule for each in modules for rule in (each.RULE, *vars(each).get("VARIANTS", ())))
+    return {rule.takes: rule for rule in rules}
 
 
 def rule_for(fact: Fact) -> Rule[Any]:

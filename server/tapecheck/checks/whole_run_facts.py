@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tapecheck.autograd.assumptions import Claim
-from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain
+from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain, StaleGradients
 from tapecheck.autograd.graph import Node, Pass, ancestry
+from tapecheck.checks.interrupted_accumulation import interrupted_accumulations
+from tapecheck.checks.leaks import leaked_gradients
 from tapecheck.checks.unseen_graphs import freed_unseen_graphs
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch import syntax_clues
@@ -20,8 +22,16 @@ from tapecheck.source.module import Site, defined_name
 def facts_of(run: Run) -> list[Fact]:
     """The tape's own, and those that show only at the end."""
     is_settled = run.is_complete and not run.scenario.flips and not _left_a_backward_out(run)
+    leaks = list(leaked_gradients(run.state))
+    leaking = {leak.moment.site for leak in leaks}  # clearing after the step would not mend these
     return [
-        *run.state.tape.facts,
+        *(
+            fact
+            for fact in run.state.tape.facts
+            if not (type(fact) is StaleGradients and fact.moment.site in leaking)
+        ),
+        *leaks,
+        *interrupted_accumulations(run.state),
         *freed_unseen_graphs(run.state),
         *(_in_hindsight(run.state) if is_settled else ()),
     ]

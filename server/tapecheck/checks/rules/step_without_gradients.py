@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from tapecheck.autograd.facts import StepWithoutGradients
+from tapecheck.autograd.facts import InterruptedAccumulation, StepWithoutGradients
 from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, in_scope, quote, scope_of
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import statement_edits
-from tapecheck.checks.guesses import has_skipped
+from tapecheck.checks.guesses import guesses_around, has_skipped
 from tapecheck.checks.rule import Rule
 from tapecheck.checks.rules.no_graph import explain_cut, reconnect
+from tapecheck.interpreter.machine import Moment
 from tapecheck.runs.running import Run
 
 
@@ -28,7 +29,12 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
             "clear them before the backward, or after the step",
         )
         return Diagnosis(
-            message, culprit, related, advice, lambda: _clear_later(fact), Severity.WARNING
+            message,
+            culprit,
+            related,
+            advice,
+            lambda: _clear_later(fact.cleared_at, fact.moment),
+            Severity.WARNING,
         )
     effect, advice = explain_cut(cut)
     message = f"the loss never reaches the parameters that {evidence.line(step)} updates: {effect}"
@@ -50,9 +56,26 @@ def diagnose(fact: StepWithoutGradients, evidence: Evidence) -> Diagnosis:
     return Diagnosis(message, culprit, related, advice, propose, Severity.WARNING)
 
 
-def _clear_later(fact: StepWithoutGradients) -> Iterator[Proposal]:
-    statement = fact.cleared_at.site.statement
-    if (step := in_scope(fact.moment, scope_of(statement))) is not None:
+def _diagnose_interruption(fact: InterruptedAccumulation, evidence: Evidence) -> Diagnosis:
+    cleared, step = fact.moment.site, fact.step.site
+    message = (
+        f"{quote(cleared)} clears the gradients in the middle of an accumulation, so "
+        f"{evidence.line(step)} applies only the last batch of each"
+    )
+    related = [Mark(fact.backward.site, "accumulates"), Mark(step, "runs for only some batches")]
+    return Diagnosis(
+        message,
+        Mark(cleared, "drops those of the earlier batches"),
+        related,
+        "clear them right after the step",
+        lambda: _clear_later(fact.moment, fact.step),
+        Severity.WARNING,
+    )
+
+
+def _clear_later(clearing: Moment, update: Moment) -> Iterator[Proposal]:
+    statement = clearing.site.statement
+    if (step := in_scope(update, scope_of(statement))) is not None:
         if edits := statement_edits.insert_after(
             step.statement, statement_edits.lines_of(statement)
         ):
@@ -66,6 +89,20 @@ def _is_credible(fact: StepWithoutGradients, run: Run) -> bool:
     return not has_skipped(run, "backward") and needs_no_guess(fact, run, fact.cut)
 
 
+def _surely_interrupts(fact: InterruptedAccumulation, run: Run) -> bool:
+    guesses = set(guesses_around([fact.moment], run, loops=False))
+    return guesses <= set(guesses_around([fact.backward], run, loops=False))
+
+
 RULE = Rule(
     "step-without-gradients", StepWithoutGradients, diagnose, _is_credible, is_about_absence=True
 )
+VARIANTS = [
+    Rule(
+        RULE.name,
+        InterruptedAccumulation,
+        _diagnose_interruption,
+        _surely_interrupts,
+        is_about_absence=True,
+    )
+]

@@ -1,0 +1,56 @@
+"""One network's backward, whose gradients stay in another network until that one's step.
+
+Several losses may well feed one step. It is a leak only if the optimizers take turns, each with a
+loss of its own, and one loss merely passes through the other's network.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tapecheck.autograd.facts import LeakedGradients
+from tapecheck.autograd.graph import Pass, Step, ancestry
+from tapecheck.autograd.training import ADDITIVE
+from tapecheck.libraries.torch.state import Runtime
+from tapecheck.source.module import Site
+
+
+def leaked_gradients(state: Runtime) -> Iterator[LeakedGradients]:
+    passes = [each for each in state.tape.passes if each.steps]
+    if not any(len(each.steps) > 1 for each in passes):
+        return
+    served: dict[tuple[Site, ...], int] = {}  # the leaves of all that ever step next after a call
+    for each in passes:
+        served[each.moment.sites] = served.get(each.moment.sites, 0) | each.stepped
+    for foreign in passes:
+        first, *later = foreign.steps
+        if first.assumption or not first.leaves & foreign.stepped:
+            continue
+        meant = served[foreign.moment.sites] | state.training.handled.get(foreign, 0)
+        for step in later:
+            if step.assumption or step.leaves & meant:
+                continue
+            own = [each for each in passes if _is_made_for(each, step)]
+            if own and _takes_turns(foreign, own, step, state):
+                yield LeakedGradients(step.moment, foreign.moment, first.moment, own[0].moment)
+
+
+def _is_made_for(backward: Pass, step: Step) -> bool:
+    is_applied = any(each.moment is step.moment for each in backward.steps)
+    return is_applied and bool(backward.stepped & step.leaves)
+
+
+def _takes_turns(foreign: Pass, own: list[Pass], step: Step, state: Runtime) -> bool:
+    """Tasks that share a trunk each train something of their own with it, and end elsewhere."""
+    mask, theirs = state.training.mask, foreign.steps[0].leaves
+    if foreign.steps[0].moment.time > own[0].moment.time:
+        return False
+    if any(mask(each.reached) & each.stepped & ~mask(foreign.reached) for each in own):
+        return False
+    if any(mask(each.reached) & theirs for each in own):
+        return True
+    return any(
+        node.leaves & theirs and any(p.leaf and p.leaves & step.leaves for p in node.parents)
+        for node in ancestry(foreign.roots)
+        if node.operation.strip("_") not in ADDITIVE
+    )

@@ -120,6 +120,22 @@ def test_clearing_first_under_accelerate(period):
     assert applied(checked.corrected) == 8
 
 
+@pytest.mark.parametrize("period", ["2", "3", "16", "args.accumulate", "1 + args.accumulate"])
+def test_clearing_last_under_accelerate(period):
+    checked = check(
+        ACCELERATED.replace("PERIOD", period)
+        + """
+        for epoch in range(2):
+            for (batch,) in loader:
+                with accelerator.accumulate(model):
+                    accelerator.backward(model(batch).sum())
+                    optimizer.step()
+                    optimizer.zero_grad()
+        """
+    )
+    assert applied(checked.outcome) == 8
+
+
 def test_a_model_clears_whether_or_not_accelerate_accumulates():
     checked = check(
         ACCELERATED.replace("PERIOD", "2")

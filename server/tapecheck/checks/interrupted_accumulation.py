@@ -77,6 +77,8 @@ def _supposed(
     clearing = cleared_at.get(passes[0])
     if clearing is None or not _is_in_loop_of(backward, clearing) or _guards_of(clearing, backward):
         return None
+    if step.moment.rounds[: len(backward.rounds)] != backward.rounds:
+        return None
     if (accelerator := _accelerator_of(step)) is not None:
         period = keyword_value(accelerator.created, "gradient_accumulation_steps")
         periods = [period] if period and clearing.rounds != backward.rounds else []

@@ -30,6 +30,9 @@ RULE_OF_MESSAGE = {
     "[Ii]nference tensor": "inference-tensor",
     "Expected to have finished reduction": "ddp-unused-parameter",
     "mark a variable ready only once": "ddp-ready-twice",
+    r"No inf checks were recorded|but _scale is None|\(\) has already been called": "scaler-misuse",
+    r"unscale_\(\) is being called after step": "scaler-misuse",
+    "incorrect number of gradients|gradient different than None at": "wrong-gradient-count",
 }
 EXCEPTION_RULES = frozenset(RULE_OF_MESSAGE.values())
 

@@ -66,6 +66,7 @@ SETUPS = {
         constant = torch.rand(4, 4)
     """,
 }
+MAY_BE_SILENT = {("warning", "scaler-misuse")}  # the test then shows the harm
 ANNOTATION = re.compile(r"  # (error|warning|info): ([a-z-]+)$", re.MULTILINE)
 DIFF_MARK = re.compile(r"^( *)([-+]) ")
 LAUNCHER = """
@@ -225,7 +226,9 @@ def _check_program(files, opened, unseen, release=None):
         is_other = release not in (None, Platform().release)
         outcome = other_releases.run(release, root / "main.py") if is_other else _run(root, unseen)
     exceptions = {rule for *_, rule in expected if rule in EXCEPTION_RULES}
-    assert outcome.rule in (exceptions or {None}), f"PyTorch disagrees: {outcome.message or 'runs'}"
+    may_run = not exceptions or all(mark[2:] in MAY_BE_SILENT for mark in expected)
+    allowed = {*exceptions, *[None] * may_run}
+    assert outcome.rule in allowed, f"PyTorch disagrees: {outcome.message or 'runs'}"
     found = {
         (span.path.relative_to(root).as_posix(), span.position.line, str(f.severity), f.rule)
         for f in findings

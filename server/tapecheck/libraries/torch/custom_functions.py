@@ -3,35 +3,41 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from functools import partial
 
 from tapecheck.autograd.graph import INTEGRAL, Layout, Pass, ViewKind
+from tapecheck.autograd.severances import feed
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Class, ClassLevel, Instance
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import (
     MISSING,
+    UNSEEN_ARGUMENTS,
     Builtin,
     Call,
+    Model,
     Unknown,
     Value,
 )
 from tapecheck.libraries.stdlib.record_classes import namespace
+from tapecheck.libraries.torch import custom_backwards
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_GRADIENT
-from tapecheck.libraries.torch.grad_modes import recording_if, unrecorded
+from tapecheck.libraries.torch.grad_modes import Mode, recording_if, unrecorded
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
-from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, known_tensor
 from tapecheck.source.module import Site
 
 
 def _apply_function(call: Call) -> Value:
     """`Function.apply`: the forward runs unrecorded, and leaves one node."""
-    vm, cls, args, tape = call.vm, call.args[0], call.args[1:], runtime(call.vm).tape
+    vm, cls, tape = call.vm, call.args[0], runtime(call.vm).tape
     if not isinstance(cls, Class):
         return vm.unmodelled(*call.values)
+    args, are_all = _inputs_of(cls, call.rest())
     inputs = [tensor for value in args if (tensor := as_tensor(vm, value)) is not None]
     marked: dict[str, list[Value]] = {}
 
@@ -41,7 +47,10 @@ def _apply_function(call: Call) -> Value:
     names = ("save_for_backward", "mark_dirty", "mark_non_differentiable")
     context = namespace(vm, {name: marker(name) for name in names})
     context.is_open = True
-    parents = tape.edges(inputs) if tape.recording else []
+    backward = _method(cls, "backward")
+    cuts = custom_backwards.cuts_of(vm, backward, args) if backward and tape.recording else {}
+    served = (known_tensor(value) for place, value in enumerate(args) if place not in cuts)
+    parents = tape.edges(filter(None, served)) if tape.recording else []
     real = tape.recording and any(tensor.needs_grad for tensor in inputs)
     context.attributes["needs_input_grad"] = tuple(
         isinstance(value, (TensorValue, Unknown)) and vm.attribute(value, "requires_grad")
@@ -56,6 +65,8 @@ def _apply_function(call: Call) -> Value:
     if not parents and not real:
         return result
     node = tape.node(cls.name, parents, real)
+    for cut in cuts.values():
+        feed(node, "input", cut)
     vm.growth += 1
 
     def recorded(value: Value) -> Value:
@@ -77,20 +88,50 @@ def _apply_function(call: Call) -> Value:
         return value
 
     result = tuple(map(recorded, result)) if isinstance(result, tuple) else recorded(result)
-    found = cls.find("backward")
-    backward = found.functions[0] if isinstance(found, ClassLevel) else found
-    if real and isinstance(backward, Function):
+    if real and backward is not None:
         saved = tuple(marked.get("save_for_backward", ()))
         context.attributes |= dict.fromkeys(("saved_tensors", "saved_variables"), saved)
-        node.nested = partial(_run_backward, vm, cls, context, result)
+        check = partial(custom_backwards.check, vm, backward, node, args) if are_all else None
+        node.nested = partial(_run_backward, vm, cls, context, result, check)
         if _reads_saved_tensors(vm, backward):
             for tensor in tensors_in(saved):
                 tape.save(node, tensor, "input")
     return result
 
 
-def _run_backward(vm: Machine, cls: Class, context: Instance, result: Value, current: Pass) -> None:
-    """It may run backward calls of its own, or reset a state. What it returns is not followed."""
+def _method(cls: Class, name: str) -> Function | None:
+    found = cls.find(name)
+    while isinstance(found, (ClassLevel, Builtin)) and found.functions:
+        found = found.functions[0]
+    return found if isinstance(found, Function) else None
+
+
+def _inputs_of(cls: Class, call: Call) -> tuple[list[Value], bool]:
+    """In the order of the forward's parameters, and whether we can count them.
+
+    Only beside a `setup_context` do defaults count, and the keywords' order is known.
+    """
+    args, keywords, forward = list(call.args), dict(call.keywords), _method(cls, "forward")
+    takes_context = cls.find("setup_context") is MISSING
+    if forward is None or UNSEEN_ARGUMENTS in keywords:
+        return args, False
+    for name in forward.positional[len(args) + takes_context :]:
+        if name in keywords:
+            args.append(keywords.pop(name))
+        elif name in forward.defaults and (keywords or not takes_context):
+            args.append(forward.defaults[name])
+    return args, not (call.keywords and takes_context) and not keywords
+
+
+def _run_backward(
+    vm: Machine,
+    cls: Class,
+    context: Instance,
+    result: Value,
+    check: Callable[[Value], None] | None,
+    current: Pass,
+) -> None:
+    """It may run backward calls of its own, write what was saved, or reset a state."""
     state = runtime(vm)
     if context in state.custom_backwards:
         return  # one of its own calls has come back to it
@@ -109,11 +150,13 @@ def _run_backward(vm: Machine, cls: Class, context: Instance, result: Value, cur
     place = vm.module, vm.node
     try:
         with recording_if(vm, current.creates_graph, "Function.backward"):
-            vm.call_method(cls, "backward", context, *gradients)
+            returned = vm.call_method(cls, "backward", context, *gradients)
     finally:
         del state.custom_backwards[context]
         vm.module, vm.node = place
         tape.passes.sort(key=lambda each: each is current)  # it ends after those within it
+    if check is not None:
+        check(returned)
 
 
 def _reads_saved_tensors(vm: Machine, function: Function) -> bool:
@@ -132,6 +175,13 @@ def _reads_saved_tensors(vm: Machine, function: Function) -> bool:
         )
         for read in reads
     )
+
+
+def _once_differentiable(call: Call) -> Value:
+    return Mode(call.vm, grad=False).call(call)
+
+
+MODELS: dict[str, Model] = {"torch.autograd.function.once_differentiable": _once_differentiable}
 
 
 def function_class(vm: Machine) -> Value:

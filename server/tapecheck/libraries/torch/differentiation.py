@@ -16,6 +16,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.libraries.torch import scaling
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import unrecorded
 from tapecheck.libraries.torch.hook_handles import removable_handle
@@ -73,7 +74,9 @@ def _backward(call: Call, given: Value, inputs: Value) -> None:
     if current is not None:
         current.is_weighted = given is not None or inputs is not None
         targets = None if inputs is None else _listed(call.vm, inputs)[0]
+        scaling.before_backward(state)
         engine.backward(state.tape, current, targets)
+        scaling.after_backward(state, current)
         state.training.note_pass(current)
         _run_hooks(call.vm, current)
 

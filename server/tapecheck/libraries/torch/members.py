@@ -24,6 +24,7 @@ from tapecheck.libraries.torch import (
     distributed,
     grad_modes,
     optimizers,
+    scaling,
     versions,
 )
 from tapecheck.libraries.torch.nn import module_methods, reparametrizations, sequential_layers
@@ -76,6 +77,7 @@ MODELS: dict[str, Model] = {
     **checkpoints.MODELS,
     **clipping.MODELS,
     **compiling.MODELS,
+    **custom_functions.MODELS,
     **differentiation.MODELS,
     **distributed.MODELS,
     **factories.MODELS,
@@ -83,6 +85,7 @@ MODELS: dict[str, Model] = {
     **module_methods.MODELS,
     **optimizers.MODELS,
     **reparametrizations.MODELS,
+    **scaling.MODELS,
     **versions.MODELS,
     **{f"torch.{name}": _as_method(name) for name in ("detach", "numel", "is_floating_point")},
     **dict.fromkeys(("torch.jit.is_tracing", "torch.compiler.is_compiling"), lambda call: False),

@@ -18,7 +18,7 @@ _WRITING_OPERATORS = frozenset({ast.Add, ast.Sub, ast.Mult, ast.Div})
 _SIGNIFICANT = BACKWARDS | {
     *("step", "grad", "zero_grad", "no_grad", "enable_grad", "requires_grad", "retain_grad"),
     *("detach", "inplace", "retain_graph", "create_graph", "nn", "train", "eval", "clear"),
-    *("forward", "set_grad_enabled", "inference_mode"),
+    *("forward", "set_grad_enabled", "inference_mode", "GradScaler"),
 }
 _CURES = frozenset(
     {"detach", "detach_", "requires_grad", "requires_grad_", "retain_graph", "set_grad_enabled"}

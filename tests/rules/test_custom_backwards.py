@@ -1,0 +1,163 @@
+"""What the `backward` of a custom `Function` returns and writes, and what hooks do."""
+
+import pytest
+
+from snippets import check, check_fix, offered
+
+
+def program(body, arguments, parameters="ctx, *inputs", decorator="staticmethod"):
+    return f"""
+        #- use leaves
+        class Custom(torch.autograd.Function):
+            @staticmethod
+            def forward({parameters}):
+                return a.detach() * 2
+            @staticmethod
+            {"" if decorator == "staticmethod" else f"@{decorator}"}
+            def backward(ctx, gradient):
+{body}
+        Custom.apply({arguments}).sum().backward()
+    """
+
+
+def returning(wrong, right=None):
+    lines = f"      -         return {wrong}  # error: wrong-gradient-count"
+    return f"{lines}\n      +         return {right}" if right else lines.replace("-", " ", 1)
+
+
+@pytest.mark.parametrize(
+    "arguments, wrong, right",
+    [
+        ("a, 2", "gradient", "gradient, None"),
+        ("a, constant, True", "(gradient * 2,)", "(gradient * 2, None, None,)"),
+        ("a, b, 'mean'", "gradient, -gradient", "gradient, -gradient, None"),
+        ("2, a", "gradient", "None, gradient"),
+        ("2, a", "gradient, None", "None, gradient"),
+        ("a, 2, b", "gradient, -gradient", "gradient, None, -gradient"),
+        ("a, None", "[gradient, None]", "(gradient, None)"),
+    ],
+)
+def test_a_none_is_put_in_its_place(arguments, wrong, right):
+    checked = check_fix(program(returning(wrong, right), arguments), safe=False)
+    assert checked.corrected.names["a"].grad.any()
+
+
+@pytest.mark.parametrize(
+    "arguments, wrong",
+    [("a, b", "gradient"), ("a", "gradient, gradient"), ("a, 2", "None"), ("*[a, b]", "gradient")],
+)
+def test_no_fix_leaves_an_input_without_its_gradient(arguments, wrong):
+    assert not offered(program(returning(wrong), arguments))
+
+
+@pytest.mark.parametrize(
+    "arguments, returned",
+    [
+        ("a", "gradient, None, None"),
+        ("a, 2, 3", "(gradient,) + (None,) * 2"),
+        ("a, 2, 3", "gradient, *[None] * 2"),
+        ("a, b, 2", "tuple(gradient if needed else None for needed in ctx.needs_input_grad)"),
+        ("a, constant", "gradient, gradient"),
+    ],
+)
+def test_right_counts(arguments, returned):
+    check(program(f"                return {returned}", arguments))
+
+
+def test_an_extension_may_return_a_tuple():
+    check(
+        program("                return kernel(gradient)", "a, 2"),
+        unseen="def kernel(gradient): return gradient, None",
+    )
+
+
+@pytest.mark.parametrize(
+    "decorator",
+    ["torch.autograd.function.once_differentiable", "torch.amp.custom_bwd(device_type='cpu')"],
+)
+def test_decorators_of_torch_leave_the_count(decorator):
+    text = program(returning("gradient", "gradient, None"), "a, 2", decorator=decorator)
+    forward = "@torch.amp.custom_fwd(device_type='cpu')\n            def forward"
+    check(text.replace("def forward", forward))
+
+
+def test_a_default_counts_only_beside_setup_context():
+    check(program("                return gradient", "a", "ctx, value, factor=2"))
+    check("""
+        #- use leaves
+        class Custom(torch.autograd.Function):
+            @staticmethod
+            def forward(value, factor=2):
+                return value * factor
+            @staticmethod
+            def setup_context(ctx, inputs, output):
+                ctx.factor = inputs[1]
+            @staticmethod
+            def backward(ctx, gradient):
+      -         return gradient * ctx.factor  # error: wrong-gradient-count
+      +         return gradient * ctx.factor, None
+        Custom.apply(a).sum().backward()
+    """)
+
+
+def test_the_return_that_runs_is_the_culprit():
+    check("""
+        #- use leaves
+        class Custom(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, value, clips):
+                ctx.clips = clips
+                return value.sign()
+            @staticmethod
+            def backward(ctx, gradient):
+                if ctx.clips:
+                    return gradient.clamp(-1, 1)
+                return gradient  # error: wrong-gradient-count
+        Custom.apply(a, False).sum().backward()
+    """)
+
+
+def test_a_function_that_no_gradient_passes_is_not_checked():
+    check("""
+        #- use leaves
+        class Custom(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, value, factor):
+                return value * factor
+            @staticmethod
+            def backward(ctx, gradient):
+                return gradient
+        (Custom.apply(constant, 2) * a).sum().backward()
+    """)
+
+
+def test_none_for_an_input_cuts_its_gradient():
+    check("""
+        #- use leaves
+        class Scale(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, value, factor):
+                return value * factor
+            @staticmethod
+            def backward(ctx, gradient):
+      -         return gradient, None
+      +         return gradient, gradient
+        torch.autograd.grad(Scale.apply(a, b).sum(), b)  # error: unused-grad-input
+    """)
+
+
+def test_a_backward_writes_what_an_earlier_operation_saved():
+    check("""
+        #- use leaves
+        class Square(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, value):
+                ctx.save_for_backward(value)
+                return value * value
+            @staticmethod
+            def backward(ctx, gradient):
+                [value] = ctx.saved_tensors
+      -         return value.mul_(2) * gradient  # error: saved-tensor-modified
+      +         return value.mul(2) * gradient
+        Square.apply(a.tanh()).sum().backward()
+    """)

@@ -14,6 +14,7 @@ from tapecheck import (
     layer_names,
     layers,
     number,
+    reducer,
     registered,
     remove_layers,
     replace_layer,
@@ -328,15 +329,36 @@ class DistributedDataParallel(_Parallel):
         self.module = module
         self._may_copy_outputs = _may_be_on(find_unused_parameters) or _may_be_on(static_graph)
         self.broadcast_buffers = broadcast_buffers
+        self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
         self.require_backward_grad_sync = self.require_forward_param_sync = True
         self._broadcast = buffer_broadcast()
+        self._reducer = reducer(module)
+        # Releases differ in what comes at the positions of the two switches.
+        if len(args) > 2 or "delay_all_reduce_named_params" in kwargs:
+            self._reducer.lose_sight()
 
     def forward(self, *args, **kwargs):
+        self._reducer.begin_forward(self)
         if _is_on(self.broadcast_buffers) and _is_on(self.require_forward_param_sync):
             self._broadcast(self.module)
         output = super().forward(*args, **kwargs)
         self.require_forward_param_sync = is_grad_enabled() and self.require_backward_grad_sync
+        self._reducer.expect_backward(
+            output, self.require_backward_grad_sync, self.find_unused_parameters, self.static_graph
+        )
         return output
+
+    def _set_static_graph(self):
+        self.static_graph = self._may_copy_outputs = True
+
+    @staticmethod
+    def _set_params_and_buffers_to_ignore_for_model(module, params_and_buffers_to_ignore):
+        module._ddp_params_and_buffers_to_ignore = params_and_buffers_to_ignore
+
+    @property
+    def reducer(self):
+        self._reducer.lose_sight()
+        return unknown()
 
     @contextmanager
     def no_sync(self):

@@ -6,6 +6,8 @@ from functools import partial
 
 from tapecheck.autograd import engine
 from tapecheck.autograd.graph import Node, ancestry
+from tapecheck.autograd.reducer import Segment, Segments
+from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.objects import (
     MISSING,
     UNSEEN_ARGUMENTS,
@@ -31,6 +33,13 @@ CHECKPOINT_SETTINGS = frozenset(
 )
 
 
+class IdleCheckpoints:
+    """The reentrant ones that recorded nothing, since no argument needed gradients."""
+
+    def __init__(self) -> None:
+        self.spans: list[tuple[Moment, int]] = []  # each with the time at which it ended
+
+
 def _checkpoint(call: Call) -> Value:
     """The function runs again during backward, so only its arguments are saved and checked."""
     vm, tape = call.vm, runtime(call.vm).tape
@@ -39,8 +48,11 @@ def _checkpoint(call: Call) -> Value:
     inputs = [tensor for value in inner.args if (tensor := as_tensor(vm, value)) is not None]
     is_reentrant = _is_reentrant(call)
     if is_reentrant is not False and not any(tensor.may_need_grad for tensor in inputs):
+        began = vm.now()
         with unrecorded(vm, "checkpoint"):
             result = vm.apply(call.get(0), inner)
+        if is_reentrant and tape.recording:
+            runtime(vm).part(IdleCheckpoints).spans.append((began, vm.steps))
         if is_reentrant is None and tape.recording:  # its results may have graphs after all
             vm.unmodelled(*tensors_in(result))
         return result
@@ -57,7 +69,9 @@ def _checkpoint(call: Call) -> Value:
     for node in [] if is_reentrant else _savers_since(start, outputs):
         node.saved += entry.saved
     for node in outputs[:1] if is_reentrant else []:
-        if borrowed := _cut_borrowed(start, outputs, set(tape.edges(inputs))):
+        segment = Segment(entry.moment, start, tape.serial, set(tape.edges(inputs)))
+        runtime(vm).part(Segments).all.append(segment)
+        if borrowed := _cut_borrowed(start, outputs, segment.arguments):
             node.nested = partial(engine.run_nested, tape, entry.moment, borrowed)
         for tensor in inputs:
             tape.save(node, tensor, "input")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.objects import Call, Model, Object, Unknown, Value
+from tapecheck.libraries.torch import data_parallel
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.platforms import Quirk
 from tapecheck.libraries.torch.state import runtime
@@ -60,6 +61,7 @@ def _all_gather(call: Call) -> Value:
 
 
 MODELS: dict[str, Model] = {
+    **data_parallel.MODELS,
     "tapecheck.buffer_broadcast": BufferBroadcast,
     "torch.distributed.all_gather": _all_gather,
 }

@@ -1,0 +1,1 @@
+"""Which failures of the reducer of `DistributedDataParallel` are sure, and what causes each."""

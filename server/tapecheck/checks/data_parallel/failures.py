@@ -1,0 +1,121 @@
+"""The failures of a run's reducers that are sure enough to tell."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tapecheck.autograd import reducer
+from tapecheck.autograd.assumptions import Assumption, unchanged_at
+from tapecheck.autograd.facts import Fact, Failure
+from tapecheck.autograd.graph import Pass, Tensor
+from tapecheck.autograd.reducer import Arming, Check, MarkedTwice, Ready, Segments, Unfinished
+from tapecheck.checks.data_parallel import unused_parts
+from tapecheck.checks.data_parallel.conditions import Conditions
+from tapecheck.checks.data_parallel.iterations import Iteration
+from tapecheck.checks.data_parallel.unused_parts import Part, Unused
+from tapecheck.interpreter.machine import Moment
+from tapecheck.libraries.torch.data_parallel import Wrapper, Wrappers
+from tapecheck.runs.running import Run
+
+
+@dataclass(eq=False, repr=False)
+class UnusedParameters(Failure):
+    wrapper: Wrapper
+    backward: Moment
+    unused: list[Unused]
+    output_is_plain: bool
+
+    def _others(self) -> tuple[Moment, ...]:
+        return self.wrapper.wrapped_at, self.backward
+
+
+@dataclass(eq=False, repr=False)
+class ReadyTwice(Failure):
+    wrapper: Wrapper
+    part: Part
+    first: Ready | None  # None if `find_unused_parameters` took it for unused
+    second: Ready
+
+    def _others(self) -> tuple[Moment, ...]:
+        marks = [ready for ready in (self.first, self.second) if ready is not None]
+        segments = (ready.segment.moment for ready in marks if ready.segment)
+        return self.wrapper.wrapped_at, *(r.during.moment for r in marks), *segments
+
+
+def reducer_failures(run: Run) -> Iterator[Fact]:
+    for wrapper in run.state.part(Wrappers).all:
+        if wrapper.is_seen and wrapper.sights:
+            yield from _of_wrapper(wrapper, run)
+
+
+def _of_wrapper(wrapper: Wrapper, run: Run) -> Iterator[Fact]:
+    passes = [backward for backward in run.state.tape.passes if backward in wrapper.sights]
+    if any(backward.within is not None for backward in passes):
+        return  # we do not know when the gradients of a custom backward's own pass arrive
+    events: list[Check | Arming | Pass] = [*wrapper.events, *passes]
+    events.sort(key=lambda event: event.moment.time)
+    conditions, judged = Conditions(run, wrapper.wrapped_at), set[object]()
+    for failure in reducer.failures(wrapper.expected, events, run.state.part(Segments)):
+        key = tuple(failure.missing), isinstance(failure, MarkedTwice) and failure.second.leaf
+        if key in judged or conditions.may_skip_a_cure:
+            continue
+        judged.add(key)
+        if isinstance(failure, Unfinished):
+            iteration = Iteration(run, wrapper, conditions, failure.arming, failure.passes)
+            fact: Fact | None = _unfinished(failure, iteration)
+        else:
+            earlier = failure.first or failure.second
+            iteration = Iteration(run, wrapper, conditions, failure.arming, [earlier.during])
+            fact = _marked_twice(failure, iteration)
+        if fact is not None:
+            yield fact
+            return
+
+
+def _unfinished(failure: Unfinished, iteration: Iteration) -> Fact | None:
+    wrapper = iteration.wrapper
+    marked = set(wrapper.expected).difference(failure.missing)
+    if marked <= wrapper.first_sight.handed.keys():
+        return None  # they may all be frozen, and then no reduction begins
+    if not (unused := list(unused_parts.explained(failure.missing, iteration))):
+        return None
+    backward, is_plain = failure.passes[-1].moment, iteration.result.is_plain
+    fact = UnusedParameters(failure.check.moment, wrapper, backward, unused, is_plain)
+    fact.assumptions = _unchanged(unused[0].part.leaves[:1], iteration)
+    return fact
+
+
+def _marked_twice(failure: MarkedTwice, iteration: Iteration) -> Fact | None:
+    first, second, wrapper = failure.first, failure.second, iteration.wrapper
+    parts = unused_parts.parts_of(failure.repeated, iteration)
+    part = next((each for each in parts if second.leaf in each.leaves), None)
+    if part is None or (waiting := _keeping_it_open(failure, part, iteration)) is None:
+        return None
+    fact = ReadyTwice(second.during.moment, wrapper, part, first, second)
+    fact.assumptions = _unchanged([second.leaf, *waiting], iteration)
+    return fact
+
+
+def _keeping_it_open(failure: MarkedTwice, part: Part, iteration: Iteration) -> list[Tensor] | None:
+    """A parameter that the reducer surely still waits for, if it takes one. None if in doubt."""
+    first, second = failure.first, failure.second
+    if first is None:
+        is_hidden = second.segment is not None
+        is_outside = iteration.result.is_plain and unused_parts.is_seen_whole(part, iteration)
+        is_outside = is_outside and not iteration.may_be_differentiated_unseen(second.leaf)
+        return [] if is_hidden or is_outside else None
+    if first.during is second.during:
+        if first.segment is None and second.segment is not None:
+            return []  # the outer backward is still running, so the reduction has not ended
+        return [leaf for leaf in failure.missing if leaf in second.during.reached][:1] or None
+    for other in unused_parts.parts_of(failure.missing, iteration):
+        if unused_parts.is_seen_whole(other, iteration):
+            if not any(map(iteration.may_be_differentiated_unseen, other.leaves)):
+                return other.leaves[:1]
+    return None
+
+
+def _unchanged(leaves: list[Tensor], iteration: Iteration) -> list[Assumption]:
+    handed = iteration.wrapper.first_sight.handed | iteration.sight.handed
+    return [each for leaf in leaves if (each := unchanged_at(handed.get(leaf))) is not None]

@@ -1,0 +1,195 @@
+"""What each `DistributedDataParallel` of a run was given, and what happened to it.
+
+Nothing is judged here: whether a parameter is surely unused shows only once the run is over.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tapecheck.autograd.graph import Node, Pass, Tensor
+from tapecheck.autograd.reducer import Arming, Check
+from tapecheck.interpreter.machine import Machine, Moment
+from tapecheck.interpreter.paths.chooser import resolve
+from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.containers import List, collect
+from tapecheck.interpreter.values.gaps import Gap, GapKind
+from tapecheck.interpreter.values.objects import (
+    MISSING,
+    Builtin,
+    Call,
+    Model,
+    Object,
+    Unknown,
+    Value,
+)
+from tapecheck.libraries.torch.nested_values import parts, tensors_in
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue, is_parameter, named_tensors
+from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor
+from tapecheck.source.module import Site
+from tapecheck.source.summaries import imported_names, summary_of
+
+IGNORED = "_ddp_params_and_buffers_to_ignore"
+
+
+class Member(NamedTuple):
+    """A child or a parameter, where a module held it when it was wrapped."""
+
+    owner: ModuleValue
+    name: Value
+    value: Value
+
+
+class Sight(NamedTuple):
+    """What the run had given up on by some time."""
+
+    gap_counts: Counter[GapKind]
+    handed: dict[Tensor, Gap]  # the expected parameters that unseen code had been given
+    exposed_graphs: int
+
+
+class Forward(NamedTuple):
+    moment: Moment
+    first_node: int  # its place among the tape's nodes
+    sight: Sight
+    is_compiled: bool
+
+
+@dataclass
+class Result:
+    """Of a forward that arms the reducer."""
+
+    outputs: list[Node]
+    is_plain: bool  # tensors in tuples, lists and dicts, where the search for them finds them all
+    frozen: dict[Tensor, Moment]
+    called_at: dict[Value, int]
+
+
+class Wrapper(Object):
+    """The stub of `DistributedDataParallel` tells it of each forward."""
+
+    def __init__(self, call: Call) -> None:
+        vm, root = call.vm, call.get(0)
+        self.state = runtime(vm)
+        self.root = root
+        self.wrapped_at = vm.now()
+        settings = call.get(1, default=None)  # the object of a framework that holds the switches
+        self.configured_at = settings.created if isinstance(settings, Instance) else vm.site
+        self.is_seen = isinstance(root, ModuleValue)
+        self.members = _members(root)
+        self.expected = self._expected(vm)
+        self.first_sight = self._sight()
+        self.events: list[Check | Arming] = []
+        self.forwards: list[Forward] = []
+        self.results: dict[int, Result] = {}  # by the time of the arming
+        self.sights: dict[Pass, Sight] = {}
+        for leaf in self.expected:
+            self.state.tape.accumulator(leaf).nested = self._note_backward
+        self.state.part(Wrappers).all.append(self)
+
+    @property
+    def class_name(self) -> str:
+        return self.root.cls.name.rpartition(".")[2] if isinstance(self.root, Instance) else ""
+
+    def _expected(self, vm: Machine) -> list[Tensor]:
+        if not isinstance(self.root, ModuleValue):
+            return []
+        ignored = collect(vm, self.root.attributes.get(IGNORED, ()))
+        if ignored.absent != 0 or not all(isinstance(name, str) for name in ignored.items):
+            self.is_seen = False
+        return [
+            leaf
+            for name, leaf in named_tensors(vm, self.root)
+            if is_parameter(leaf) and leaf.requires_grad
+            if not (name in ignored.items if isinstance(name, str) else ignored.items)
+        ]
+
+    def _sight(self) -> Sight:
+        handed = {leaf: leaf.gap for leaf in self.expected if leaf.gap is not None}
+        return Sight(self.state.vm.gaps.counts.copy(), handed, self.state.tape.exposed_graphs)
+
+    def _note_backward(self, backward: Pass) -> None:
+        if backward not in self.sights:
+            self.sights[backward] = self._sight()
+
+    def attribute(self, vm: Machine, name: str) -> Value:
+        return Builtin(getattr(self, f"do_{name}"))
+
+    def do_lose_sight(self, call: Call) -> None:
+        self.is_seen = False
+
+    def do_begin_forward(self, call: Call) -> None:
+        """`begin_forward(the wrapping module)`."""
+        if self.state.tape.recording:
+            self.do_check(call)
+            is_compiled = isinstance(outer := call.get(0), ModuleValue) and outer.is_compiled
+            start = self.events[-1].moment, len(self.state.tape.nodes)
+            self.forwards.append(Forward(*start, self._sight(), is_compiled))
+
+    def do_check(self, call: Call) -> None:
+        self.events.append(Check(call.vm.now()))
+
+    def do_expect_backward(self, call: Call) -> None:
+        """`expect_backward(output, synchronizes, find_unused_parameters, static_graph)`."""
+        tape, output = self.state.tape, call.get(0)
+        synchronizes, searches, is_static = map(self._switch, call.args[1:])
+        if None in (synchronizes, searches) or is_static is not False:
+            self.is_seen = False
+        if not (self.is_seen and synchronizes and tape.recording):
+            return
+        outputs = [
+            edge
+            for tensor in tensors_in(output, instances=True)
+            if (edge := tensor.node or tensor.accumulator) is not None
+        ]
+        self.events.append(arming := Arming(call.vm.now(), outputs if searches else None))
+        self.results[arming.moment.time] = Result(
+            outputs,
+            all(map(_is_plain, parts(output))),
+            {p: p.cut.moment for p in self.expected if not p.requires_grad and p.cut is not None},
+            {m.value: m.value.called_at for m in self.members if type(m.value) is ModuleValue},
+        )
+
+    def _switch(self, given: Value) -> bool | None:
+        """A default tells nothing unless a launch leaves it so: it is there to be switched."""
+        if isinstance(value := resolve(given), Unknown):
+            is_launched = self.state.launch is not None and value.prior is not MISSING
+            return bool(value.prior) if is_launched else None
+        return None if isinstance(value, Object) else bool(value)
+
+
+class Wrappers:
+    """Those of one run."""
+
+    def __init__(self) -> None:
+        self.all: list[Wrapper] = []
+
+
+def may_wrap(branch: Site) -> bool:
+    summary, imports = summary_of(branch), imported_names(branch.module)
+    imported = (imports.get(name, "").rpartition(".")[2] for name in summary.called_names)
+    return "DistributedDataParallel" in (*summary.methods, *imported)
+
+
+def _members(root: Value) -> list[Member]:
+    return [
+        Member(owner, name, value)
+        for _, owner in (root.tree() if isinstance(root, ModuleValue) else ())
+        if isinstance(owner, ModuleValue)
+        for name, value in owner.members()
+        if type(value) is ModuleValue or is_parameter(value)
+    ]
+
+
+def _is_plain(part: Value) -> bool:
+    if isinstance(part, Unknown):
+        return known_tensor(part) is not None or is_graphless(part)
+    if isinstance(part, List):
+        return part.absent == 0
+    return not isinstance(part, Instance) or part.contents is not None
+
+
+MODELS: dict[str, Model] = {"tapecheck.reducer": Wrapper}

@@ -60,6 +60,7 @@ class Diagnosis:
     premises: list[Premise] = field(default_factory=list)  # which make an error a warning
     mentioned: list[Site] = field(default_factory=list)  # by the line marks in its texts
     settings: list[Place] = field(default_factory=list)  # in configuration files, that lead to it
+    unless_trained: frozenset[int] = frozenset()  # weights that, if any run trains them, refute it
 
 
 class Evidence:

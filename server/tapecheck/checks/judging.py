@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact, Failure
 from tapecheck.autograd.graph import Node
+from tapecheck.autograd.learning_facts import NeverTrained
 from tapecheck.autograd.tape import MOST_FACTS
 from tapecheck.checks import file_settings, notebook_doubts
 from tapecheck.checks.assumption_wording import premises_of
@@ -15,6 +16,8 @@ from tapecheck.checks.catalogue import rule_for
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.graph_reuse.rerun_cell import diagnose_cells
+from tapecheck.checks.learning.weights import identities
+from tapecheck.checks.learning.whole_run import learning_facts
 from tapecheck.checks.needed_assumptions import needed_assumptions
 from tapecheck.checks.whole_run_facts import facts_of
 from tapecheck.interpreter.values import gaps
@@ -30,8 +33,12 @@ def cause(fact: Fact) -> tuple[type[Fact], Site, Site | None]:
     return type(fact), *rule_for(fact).cause(fact)
 
 
+def all_facts(run: Run) -> list[Fact]:
+    return [*facts_of(run), *learning_facts(run)]
+
+
 def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
-    evidence, found = Evidence(run.state, run.replay), facts_of(run)
+    evidence, found = Evidence(run.state, run.replay), all_facts(run)
     if len(run.state.tape.facts) >= MOST_FACTS:
         run.vm.gap(gaps.LIMIT, f"{MOST_FACTS:,} failures")
     for count, (fact, premises) in enumerate(_credible(found, run)):
@@ -45,6 +52,8 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
             premises = list(dict.fromkeys([*premises, *diagnosis.premises]))
             diagnosis.premises = [] if diagnosis.severity is Severity.INFO else premises
             diagnosis.settings = file_settings.places_behind(fact, run)
+            if isinstance(fact, NeverTrained):
+                diagnosis.unless_trained = identities(set(fact.weights), run)
             notebook_doubts.weaken(diagnosis, fact, run)
             yield fact, diagnosis
     is_notebook = run.vm.module.source.cells is not None

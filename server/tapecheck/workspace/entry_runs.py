@@ -21,6 +21,7 @@ from tapecheck.workspace import kept_runs
 from tapecheck.workspace.coverage import Coverage
 from tapecheck.workspace.kept_runs import Outcome
 from tapecheck.workspace.launches import LaunchFinder
+from tapecheck.workspace.never_claims import NeverClaims
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.run_memory import Runner
 from tapecheck.workspace.settings import Settings
@@ -94,6 +95,16 @@ class EntryRuns:
         self, entry: Entry, serving: Path | None = None, trains: bool = True
     ) -> Iterator[tuple[Scenario, Outcome]]:
         """The runs of an entry point: with its defaults, or as its launches start it."""
+        claims, confirmed = NeverClaims(), self.runner.memory.confirmed
+        for scenario, outcome in self._runs_of(entry, serving, trains):
+            yield scenario, claims.held_back(scenario, outcome)
+        if self.depth is Depth.FULL:
+            confirmed[entry] = claims.unrefuted()
+        yield from claims.outcomes(confirmed.get(entry, set()))
+
+    def _runs_of(
+        self, entry: Entry, serving: Path | None, trains: bool
+    ) -> Iterator[tuple[Scenario, Outcome]]:
         known = self.runner.memory.of(entry)
         made: set[Scenario] = set()
         tried = _Tried()

@@ -11,6 +11,7 @@ from pathlib import Path
 from tapecheck.checks.evidence import LINE_MARK, Diagnosis, Mark
 from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.checks.judging import diagnoses
+from tapecheck.checks.learning.weights import trained_in
 from tapecheck.incremental.fingerprints import move
 from tapecheck.incremental.programs import Programs, Question, Reader
 from tapecheck.interpreter.limits import Cancelled
@@ -37,6 +38,7 @@ class Outcome:
     sweep: Sweep = field(default_factory=Sweep)
     reached: set[tuple[Path, Key]] = field(default_factory=set)
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
+    trained: frozenset[int] = frozenset()  # the weights that an optimizer holds and a loss reaches
     steps: int = 0
     rejection: str = ""  # why the program's parser refused the launch
     has_a_configuration: bool = False
@@ -68,6 +70,7 @@ def compute(scenario: Scenario, reader: Reader, cancelled: Callable[[], bool]) -
 
 
 def _fill(outcome: Outcome, run: Run) -> None:
+    outcome.trained = trained_in(run)
     if run.scenario.is_sweep:
         outcome.sweep, outcome.steps = sweep_of(run), run.vm.steps
         return
@@ -147,7 +150,7 @@ def adds_to(told: list[Diagnosis], scenario: Scenario, outcome: Outcome) -> bool
     """Whether this further run shows a new finding, or changes what `surest` makes of one."""
     flipped = {flip.subject for flip in scenario.flips}
     for diagnosis in outcome.diagnoses:
-        earlier = [each for each in told if _cause(each) == _cause(diagnosis)]
+        earlier = [each for each in told if cause_of(each) == cause_of(diagnosis)]
         if all(_doubt(diagnosis) < _doubt(each) for each in earlier):
             return True
         if any(premise.condition in flipped for premise in earlier[0].premises):
@@ -155,7 +158,7 @@ def adds_to(told: list[Diagnosis], scenario: Scenario, outcome: Outcome) -> bool
     return False
 
 
-def _cause(diagnosis: Diagnosis) -> Hashable:
+def cause_of(diagnosis: Diagnosis) -> Hashable:
     """In terms that survive an edit."""
     return diagnosis.rule, diagnosis.culprit.site.module.path, diagnosis.culprit.site.text
 

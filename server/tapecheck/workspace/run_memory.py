@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 from tapecheck.incremental.fingerprints import can_move
@@ -21,6 +21,8 @@ class RunMemory:
     def __init__(self) -> None:
         self.runs_made = 0
         self._outcomes: dict[Path, Remembered] = {}
+        # The findings about weights that never train, which the latest full check did not refute.
+        self.confirmed: dict[Entry, set[Hashable]] = {}
 
     def copy(self) -> RunMemory:
         other = RunMemory()
@@ -28,6 +30,7 @@ class RunMemory:
             path: {entry: dict(runs) for entry, runs in known.items()}
             for path, known in self._outcomes.items()
         }
+        other.confirmed = dict(self.confirmed)
         return other
 
     def of_file(self, path: Path) -> Remembered:

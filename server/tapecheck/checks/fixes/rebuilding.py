@@ -9,7 +9,14 @@ from tapecheck.autograd.graph import Cut
 from tapecheck.checks.evidence import Proposal, quote
 from tapecheck.checks.fixes import inline_edits
 from tapecheck.libraries.torch.tensor.conversions import LEGACY_TYPES
-from tapecheck.source.module import Site, called_name, callee_of, elements_of, last_name
+from tapecheck.source.module import (
+    Site,
+    arguments_of,
+    called_name,
+    callee_of,
+    elements_of,
+    last_name,
+)
 from tapecheck.source.text import Edit
 
 FLOWS = "gradients then flow through it"
@@ -65,6 +72,15 @@ def _conversion(call: Site) -> str:
     name = called_name(call.node)
     name = "FloatTensor" if name == "Tensor" else name
     return f".{name.removesuffix('Tensor').lower()}()" if name in LEGACY_TYPES else ""
+
+
+def without_numbers(conversion: Site, tensor: Site) -> Proposal | None:
+    """`torch.tensor(x.item())` as `x`."""
+    outer = conversion.parent
+    if called_name(outer.node) not in CONSTRUCTORS or arguments_of(outer.node) != [conversion.node]:
+        return None
+    edit = inline_edits.replace(outer, inline_edits.operand_text(tensor) + _conversion(outer))
+    return Proposal(f"Use {quote(tensor)} itself; {FLOWS}", [edit], False)
 
 
 def without_numpy(conversion: Site) -> Proposal | None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from tapecheck.autograd.graph import ancestry
 from tapecheck.interpreter.values.containers import List, collect
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import Call, Model, Unknown, Value
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_OPTIMIZER
+from tapecheck.libraries.torch.listings import Listings
 from tapecheck.libraries.torch.nested_values import parts
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue, is_parameter, tree_of
 from tapecheck.libraries.torch.releases import OPTIMIZERS_WRITE_DATA_BEFORE
-from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.state import Runtime, runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
 
 
@@ -32,6 +35,7 @@ def _adopt(call: Call) -> Value:
         if not tensor.retains_grad and node and node.real and not node.assumption:
             state.tape.refuse_non_leaf(tensor, "optimize", node)
     state.training.adopt(tensors)
+    state.part(Listings).note_group(tensors, vm.now())
     if len(tensors) < len(listed.items):
         listed.absent = None
     return listed
@@ -52,6 +56,21 @@ def _why_incomplete(groups: Value) -> Gap | None:
     )
 
 
+def _note_first_step(state: Runtime, optimizer: Value) -> None:
+    """A module that is in eval mode while the rest trains is meant to stay as it is."""
+    listings = state.part(Listings)
+    if optimizer in listings.stepping:
+        return
+    listings.stepping.add(optimizer)
+    roots = {listing.module for group in listings.groups for listing in group.sources}
+    modules = {module for root in roots for _, module in tree_of(root)}
+    for backward in state.tape.passes[-1:]:
+        modules.update(n.moment.actor for n in ancestry(backward.roots) if n.leaf is None)
+    for module in modules:
+        if isinstance(module, ModuleValue) and module.attributes.get("training") is False:
+            listings.evaluating.update(filter(is_parameter, module.attributes.values()))
+
+
 def _step(call: Call) -> None:
     vm, optimizer, groups = call.vm, call.get(0), call.get(1)
     vm.effects += 1
@@ -64,6 +83,7 @@ def _step(call: Call) -> None:
         training.lose_track([])
         gap = vm.gap(UNSEEN_OPTIMIZER, cause=_why_incomplete(groups))
         runtime(vm).unseen_steps.append((vm.steps, gap))
+    _note_first_step(runtime(vm), optimizer)
     for watch in runtime(vm).step_watchers:
         watch(optimizer, _parameters(groups))
     writes_data = runtime(vm).platform.version < OPTIMIZERS_WRITE_DATA_BEFORE

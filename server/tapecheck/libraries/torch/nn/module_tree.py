@@ -20,7 +20,9 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.libraries.torch.listings import Listings
 from tapecheck.libraries.torch.nn.computed_weights import ComputedWeight, WeightHook
+from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor import factories
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import known_weights, usage
@@ -260,12 +262,16 @@ def weights_of(vm: Machine, unknown: Unknown) -> TensorValue:
     known = usage(unknown)
     if known.weights is None:
         known.weights = factories.parameter(Call(vm, [], {}))
+        runtime(vm).part(Listings).stand_ins.add(known.weights)
     return known.weights
 
 
 def named_tensors(vm: Machine, module: Value, buffers: bool = False, recurse: bool = True) -> Named:
     tree: Named = module.tree() if recurse and isinstance(module, ModuleValue) else [("", module)]
-    return [*_with_names(_tensors(vm, tree, buffers))]
+    found = _tensors(vm, tree, buffers)
+    if not buffers and recurse:
+        runtime(vm).part(Listings).note(vm, module, frozenset(found))
+    return [*_with_names(found)]
 
 
 def named_state(vm: Machine, module: ModuleValue) -> list[tuple[Value, TensorValue]]:

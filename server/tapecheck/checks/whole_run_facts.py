@@ -9,6 +9,7 @@ from itertools import pairwise
 from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain, StaleGradients
 from tapecheck.autograd.graph import Node, Pass, ancestry
+from tapecheck.checks.data_parallel.failures import reducer_failures
 from tapecheck.checks.interrupted_accumulation import interrupted_accumulations
 from tapecheck.checks.leaks import leaked_gradients
 from tapecheck.checks.unseen_graphs import freed_unseen_graphs
@@ -33,6 +34,7 @@ def facts_of(run: Run) -> list[Fact]:
         *leaks,
         *interrupted_accumulations(run.state),
         *freed_unseen_graphs(run.state),
+        *reducer_failures(run),
         *(_in_hindsight(run.state) if is_settled else ()),
     ]
 

@@ -1,4 +1,4 @@
-"""The long mode: `python -m tests.differential --programs 5000 --fixes 1000 --safe-fixes 1000`."""
+"""The long mode: `python -m tests.differential --programs 5000 --fixes 1000 --flow 2000`."""
 
 import argparse
 import sys
@@ -16,6 +16,8 @@ from tests.differential.comparison import (
     compare_fix,
     compare_safe_fixes,
 )
+from tests.differential.learning.comparison import compare_flow
+from tests.differential.learning.programs import learning_programs
 from tests.differential.sampling import distinct_programs
 from tests.differential.shrinking import shrink
 
@@ -34,9 +36,9 @@ def _save(compare, text, verdict, path, destination):
     destination.write_text(f"{text}{detail}\n", encoding="utf-8")
 
 
-def survey(compare, count, uncounted, options, path):
+def survey(compare, count, uncounted, options, path, programs=distinct_programs):
     verdicts, counted, saved = Counter(), 0, 0
-    for number, text in enumerate(distinct_programs(options.seed)):
+    for number, text in enumerate(programs(options.seed)):
         if counted == count:
             break
         verdict = _judged(compare, text, path)
@@ -59,12 +61,13 @@ def main():
     parser.add_argument("--programs", type=int, default=0, help="compare findings on this many")
     parser.add_argument("--fixes", type=int, default=0, help="try fixes on this many that fail")
     parser.add_argument("--safe-fixes", type=int, default=0, help="likewise, judge the safe ones")
+    parser.add_argument("--flow", type=int, default=0, help="compare flow on this many that run")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", type=int, default=20, help="shrink this many disagreements")
     parser.add_argument("--output", type=Path, default=Path("build/differential"))
     options = parser.parse_args()
-    if max(options.programs, options.fixes, options.safe_fixes) <= 0:
-        parser.error("give --programs, --fixes or --safe-fixes")
+    if max(options.programs, options.fixes, options.safe_fixes, options.flow) <= 0:
+        parser.error("give --programs, --fixes, --safe-fixes or --flow")
     agrees = True
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder).resolve() / "train.py"
@@ -78,6 +81,10 @@ def main():
             if count > 0:
                 print(f"{title} on {count} failing programs, seed {options.seed}")
                 agrees &= survey(compare, count, {Kind.INVALID, Kind.SILENT}, options, path)
+        if options.flow > 0:
+            print(f"Flow on {options.flow} programs that run, seed {options.seed}")
+            uncounted = {Kind.INVALID}
+            agrees &= survey(compare_flow, options.flow, uncounted, options, path, learning_programs)
     if not agrees and options.save:
         print(f"Shrunken disagreements are in {options.output}")
     return 0 if agrees else 1

@@ -13,7 +13,7 @@ from tests.oracle import EXCEPTION_RULES
 
 
 class Kind(StrEnum):
-    INVALID = "fails outside autograd"
+    INVALID = "fails for a reason that is not compared"
     SILENT = "works, no alarm"
     FALSE_ALARM = "false alarm"
     CAUGHT = "caught"
@@ -30,11 +30,15 @@ class Kind(StrEnum):
     UNCHANGED = "safe fixes change no value and no gradient"
     UNCHANGED_SO_FAR = "likewise, up to an error that cannot be forgiven"
     HARMFUL = "a safe fix changes a value or a gradient"
+    SAME_WEIGHTS = "followed, and flow names the weights that PyTorch does"
+    NOT_FOLLOWED = "some backward is not followed; the others agree"
+    OTHER_WEIGHTS = "flow names other weights than PyTorch"
 
 
 AGREEMENTS = {
     *(Kind.INVALID, Kind.SILENT, Kind.CAUGHT, Kind.NO_FIX, Kind.FIXED, Kind.ANOTHER_CAUSE),
     *(Kind.NO_SAFE_FIX, Kind.UNCHANGED, Kind.UNCHANGED_SO_FAR),
+    *(Kind.SAME_WEIGHTS, Kind.NOT_FOLLOWED),
 }
 
 

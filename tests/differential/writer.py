@@ -104,5 +104,5 @@ class Writer:
         self.definitions.append("\n".join(self.lines))
         self.lines, self._indent, self.tensors, self.layers, self.counters = outer
 
-    def text(self):
-        return "\n\n\n".join([IMPORTS.rstrip(), *self.definitions, "\n".join(self.lines)]) + "\n"
+    def text(self, preamble=IMPORTS):
+        return "\n\n\n".join([preamble.rstrip(), *self.definitions, "\n".join(self.lines)]) + "\n"

@@ -1,0 +1,1 @@
+"""Programs that run, in which only some weights learn: does `flow` name the same as PyTorch?"""

@@ -67,14 +67,14 @@ def is_written(site: Site) -> bool:
     return isinstance(site.node, ast.Call) and last_name(site.node.func) in syntax_clues.BACKWARDS
 
 
+def most_telling_first(run: Run) -> list[BackwardCall]:
+    """The calls whose gradients were applied come first, and among equals the latest."""
+    return sorted(run.state.backward_calls, key=_telling)[::-1]
+
+
 def representatives(run: Run) -> dict[Site, BackwardCall]:
-    """For each place, the call that says most: the last of those whose gradients were applied."""
-    chosen: dict[Site, BackwardCall] = {}
-    for call in run.state.backward_calls:
-        known = chosen.setdefault(call.moment.site, call)
-        if _telling(call) >= _telling(known):
-            chosen[call.moment.site] = call
-    return chosen
+    """For each place, the call that says most."""
+    return {call.moment.site: call for call in reversed(most_telling_first(run))}
 
 
 def _telling(call: BackwardCall) -> tuple[bool, ...]:

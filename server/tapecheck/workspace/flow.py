@@ -13,7 +13,7 @@ from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
 
-__all__ = ["Backward", "BlindSpot", "Status", "Term", "Update", "best_of", "placed"]
+__all__ = ["Backward", "BlindSpot", "Status", "Term", "Update", "best_of", "place_of", "placed"]
 LONGEST_SUBJECT = 60
 
 
@@ -106,14 +106,14 @@ def best_of(backwards: Iterable[Backward]) -> list[Backward]:
     best: dict[tuple[object, ...], Backward] = {}
     ordered = sorted(backwards, key=lambda backward: backward.rank)
     for backward in ordered:
-        best.setdefault(_place(backward.span), backward)
+        best.setdefault(place_of(backward.span), backward)
     for backward in ordered:
         # These places are told with it.
         for span in (*backward.through, backward.hook):
-            if span is not None and _place(span) != _place(backward.span):
-                best.pop(_place(span), None)
+            if span is not None and place_of(span) != place_of(backward.span):
+                best.pop(place_of(span), None)
     return [best[place] for place in sorted(best)]
 
 
-def _place(span: Span) -> tuple[object, ...]:
+def place_of(span: Span) -> tuple[object, ...]:
     return span.path, span.start, span.end

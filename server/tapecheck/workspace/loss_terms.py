@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from tapecheck.autograd.graph import Node, Pass, Tensor
 from tapecheck.autograd.training import MOST_TERMS
 from tapecheck.checks.evidence import is_a_step, receiver, step_around
 from tapecheck.incremental.fingerprints import move
-from tapecheck.interpreter.machine import Frame
+from tapecheck.interpreter.machine import Frame, Moment
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.state import BackwardCall
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
@@ -18,7 +19,7 @@ from tapecheck.runs import backward_status, running
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward, Term, Update
+from tapecheck.workspace.flow import Backward, Term, Update, place_of
 from tapecheck.workspace.naming import Names
 
 SUMS = frozenset({"add", "sub"})
@@ -26,17 +27,16 @@ JOINS = frozenset({"stack", "cat", "concat"})
 SCALINGS = frozenset({"mul", "div", "truediv", "neg", "to", "view", "clone"})
 REDUCTIONS = frozenset({"sum", "mean"})
 LONGEST_TEXT = 60
+Item = TypeVar("Item")
 
 
 def with_terms(backwards: list[Backward], run: Run) -> list[Backward]:
     """`run` has not started, and is the one that saw these."""
     watcher = running.finish(run, _Watcher(run))
-    calls = {_span_of(site): call for site, call in backward_status.representatives(run).items()}
-    by_place = {(span.path, span.start, span.end): call for span, call in calls.items()}
-    return [
-        watcher.explained(each, by_place.get((each.span.path, each.span.start, each.span.end)))
-        for each in backwards
-    ]
+    by_place: dict[tuple[object, ...], list[BackwardCall]] = {}
+    for call in backward_status.most_telling_first(run):
+        by_place.setdefault(place_of(_span_of(call.moment.site)), []).append(call)
+    return [watcher.explained(each, by_place.get(place_of(each.span), [])) for each in backwards]
 
 
 def _span_of(site: Site) -> Span:
@@ -47,7 +47,7 @@ class _Watcher:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._variables: dict[Node, list[tuple[int, Site]]] = {}  # each with its frame's depth
-        self._names: dict[Pass, tuple[Names, list[str]]] = {}  # with the frozen modules
+        self._names: dict[Pass, tuple[Names, set[Tensor]]] = {}  # with the frozen weights
         self._seen = 0  # backward calls
         self._frames: dict[int, Frame] = {}  # the latest at each depth
 
@@ -67,33 +67,50 @@ class _Watcher:
         vm, calls = self._run.vm, self._run.state.backward_calls
         for index in range(self._seen, len(calls)):
             moment, walk, _ = calls[index]
-            # A framework's backward is told in the words of the step that the framework called.
-            depth = len(moment.stack) + _is_hidden(calls[index])
-            frame = self._frames.get(depth) or self._frames.get(len(moment.stack), vm.frame)
+            frame = self._frames.get(_depth(moment)) or self._frames.get(len(moment.stack), vm.frame)
             if walk is not None:
                 names, since = Names(vm, frame), calls[index - 1].moment.time if index else 0
                 self._names[walk] = names, names.frozen(since)
         self._seen = len(calls)
 
-    def explained(self, backward: Backward, call: BackwardCall | None) -> Backward:
+    def explained(self, backward: Backward, calls: list[BackwardCall]) -> Backward:
+        """By all its calls. A helper's callers are told apart, since each has its own loss."""
         self._take_names()
-        if call is None or (walk := call.walk) is None:
-            return backward
-        names, frozen = self._names[walk]
-        updates = list(_updates(walk, names))
-        applied = (
-            {leaf for _, leaves in updates for leaf in leaves} if updates else set(walk.reached)
+        by_caller: dict[tuple[Site, ...], list[Pass]] = {}
+        for moment, walk, _ in calls:
+            if walk is not None:
+                by_caller.setdefault(moment.sites, []).append(walk)
+        told = [self._told(backward, walks) for walks in by_caller.values()]
+        return replace(
+            backward,
+            terms=_distinct(term for each in told for term in each.terms),
+            frozen=_distinct(name for each in told for name in each.frozen),
+            updates=_distinct(update for each in told for update in each.updates),
         )
+
+    def _told(self, backward: Backward, walks: list[Pass]) -> Backward:
+        """In the names that the first of them has."""
+        names, frozen = self._names[walks[0]]
+        reached = {leaf for walk in walks for leaf in walk.reached}
+        updated = _updated(walks, names)
+        applied = set[Tensor]().union(*updated.values()) if updated else reached
         trained: dict[str, set[Tensor]] = {}
-        for *weighings, node in _terms(walk.roots):
-            text = self._text(node, weighings, len(call.moment.stack) + _is_hidden(call))
-            trained.setdefault(text, set()).update(_among(walk.reached, node.leaves))
+        for walk in walks:
+            for *weighings, node in _terms(walk.roots):
+                text = self._names[walk][0].of(node.leaf)
+                text = text or self._text(node, weighings, _depth(walk.moment))
+                trained.setdefault(text, set()).update(_among(walk.reached, node.leaves))
         terms = tuple(
             Term(text, (*names.covering(own & applied),), (*names.covering(own - applied),))
             for text, own in trained.items()
         )
-        told = tuple(dict.fromkeys(update for update, _ in updates))
-        return replace(backward, terms=terms, frozen=tuple(frozen), updates=told)
+        updates = tuple(
+            Update(optimizer, _span_of(site), (*names.covering(leaves),))
+            for (optimizer, site), leaves in updated.items()
+        )
+        return replace(
+            backward, terms=terms, frozen=(*names.whole(frozen - reached),), updates=updates
+        )
 
     def _text(self, node: Node, weighings: list[Node], depth: int) -> str:
         """A variable that holds it, or else the expression that computes it."""
@@ -109,30 +126,37 @@ class _Watcher:
         return text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}..."
 
 
-def _is_hidden(call: BackwardCall) -> bool:
-    return not backward_status.is_written(call.moment.site)
+def _depth(backward: Moment) -> int:
+    """A framework's backward is told in the words of the step that the framework called."""
+    return len(backward.stack) + (not backward_status.is_written(backward.site))
+
+
+def _distinct(items: Iterable[Item]) -> tuple[Item, ...]:
+    return tuple(dict.fromkeys(items))
 
 
 def _among(leaves: list[Tensor], bits: int) -> set[Tensor]:
     return {leaf for leaf in leaves if leaf.accumulator and leaf.accumulator.leaves & bits}
 
 
-def _updates(walk: Pass, names: Names) -> Iterator[tuple[Update, set[Tensor]]]:
-    for step in walk.steps:
-        leaves, span = _among(walk.reached, step.leaves), _span_of(step.moment.site)
-        # The way to a framework's optimizer leads through attributes that the user never wrote.
-        optimizer = names.of(step.optimizer) if is_a_step(step.moment.site) else None
-        optimizer = optimizer or "an optimizer"
-        yield Update(optimizer, span, (*names.covering(leaves),)), leaves
-    by_place: dict[Site, set[Tensor]] = {}
-    for leaf, write in [] if walk.steps else backward_status.updated_by_hand(walk):
-        by_place.setdefault(step_around(write.moment) or write.moment.site, set()).add(leaf)
-    for site, leaves in by_place.items():
-        owner = receiver(site) if is_a_step(site) else None
-        yield (
-            Update(owner.text if owner else None, _span_of(site), (*names.covering(leaves),)),
-            leaves,
-        )
+def _updated(walks: list[Pass], names: Names) -> dict[tuple[str | None, Site], set[Tensor]]:
+    """By the name of the optimizer, and the place of its step."""
+    found: dict[tuple[str | None, Site], set[Tensor]] = {}
+    for walk in walks:
+        for step in walk.steps:
+            site = step.moment.site
+            # The way to a framework's optimizer leads through attributes that the user never wrote.
+            name = names.of(step.optimizer) if is_a_step(site) else None
+            if name is None and walk is not walks[0]:  # as one of an earlier fold
+                name = next((known for known, place in found if place == site), None)
+            leaves = found.setdefault((name or "an optimizer", site), set())
+            leaves |= _among(walk.reached, step.leaves)
+    for walk in [] if found else walks:
+        for leaf, write in backward_status.updated_by_hand(walk):
+            site = step_around(write.moment) or write.moment.site
+            owner = receiver(site) if is_a_step(site) else None
+            found.setdefault((owner.text if owner else None, site), set()).add(leaf)
+    return found
 
 
 def _operation(node: Node) -> str:

@@ -62,16 +62,20 @@ class Names:
 
     def covering(self, weights: set[Tensor]) -> list[str]:
         """The fewest names for these, leaving aside a module's frozen weights."""
-        return self._fewest(weights, lambda held: held & self._trainable or held)
+        counted = self._trainable | weights
+        return self._fewest(weights, lambda held: held & counted or held)
 
-    def frozen(self, called_since: int) -> list[str]:
-        """The largest modules that ran, none of whose weights needs a gradient."""
+    def whole(self, weights: set[Tensor]) -> list[str]:
+        """The largest modules that have no other weights."""
+        return self._fewest(weights, lambda held: held)
+
+    def frozen(self, called_since: int) -> set[Tensor]:
+        """The weights of the modules that ran, and in which none needs a gradient."""
         ran = (
             v for v in self._weights if isinstance(v, ModuleValue) and v.called_at > called_since
         )
         held = (self._weights[module] for module in ran)
-        weights = {w for own in held if not any(w.may_need_grad for w in own) for w in own}
-        return self._fewest(weights, lambda own: own)
+        return {w for own in held if not any(w.may_need_grad for w in own) for w in own}
 
     def _fewest(
         self, weights: set[Tensor], counted: Callable[[frozenset[Tensor]], frozenset[Tensor]]

@@ -84,7 +84,9 @@ def main():
         if options.flow > 0:
             print(f"Flow on {options.flow} programs that run, seed {options.seed}")
             uncounted = {Kind.INVALID}
-            agrees &= survey(compare_flow, options.flow, uncounted, options, path, learning_programs)
+            agrees &= survey(
+                compare_flow, options.flow, uncounted, options, path, learning_programs
+            )
     if not agrees and options.save:
         print(f"Shrunken disagreements are in {options.output}")
     return 0 if agrees else 1

@@ -31,6 +31,7 @@ class Kind(StrEnum):
     UNCHANGED_SO_FAR = "likewise, up to an error that cannot be forgiven"
     HARMFUL = "a safe fix changes a value or a gradient"
     SAME_WEIGHTS = "followed, and flow names the weights that PyTorch does"
+    ZEROS = "likewise, but for zeros that PyTorch makes up where no gradient comes"
     NOT_FOLLOWED = "some backward is not followed; the others agree"
     OTHER_WEIGHTS = "flow names other weights than PyTorch"
 
@@ -38,7 +39,7 @@ class Kind(StrEnum):
 AGREEMENTS = {
     *(Kind.INVALID, Kind.SILENT, Kind.CAUGHT, Kind.NO_FIX, Kind.FIXED, Kind.ANOTHER_CAUSE),
     *(Kind.NO_SAFE_FIX, Kind.UNCHANGED, Kind.UNCHANGED_SO_FAR),
-    *(Kind.SAME_WEIGHTS, Kind.NOT_FOLLOWED),
+    *(Kind.SAME_WEIGHTS, Kind.ZEROS, Kind.NOT_FOLLOWED),
 }
 
 

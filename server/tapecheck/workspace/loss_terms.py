@@ -67,7 +67,9 @@ class _Watcher:
         vm, calls = self._run.vm, self._run.state.backward_calls
         for index in range(self._seen, len(calls)):
             moment, walk, _ = calls[index]
-            frame = self._frames.get(_depth(moment)) or self._frames.get(len(moment.stack), vm.frame)
+            frame = self._frames.get(_depth(moment)) or self._frames.get(
+                len(moment.stack), vm.frame
+            )
             if walk is not None:
                 names, since = Names(vm, frame), calls[index - 1].moment.time if index else 0
                 self._names[walk] = names, names.frozen(since)
@@ -91,6 +93,7 @@ class _Watcher:
     def _told(self, backward: Backward, walks: list[Pass]) -> Backward:
         """In the names that the first of them has."""
         names, frozen = self._names[walks[0]]
+        names.trainable.update(*(self._names[walk][0].trainable for walk in walks[1:]))
         reached = {leaf for walk in walks for leaf in walk.reached}
         updated = _updated(walks, names)
         applied = set[Tensor]().union(*updated.values()) if updated else reached

@@ -13,8 +13,7 @@ from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES
-from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
-from tapecheck.libraries.torch.tensor.value import value_of
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue, is_parameter, parameters_of
 from tapecheck.runs.attribute_paths import steps_from
 
 MOST_PARTS = 4  # of one module that are named one by one
@@ -37,12 +36,12 @@ class Names:
             elif isinstance(value, (ModuleValue, Unknown)) and value is not receiver:
                 self._weights[value] = frozenset(parameters_of(vm, value))
         # A module's weight is not known by a loop's variable, or by its place in some list.
-        owned = {w for v, held in self._weights.items() if not isinstance(v, Tensor) for w in held}
-        for weight in map(value_of, owned.intersection(self._weights)):
-            if not self._paths[weight][-1].startswith("."):
-                del self._weights[weight]
+        for module in [value for value in self._paths if isinstance(value, ModuleValue)]:
+            for step, part in steps_from(module):
+                if is_parameter(part) and not self._paths.get(part, ".")[-1].startswith("."):
+                    self._paths[part] = (*self._paths[module], step)
         vm.steps = steps  # a replay must keep the times of its run
-        self._trainable = {w for held in self._weights.values() for w in held if w.requires_grad}
+        self.trainable = {w for held in self._weights.values() for w in held if w.requires_grad}
 
     def _search(self, queue: list[tuple[Steps, Value]]) -> None:
         for path, value in queue:
@@ -62,7 +61,7 @@ class Names:
 
     def covering(self, weights: set[Tensor]) -> list[str]:
         """The fewest names for these, leaving aside a module's frozen weights."""
-        counted = self._trainable | weights
+        counted = self.trainable | weights
         return self._fewest(weights, lambda held: held & counted or held)
 
     def whole(self, weights: set[Tensor]) -> list[str]:

@@ -9,7 +9,7 @@ from tapecheck.workspace.flow import Status
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.workspace import Workspace
 from tests.differential.comparison import Kind, Verdict
-from tests.differential.learning.observing import Observer
+from tests.differential.learning.observing import Observer, without_made_up_zeros
 
 IN_PART = " (in part)"
 
@@ -41,11 +41,11 @@ class Observed:
         bounds = [self.weights(name) for name in names if IN_PART in name]
         missing, extra = real.difference(named, *bounds), named - real
         if missing or extra or not all(real & bound for bound in bounds):
-            yield subject, f"flow names {names}; missing: {_listed(missing)}; extra: {_listed(extra)}"
+            yield subject, f"{names} lacks {_listed(missing)}; adds {_listed(extra)}"
 
 
 def _listed(weights):
-    return ", ".join(sorted({weight.name for weight in weights})) or "none"
+    return ", ".join(sorted({weight.name for weight in weights})) or "nothing"
 
 
 def compare_flow(text, path):
@@ -61,15 +61,25 @@ def compare_flow(text, path):
     with patch("tapecheck.workspace.naming.MOST_PARTS", 1000):  # so that names are exact
         backwards = {each.span.position.line: each for each in workspace.flow(report.backwards)}
     followed = {line: each for line, each in backwards.items() if each.status is Status.FOLLOWED}
-    by_term = Observer(path, {line: [t.text for t in b.terms] for line, b in followed.items()})
-    if followed and (outcome := by_term.run()).rule is not None:
-        return Verdict(Kind.OTHER_WEIGHTS, "text of a term", outcome.message)
-    for line, backward in followed.items():
-        for subject, detail in _differences(backward, *(Observed(o, line) for o in (whole, by_term))):
-            return Verdict(Kind.OTHER_WEIGHTS, subject, f"line {line}: {detail}")
+    if difference := _first_difference(followed, whole, path):
+        with without_made_up_zeros():
+            (whole := Observer(path, {})).run()
+            remaining = _first_difference(followed, whole, path)
+        return Verdict(Kind.OTHER_WEIGHTS if remaining else Kind.ZEROS, *remaining or difference)
     if gaps := [gap for each in backwards.values() for gap in each.gaps]:
         return Verdict(Kind.NOT_FOLLOWED, gaps[0].kind, gaps[0].message)
     return Verdict(Kind.SAME_WEIGHTS, "DDP" if "DistributedDataParallel(" in text else "plain")
+
+
+def _first_difference(followed, whole, path):
+    by_term = Observer(path, {line: [t.text for t in b.terms] for line, b in followed.items()})
+    if followed and (outcome := by_term.run()).rule is not None:
+        return "text of a term", outcome.message
+    for line, backward in followed.items():
+        observed = Observed(whole, line), Observed(by_term, line)
+        for subject, detail in _differences(backward, *observed):
+            return subject, f"line {line}: {detail}"
+    return None
 
 
 def _differences(backward, whole, by_term):

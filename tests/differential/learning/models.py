@@ -21,6 +21,8 @@ MEMBERS = {
     ("{m} = {linear}", "{out} = F.linear({x}, {m}.weight)"): 1,
     ("{m} = {linear}", "{out} = F.linear({x}, {m}.weight.data, {m}.bias)"): 0.5,
     ("{m} = nn.GRU({n}, {n})", "{out} = {m}({x})[0]"): 0.7,
+    ("{m} = nn.LSTM({n}, {n}, num_layers=2)", "{out} = {m}({x})[0]"): 0.3,
+    ("{m} = nn.TransformerEncoderLayer({n}, 2, 8)", None): 0.3,
     ("{m} = nn.LSTMCell({n}, {n})", "{out}, _ = {m}({x})"): 0.5,
     ("{m} = nn.MultiheadAttention({n}, 2)", "{out} = {m}({x}, {x}, {x})[0]"): 0.7,
     ("{m} = nn.Conv1d(1, 1, 3, padding=1)", "{out} = {m}({x}.unsqueeze(1)).squeeze(1)"): 0.7,

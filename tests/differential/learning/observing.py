@@ -2,13 +2,14 @@
 
 import sys
 from collections import ChainMap
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 from unittest.mock import patch
 
 import torch
 from torch import nn
+from torch.autograd.function import BackwardCFunction, Function
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
@@ -118,6 +119,30 @@ class Observer:
                 if optimizer not in appliers:
                     appliers.add(optimizer)
                     call.applied.setdefault(line, set()).add(weight)
+
+
+@contextmanager
+def without_made_up_zeros():
+    """Behind a custom `Function` or a reentrant checkpoint that no gradient comes to, PyTorch
+    goes on with zeros. Here it stops, as it does at any other node."""
+    forward, backward = Function.apply.__func__, BackwardCFunction.apply
+
+    def apply(cls, *args, **kwargs):
+        result = forward(cls, *args, **kwargs)
+        if isinstance(result, torch.Tensor) and isinstance(result.grad_fn, BackwardCFunction):
+            result.grad_fn.set_materialize_grads(False)
+        return result
+
+    def apply_backward(context, *gradients):
+        if all(gradient is None for gradient in gradients):
+            return (None,) * len(context.needs_input_grad)
+        return backward(context, *gradients)
+
+    with (
+        patch.object(Function, "apply", classmethod(apply)),
+        patch.object(BackwardCFunction, "apply", apply_backward),
+    ):
+        yield
 
 
 class _Wrapper(nn.Module):

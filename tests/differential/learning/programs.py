@@ -70,7 +70,7 @@ def program(dice):
             networks, optimizers = _set_up(w, owner, is_distributed)
         if home == "class":
             blocks.enter_context(w.block("def fit(self):"))
-        _loop(w, networks, optimizers, networks[0].name if is_distributed else None)
+        _loop(w, networks, optimizers, is_distributed)
     w.line({"class": "Learner().fit()", "function": "main()"}.get(home))
     return w.text(PREAMBLE)
 
@@ -97,39 +97,39 @@ def _set_up(w, owner, is_distributed):
     return networks, optimizers
 
 
-def _loop(w, networks, optimizers, distributed):
+def _loop(w, networks, optimizers, is_distributed):
     style = w.weighted({"together": 5, "in turn": 4, "alternating": 0.7, "accumulating": 2})
     with w.block(f"for step in range({4 if style == 'accumulating' else w.pick(3, 4)}):"):
         if style == "accumulating":
-            _backward(w, _loss(w, networks), distributed)
+            _backward(w, _loss(w, networks))
             with w.block(f"if {w.pick('(step + 1) % 2 == 0', 'step % 2 == 1')}:"):
                 w.line(*(f"{each}.step()\n{each}.zero_grad()" for each in optimizers))
         elif style == "together":
-            if w.chance(10) and not distributed:
+            if w.chance(10) and not is_distributed:
                 with w.block(f"if step == {w.pick(1, 2)}:"):
                     models.freeze(w, w.pick(*networks).name, trains=w.chance(60))
-            _phase(w, networks, optimizers, distributed)
+            _phase(w, networks, optimizers)
         elif style == "alternating":
             for header, each in (("if step % 2 == 0:", optimizers[0]), ("else:", optimizers[-1])):
                 with w.block(header):
-                    _phase(w, networks, [each], distributed)
+                    _phase(w, networks, [each])
         else:
             for each in optimizers:
-                resting = w.chance(20) and not distributed and w.pick(*networks).name
+                resting = w.chance(20) and not is_distributed and w.pick(*networks).name
                 if resting:
                     models.freeze(w, resting)
-                _phase(w, networks, [each], distributed)
+                _phase(w, networks, [each])
                 if resting:
                     models.freeze(w, resting, trains=True)
 
 
-def _phase(w, networks, optimizers, distributed):
+def _phase(w, networks, optimizers):
     clearing = [_clearing(w, each, networks) for each in optimizers]
     place = w.weighted({"first": 4, "before the backward": 4, "last": 2})
     w.line(*clearing if place == "first" else ())
     terms = _loss(w, networks)
     w.line(*clearing if place == "before the backward" else ())
-    _backward(w, terms, distributed)
+    _backward(w, terms)
     net = w.pick(*networks).name
     w.line(w.chance(10) and f"nn.utils.clip_grad_norm_({net}.parameters(), 1.0)")
     w.line(w.chance(4) and f"{net}.zero_grad()")
@@ -167,7 +167,7 @@ def _loss(w, networks):
     return terms
 
 
-def _backward(w, terms, distributed):
+def _backward(w, terms):
     loss, weighed = w.name("loss"), [w.pick("{}", "{}", "0.5 * {}", "{} / 2") for _ in terms]
     parts = [form.format(term) for form, term in zip(weighed, terms, strict=True)]
     forms = {

@@ -33,6 +33,7 @@ RULE_OF_MESSAGE = {
     r"No inf checks were recorded|but _scale is None|\(\) has already been called": "scaler-misuse",
     r"unscale_\(\) is being called after step": "scaler-misuse",
     "incorrect number of gradients|gradient different than None at": "wrong-gradient-count",
+    "NoneType": "missing-gradient",
 }
 EXCEPTION_RULES = frozenset(RULE_OF_MESSAGE.values())
 

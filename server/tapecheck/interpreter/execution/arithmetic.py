@@ -15,6 +15,7 @@ from tapecheck.interpreter.values.constants import bounded, too_large
 from tapecheck.interpreter.values.containers import List, may_be_equal, same, sequence_contains
 from tapecheck.interpreter.values.objects import (
     MISSING,
+    NotedNone,
     Object,
     Option,
     Quotient,
@@ -22,6 +23,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
     ZeroOption,
+    bare,
     is_constant,
     is_number,
 )
@@ -38,6 +40,8 @@ def binary(vm: Machine, name: str, left: Value, right: Value, in_place: bool = F
     """`name` is that of the special method: "add" for `__add__`."""
     if type(left) is Unknown or type(right) is Unknown:
         left, right = resolve(left), resolve(right)
+        if isinstance(right, NotedNone):
+            left = None  # so that it is the one to answer
     if isinstance(left, Object):
         if in_place and (result := left.operate(vm, f"__i{name}__", right)) is not MISSING:
             return result
@@ -154,6 +158,8 @@ def _structurally_equal(left: Value, right: Value) -> Value:
 
 def identical(left: Value, right: Value) -> Value:
     left, right = resolve(left), resolve(right)
+    if isinstance(left, NotedNone) or isinstance(right, NotedNone):
+        left, right = bare(left), bare(right)
     if isinstance(right, Unknown):
         left, right = right, left
     if left is right or not isinstance(left, Unknown):

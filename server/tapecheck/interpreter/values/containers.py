@@ -20,6 +20,7 @@ from tapecheck.interpreter.values.objects import (
     Object,
     Unknown,
     Value,
+    bare,
     is_constant,
     is_seen,
 )
@@ -448,6 +449,8 @@ def may_be_equal(first: Value, second: Value) -> bool:
 
 
 def sequence_contains(items: Iterable[Value], value: Value, exact: bool) -> Value:
+    if value is None:
+        items = list(map(bare, items))
     if any(same(item, value) for item in items):
         return True
     certain = exact and not any(may_be_equal(item, value) for item in items)

@@ -249,6 +249,25 @@ class Unknown(Object):
         return None
 
 
+class NotedNone(Object):
+    """`None` as a library gives it, when that library wants to hear how it is used."""
+
+    def truth(self, vm: Machine) -> bool:
+        return False
+
+    def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
+        if method in ("__eq__", "__ne__") and not isinstance(others[0], Unknown):
+            return (bare(others[0]) is None) == (method == "__eq__")
+        return MISSING
+
+    def is_instance(self, class_name: str) -> bool:
+        return class_name.endswith((".NoneType", ".object"))
+
+
+def bare(value: Value) -> Value:
+    return None if isinstance(value, NotedNone) else value
+
+
 class Call:
     """The arguments of one call."""
 

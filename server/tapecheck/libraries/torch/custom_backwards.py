@@ -10,7 +10,7 @@ from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.functions import Function, own_nodes
-from tapecheck.interpreter.values.objects import Unknown, Value
+from tapecheck.interpreter.values.objects import NotedNone, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
@@ -68,7 +68,9 @@ def check(
         if returned.absent != 0:
             return
         returned = tuple(returned.items)
-    if not isinstance(returned, (tuple, List, type(None))) and not _is_a_tensor(returned):
+    if not isinstance(returned, (tuple, List, NotedNone, type(None))) and not _is_a_tensor(
+        returned
+    ):
         return  # an unseen call may give a tuple
     gradients = returned if isinstance(returned, tuple) else (returned,)
     kinds = tuple(map(_is_a_tensor, inputs))

@@ -20,7 +20,9 @@ from tapecheck.libraries.torch import scaling
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import unrecorded
 from tapecheck.libraries.torch.hook_handles import removable_handle
+from tapecheck.libraries.torch.missing_gradients import unused_input
 from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.nn import train_and_eval
 from tapecheck.libraries.torch.state import BackwardCall, BackwardHook, runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue, value_of
 from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
@@ -74,10 +76,13 @@ def _backward(call: Call, given: Value, inputs: Value) -> None:
     if current is not None:
         current.is_weighted = given is not None or inputs is not None
         targets = None if inputs is None else _listed(call.vm, inputs)[0]
+        for target in targets or ():
+            target.retains_grad |= not target.is_leaf
         scaling.before_backward(state)
         engine.backward(state.tape, current, targets)
         scaling.after_backward(state, current)
         state.training.note_pass(current)
+        train_and_eval.after_backward(state, current)
         _run_hooks(call.vm, current)
 
 
@@ -147,8 +152,10 @@ def _grad(call: Call) -> Value:
     if not current.creates_graph and any(seed.may_need_grad for seed in tensors_in(seeds)):
         vm.unmodelled(*(value_of(each) for each in results if each))  # one may be a seed itself
     values: list[Value] = [
-        value_of(result) if result else vm.unknown(UNSEEN_GRADIENT) if materializes else None
-        for result in results
+        value_of(result)
+        if result
+        else (vm.unknown(UNSEEN_GRADIENT) if materializes else unused_input(vm, tensor))
+        for tensor, result in zip(inputs, results, strict=True)
     ]
     return tuple(values) if exact else List(values, None, "tuple")
 

@@ -33,7 +33,7 @@ from tapecheck.interpreter.values.objects import (
     is_number,
     name_of,
 )
-from tapecheck.libraries.torch.gradient_sight import surely_lacks_a_gradient
+from tapecheck.libraries.torch.missing_gradients import surely_lacks_a_gradient
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.state import Runtime, runtime
 from tapecheck.libraries.torch.tensor.devices import kind_of, place_of

@@ -25,7 +25,7 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.libraries.torch import compiling, global_changes
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.libraries.torch.nn import hooks
+from tapecheck.libraries.torch.nn import hooks, train_and_eval
 from tapecheck.libraries.torch.nn.module_tree import (
     POOLED_WEIGHTS,
     ModuleMethod,
@@ -129,6 +129,8 @@ def _call(module: Value, call: Call) -> Value:
 
 def _call_as_it_is(module: ModuleValue, call: Call) -> Value:
     vm, module.called_at = call.vm, call.vm.steps
+    if module.attributes.get("training") is False:
+        train_and_eval.note_use(vm, module)
     if module.gap is None or module.gap in vm.under:
         return hooks.forward_with_hooks(module, call)
     under, vm.under = vm.under, (*vm.under, module.gap)
@@ -172,15 +174,22 @@ def _register_module(module: ModuleValue, call: Call) -> None:
 def _train(module: ModuleValue, call: Call) -> Value:
     mode = call.get(1, "mode", True)
     pending: list[Value] = [module]
+    plain: list[ModuleValue] = []
+    overriding: list[ModuleValue] = []
     seen = set()
     while pending:
         if isinstance(member := pending.pop(), ModuleValue) and member not in seen:
             seen.add(member)
             if member is not module and member.cls.find("train") is not _BOUND_METHODS["train"]:
-                call.vm.call_method(member, "train", mode)
+                overriding.append(member)
             else:
-                member.attributes["training"] = mode
+                plain.append(member)
                 pending += [child for _, child in member.children()]
+    train_and_eval.note_mode(call.vm, module, plain, mode)
+    for member in plain:
+        member.attributes["training"] = mode
+    for member in overriding:
+        call.vm.call_method(member, "train", mode)
     return module
 
 

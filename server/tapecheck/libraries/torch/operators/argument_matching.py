@@ -16,11 +16,13 @@ from tapecheck.interpreter.values.objects import (
     MISSING,
     UNSEEN_ARGUMENTS,
     Call,
+    NotedNone,
     Object,
     Unknown,
     Value,
 )
 from tapecheck.libraries.torch.gap_kinds import UNMEASURED_OPERATOR
+from tapecheck.libraries.torch.missing_gradients import refuse_as_an_operand
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.operators.prepared_operators import recipe
@@ -112,6 +114,11 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
         if isinstance(value, Cursor) or (isinstance(value, Instance) and value.contents):
             arguments[key] = collect(vm, value)
             described[key] = describe(vm, key, arguments[key])
+        if isinstance(value, NotedNone):
+            refuse_as_an_operand(vm, key, value)
+            arguments[key] = described[key] = None
+        elif key == "tensors":
+            refuse_as_an_operand(vm, key, arguments[key])
     if name == "stack" and _holds_other_than_tensors(arguments.get("tensors")):
         return vm.fail("TypeError")
     if (behaviour := operator.behaviour(described, runtime(vm).release)) is None:

@@ -19,6 +19,7 @@ from tapecheck.interpreter.values.objects import (
     Call,
     Formula,
     Missing,
+    NotedNone,
     Object,
     Unknown,
     Value,
@@ -26,6 +27,7 @@ from tapecheck.interpreter.values.objects import (
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch import differentiation, global_changes
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_GRADIENT
+from tapecheck.libraries.torch.missing_gradients import FutileRequests, absent_gradient
 from tapecheck.libraries.torch.nested_values import cut_in
 from tapecheck.libraries.torch.operators import shapes, table
 from tapecheck.libraries.torch.operators.argument_matching import (
@@ -147,7 +149,7 @@ class _GraphNode(Object):
 def _is_no_operand(value: Value) -> bool:
     """A tensor leaves such a value's own reflected operator to answer."""
     is_plain_object = isinstance(value, Instance) and not value.cls.is_open
-    return value is None or isinstance(value, str) or is_plain_object
+    return value is None or isinstance(value, (str, NotedNone)) or is_plain_object
 
 
 def _remembered(tensor: TensorValue, key: str, make: Callable[[], Value] = graphless) -> Value:
@@ -218,9 +220,7 @@ def _grad(vm: Machine, tensor: TensorValue) -> Value:
     state = runtime(vm)
     if tensor.gradient is not None:
         return value_of(engine.gradient_of(state.tape, tensor, tensor.gradient))
-    is_certain = tensor.is_leaf and state.sees_whole_program and state.sees_all_gradients
-    is_certain = is_certain and not state.tape.may_have_unseen_gradient(tensor)
-    return None if is_certain else Unknown(gap=tensor.gap or vm.gap(UNSEEN_GRADIENT))
+    return absent_gradient(vm, tensor) or Unknown(gap=tensor.gap or vm.gap(UNSEEN_GRADIENT))
 
 
 def _certainly(vm: Machine, tensor: TensorValue, answer: Value) -> Value:
@@ -292,6 +292,8 @@ def _detach_in_place(tensor: TensorValue, call: Call) -> Value:
 
 def _requires_grad(tensor: TensorValue, call: Call) -> Value:
     factories.require_grad(call.vm, tensor, call.get(1, "requires_grad", True))
+    if tensor.node is not None:
+        runtime(call.vm).part(FutileRequests)[tensor] = call.vm.now()
     return tensor
 
 

@@ -20,6 +20,7 @@ from tapecheck.interpreter.values.objects import (
     ZeroOption,
 )
 from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.nn import layer_weights
 from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue, is_parameter
 from tapecheck.libraries.torch.operators import saved_copies, table
 from tapecheck.libraries.torch.operators.argument_matching import bind, describe, unmeasured
@@ -119,14 +120,24 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
     weights, buffers = _parts(layer, module.settings)
     if weights and vm.rounds:
         state.built_in_loops.add((len(vm.rounds), vm.site.text))
-    for name in weights:
+    chosen = {**layer.defaults, **given}
+    ranks = {name: layer_weights.rank_of(layer.name, name, chosen) for name in weights}
+    others = POOLED_WEIGHTS in ranks and layer_weights.other_weights(layer.name, chosen)
+    if others:
+        del ranks[POOLED_WEIGHTS]
+        ranks |= others
+    for name in sorted(ranks, key="bias".__eq__):
+        module.attributes.pop(name, None)  # a setting of that name would decide the order
         weight = module.attributes[name] = state.tape.tensor()
+        weight.shape = None if (rank := ranks[name]) is None else (None,) * rank
         weight.requires_grad = given.get("_freeze", False) is False
         weight.is_parameter = True
         state.tape.note_leaf(weight)
         weight.dtype, weight.device = dtype, device
         weight.layout = Layout.CONTIGUOUS
         vm.effects += 1
+    if others:
+        module.attributes[POOLED_WEIGHTS] = tuple(others)
     if isinstance(given.get("weight"), (TensorValue, Unknown)):  # a loss's class weights
         module.attributes["weight"] = given["weight"]
     for name in buffers:
@@ -175,7 +186,9 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
             return unmeasured(vm, layer.name, [*arguments.values(), *weights])
         named = module.given.copy()
         weight = attributes.get("weight")
-        is_resized = isinstance(weight, TensorValue) and (weight.shape or weight.has_other_data)
+        is_resized = isinstance(weight, TensorValue) and (
+            weight.has_other_data or int in map(type, weight.shape or ())
+        )
         if is_resized or weight is not module.first_weight:
             named |= dict.fromkeys(OUTPUT_SIZES & named.keys(), Unknown())  # the weight decides
         for name in live[len(LIVE_SETTINGS) :]:
@@ -183,14 +196,22 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
         if "reduction" in named:
             named["reduction"] = attributes.get("reduction")
         for name in measured.behaviour.operands:
-            computed = module.computed.get(name)
-            named[name] = computed.compute(vm, attributes) if computed else attributes.get(name)
+            named[name] = _operand(vm, module, name)
         named |= arguments
         if layer.name in HAS_STATE:
             return _recur(vm, module, layer.name, measured.behaviour, named)
         return record(vm, measured, named, [])
     finally:
         vm.actor = outer
+
+
+def _operand(vm: Machine, module: ModuleValue, name: str) -> Value:
+    if computed := module.computed.get(name):
+        return computed.compute(vm, module.attributes)
+    found = module.attributes.get(name)
+    if name == POOLED_WEIGHTS and isinstance(found, tuple):  # their names
+        return tuple(_operand(vm, module, str(each)) for each in found)
+    return found
 
 
 def _recur(

@@ -201,6 +201,19 @@ def test_one_of_two_networks_is_restored():
     """)
 
 
+def test_an_override_of_train_keeps_its_part_frozen():
+    own = """
+        class Net(nn.Sequential):
+            def train(self, mode=True):
+                super().train(mode)
+                self[0].eval()
+                return self
+    """
+    model = "Net(nn.BatchNorm1d(4), nn.Linear(4, 4), nn.Dropout({})).train()"
+    check(own + start(model.format(0.5)) + epochs(WARNING))
+    check(own + start(model.format(0.0)) + epochs(""))
+
+
 def test_no_fix_wakes_a_part_that_was_frozen_from_the_start():
     frozen = "nn.Sequential(nn.BatchNorm1d(4).eval(), nn.Linear(4, 4), nn.Dropout())"
     assert not offered(start(frozen) + epochs(WARNING))

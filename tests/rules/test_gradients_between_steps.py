@@ -376,6 +376,16 @@ NO_LEAKS = {
                 critic_optimizer.step()
                 critic_optimizer.zero_grad()
     """,
+    "one graph is retained for a further loss": """
+        for batch in batches:
+            generator_optimizer.zero_grad()
+            critic_optimizer.zero_grad()
+            codes = generator(batch)
+            critic(codes).sum().backward(retain_graph=True)
+            generator_optimizer.step()
+            critic(codes).square().sum().backward()
+            critic_optimizer.step()
+    """,
     "two tasks share a trunk": """
         head = nn.Linear(4, 1)
         head_optimizer = torch.optim.SGD(head.parameters(), lr=0.1)

@@ -107,9 +107,19 @@ class NoGraph(Failure):
     cut: Cut | None
     of_input: bool = False  # it is an input of `grad` that needs no gradient
     earlier_pass: Pass | None = None
+    needs_plain_data: bool = False  # values that we cannot see went into it, and may have graphs
 
     def _others(self) -> tuple[Moment, ...]:
         return self.cut and self.cut.moment, self.earlier_pass and self.earlier_pass.moment
+
+
+@dataclass(eq=False, repr=False)
+class ConstantLoss(Failure):
+    """The loss has no graph for a batch that takes a certain branch."""
+
+    taken: Moment
+    conditions: list[Moment]
+    constants: list[Moment]  # that stand in for the loss there
 
 
 @dataclass(eq=False, repr=False)

@@ -34,6 +34,7 @@ class StepCall(NamedTuple):
     optimizer: object
     moment: Moment
     updated: list[Tensor]  # those of its parameters that had a gradient
+    held: Sequence[Tensor]
 
 
 class Training:
@@ -42,7 +43,7 @@ class Training:
         self.learning = Learning()
         self.step_calls: list[StepCall] = []
         self.cleared_at: dict[Pass, Moment] = {}  # the first time that any of its gradients were
-        # The leaves whose gradients the program, or unseen code, had in its hands before a step.
+        # The leaves whose gradients the program, or unseen code, has had in its hands.
         self.handled: dict[Pass, int] = {}
         self.owned = 0  # the leaves that an optimizer holds
         self._place_of = place_of
@@ -50,8 +51,7 @@ class Training:
         self._optimizers: dict[object, int] = {}
         self._held: dict[object, int] = {}  # the leaves of each optimizer that has stepped
         self._pending: dict[Term, int] = {}  # the leaves whose `.grad` holds a share of each term
-        self._unspent: dict[Pass, int] = {}  # likewise, of each backward
-        self._uncleared: dict[Pass, int] = {}  # those that a step has applied included
+        self._uncleared: dict[Pass, int] = {}  # likewise, of each backward
         self._cleared: tuple[Moment, int] | None = None
         self._recent: list[Pass] = []  # the passes that the next steps will serve
         self._unapplied: Pass | None = None  # the latest backward since the latest step
@@ -94,18 +94,18 @@ class Training:
         if current.accumulates:
             self._unapplied, self._cleared = current, None
             self._note_handling(current.reached)
-            self._unspent[current] = self._uncleared[current] = sum(makers)
+            self._uncleared[current] = sum(makers)
 
     def _note_handling(self, leaves: Sequence[Tensor]) -> None:
-        if self._unspent and self.tape.inspected:
+        if self._uncleared and self.tape.inspected:
             self._hand_out([each for each in leaves if each.gradient and each.gradient.tensor])
 
     def _hand_out(self, leaves: Sequence[Tensor]) -> None:
-        if self._unspent and leaves:
+        if self._uncleared and leaves:
             bits = self.mask(leaves)
-            for backward, unspent in self._unspent.items():
-                if unspent & bits:
-                    self.handled[backward] = self.handled.get(backward, 0) | unspent & bits
+            for backward, held in self._uncleared.items():
+                if held & bits:
+                    self.handled[backward] = self.handled.get(backward, 0) | held & bits
 
     def clear(self, leaves: Sequence[Tensor], to_none: bool = True) -> None:
         had = [leaf for leaf in leaves if leaf.gradient is not None]
@@ -114,10 +114,10 @@ class Training:
         bits, write = self.mask(had), Write("zero_grad", self.tape.now())
         self._pending = {term: mask & ~bits for term, mask in self._pending.items()}
         self._note_handling(had)
-        self._spend(bits)
-        for backward in [each for each, held in self._uncleared.items() if held & bits]:
-            self.cleared_at[backward] = write.moment
-            del self._uncleared[backward]
+        for backward, held in self._uncleared.items():
+            if held & bits:
+                self.cleared_at.setdefault(backward, write.moment)
+        self._uncleared = {p: rest for p, held in self._uncleared.items() if (rest := held & ~bits)}
         self._cleared = write.moment, bits
         for leaf in had:
             if to_none:
@@ -126,9 +126,6 @@ class Training:
                 gradient.is_zero, gradient.applied_at, gradient.node = True, None, None
                 if gradient.tensor is not None:
                     self.tape.bump(gradient.tensor, write)
-
-    def _spend(self, leaves: int) -> None:
-        self._unspent = {p: rest for p, bits in self._unspent.items() if (rest := bits & ~leaves)}
 
     def lose_track(self, leaves: Sequence[Tensor], gap: Gap = None) -> None:
         """Unseen code may have cleared or used these gradients."""
@@ -148,7 +145,7 @@ class Training:
         tape = self.tape
         write = Write("step", tape.now(), assumption)
         ready = [(p, p.gradient) for p in parameters if p.gradient is not None]
-        self.step_calls.append(StepCall(optimizer, write.moment, [p for p, _ in ready]))
+        self.step_calls.append(StepCall(optimizer, write.moment, [p for p, _ in ready], parameters))
         self._note_handling(parameters)
         if assumption is None:
             self._check(optimizer, parameters, write.moment)
@@ -171,10 +168,10 @@ class Training:
             if positions := {place for place, bit in enumerate(bits) if bit & mask & ~zeroed}:
                 self.learning.trained.setdefault((term, number), set()).update(positions)
         self._held[optimizer] = sum(set(bits))
-        for backward, unspent in self._unspent.items():
-            if applied := unspent & self._held[optimizer]:
+        for backward, held in self._uncleared.items():
+            earlier = sum(step.leaves for step in backward.steps if step.optimizer is optimizer)
+            if applied := held & self._held[optimizer] & ~earlier:
                 backward.steps.append(Step(optimizer, write.moment, applied, assumption))
-        self._spend(self._held[optimizer])
         for served in self._recent:
             served.stepped |= self._held[optimizer]
         self.learning.steps += 1

@@ -36,12 +36,16 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
     found = [*_flipped(run), *_worded(fact, assumptions, run)]
     if isinstance(fact, facts.InterruptedAccumulation) and fact.is_supposed:
         found.append(Premise("gradients accumulate over more than one batch"))
+    elif isinstance(fact, facts.ConstantLoss):
+        found += (guesses.condition(m.site.text, m.site.node, run) for m in fact.conditions)
     else:
         found += (
             guesses.guesses_around(fact.moments, run)
             or guesses.guessed_links(fact, run)
             or guesses.skipped_cures(fact, run)
         )
+    if isinstance(fact, facts.NoGraph) and fact.needs_plain_data:
+        found.append(Premise("nothing else that goes into the loss needs gradients"))
     if hangs_on_assumed_input(fact, run):
         found.append(Premise(f"the input of `{run.entry.name[0]}` needs gradients"))
     elif run.entry.name[-1:] == ("forward",):

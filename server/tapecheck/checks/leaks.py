@@ -43,7 +43,8 @@ def _is_made_for(backward: Pass, step: Step) -> bool:
 def _takes_turns(foreign: Pass, own: list[Pass], step: Step, state: Runtime) -> bool:
     """Tasks that share a trunk each train something of their own with it, and end elsewhere."""
     mask, theirs = state.training.mask, foreign.steps[0].leaves
-    if foreign.steps[0].moment.time > own[0].moment.time:
+    # A graph that is retained for a further loss is one objective, taken in two parts.
+    if foreign.was_needed_again or foreign.steps[0].moment.time > own[0].moment.time:
         return False
     if any(mask(each.reached) & each.stepped & ~mask(foreign.reached) for each in own):
         return False

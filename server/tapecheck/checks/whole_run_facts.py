@@ -10,6 +10,8 @@ from tapecheck.autograd.assumptions import Claim
 from tapecheck.autograd.facts import Accumulation, Fact, NeedlessRetain, StaleGradients
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.checks.data_parallel.failures import reducer_failures
+from tapecheck.checks.empty_batches import constant_losses
+from tapecheck.checks.hidden_cuts import cut_off_losses
 from tapecheck.checks.interrupted_accumulation import interrupted_accumulations
 from tapecheck.checks.leaks import leaked_gradients
 from tapecheck.checks.unseen_graphs import freed_unseen_graphs
@@ -26,11 +28,13 @@ def facts_of(run: Run) -> list[Fact]:
     leaks = list(leaked_gradients(run.state))
     leaking = {leak.moment.site for leak in leaks}  # clearing after the step would not mend these
     return [
+        *constant_losses(run),
         *(
             fact
             for fact in run.state.tape.facts
             if not (type(fact) is StaleGradients and fact.moment.site in leaking)
         ),
+        *cut_off_losses(run.state),
         *leaks,
         *interrupted_accumulations(run.state),
         *freed_unseen_graphs(run.state),

@@ -15,7 +15,7 @@ from pathlib import Path
 from tapecheck.autograd.facts import Failure
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.libraries.configs.locating import CHOSEN_FILE, NO_FILE
-from tapecheck.libraries.torch import data_parallel, syntax_clues
+from tapecheck.libraries.torch import batch_clues, data_parallel, syntax_clues
 from tapecheck.runs.lost_functions import lost_functions
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
@@ -83,6 +83,7 @@ def alternatives_of(run: Run) -> Alternatives:
 
     training = changing(filter(syntax_clues.differentiates, places))
     training |= changing(filter(data_parallel.may_wrap, places))
+    training |= changing(filter(batch_clues.may_leave_a_constant_loss, places))
     writing = changing(filter(syntax_clues.writes, places))
     ranked = sorted(
         branches, key=lambda f: (f != WITHOUT_A_FILE, f not in training, f not in writing)

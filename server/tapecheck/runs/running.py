@@ -25,6 +25,7 @@ from tapecheck.interpreter.values.objects import Raised
 from tapecheck.libraries.configs.state import Configurations
 from tapecheck.libraries.host import TorchHost
 from tapecheck.libraries.stdlib import builtin_functions
+from tapecheck.libraries.torch.batch_clues import may_leave_a_constant_loss
 from tapecheck.libraries.torch.state import Runtime, Surroundings
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.runs.entry_points import enter
@@ -86,7 +87,9 @@ def start(
 ) -> Run:
     entry, chooser = (
         scenario.entry,
-        Chooser(sorted(scenario.flips, key=repr), TorchHost.disjoint_classes),
+        Chooser(
+            sorted(scenario.flips, key=repr), TorchHost.disjoint_classes, may_leave_a_constant_loss
+        ),
     )
     module = reader.programs.module(entry.path)
     vm = Machine(module, EXPRESSIONS, STATEMENTS, chooser, cancelled)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterator
 
-from tapecheck.autograd.facts import NoGraph
+from tapecheck.autograd.facts import ConstantLoss, NoGraph
 from tapecheck.autograd.graph import Cut
 from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import (
@@ -15,12 +15,14 @@ from tapecheck.checks.evidence import (
     Proposal,
     loss_name,
     quote,
+    receiver,
     scope_of,
 )
 from tapecheck.checks.fixes import inline_edits, rebuilding, statement_edits
 from tapecheck.checks.fixes.rebuilding import FLOWS
 from tapecheck.checks.rule import Rule
 from tapecheck.interpreter.machine import Moment
+from tapecheck.libraries.torch.batch_clues import checks_for_numbers
 from tapecheck.libraries.torch.weight_cache import REUSED_CAST
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, attribute_name, has_position, is_store, method_name
@@ -148,6 +150,8 @@ def _only_trainable(inputs: Site) -> Proposal | None:
 
 def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
     site = cut.moment.site
+    if cut.reason == "item" and (tensor := receiver(site)) is not None:
+        yield rebuilding.without_numbers(site, tensor)
     match cut.reason, site.node:
         case ("detach" | "item", ast.Call(ast.Attribute(value, "detach" | "item"))) | (
             "data",
@@ -212,6 +216,45 @@ def _record_again(mode: Site, backward: Moment) -> Iterator[Proposal]:
         yield Proposal(title, [*imports, inline_edits.replace(mode, f"{name}()")], False)
 
 
+def _diagnose_constant(fact: ConstantLoss, evidence: Evidence) -> Diagnosis:
+    call, branch = fact.moment.site, fact.taken.site
+    constants = [each.site for each in fact.constants]
+    test = branch.at(branch.node.test) if isinstance(branch.node, (ast.If, ast.IfExp)) else branch
+    message = (
+        f"for some batches {loss_name(fact.moment)} is a constant, with no graph for "
+        f"{evidence.line(call)}"
+    )
+    marks = [Mark(each, "has no graph") for each in constants[:1]]
+    marks.append(Mark(test, "depends on the batch"))
+    advice = "compute the zero from the model's output, as in `output.sum() * 0`, or skip the batch"
+    related = [*marks[1:], Mark(call, "raises here", raises=True)]
+    return Diagnosis(message, marks[0], related, advice, lambda: _zero_with_a_graph(fact, evidence))
+
+
+def _zero_with_a_graph(fact: ConstantLoss, evidence: Evidence) -> Iterator[Proposal]:
+    """A loss that is no number would stay none."""
+    if not fact.constants or any(checks_for_numbers(each.site) for each in fact.conditions):
+        return
+    constant, tape = fact.constants[0].site, evidence.state.tape
+    last = tape.passes[-1].moment if tape.passes else fact.moment
+    events = evidence.trace_nodes((node for node in tape.nodes if node.real), last).events
+    scope = scope_of(constant)
+    given = {node.arg for node in ast.walk(scope.node) if isinstance(node, ast.arg)}
+    names = [
+        event.site.text
+        for event in events
+        if event.container is None and isinstance(event.site.node, ast.Name)
+        if scope_of(event.site) == scope
+        if event.site.text in given or event.site.span.end <= constant.span.start
+    ]
+    for name in dict.fromkeys(reversed(names)):
+        edit = inline_edits.replace(constant, f"({name}.sum() * 0)")
+        if not isinstance(constant.parent.node, (ast.Attribute, ast.BinOp)):
+            edit = inline_edits.replace(constant, f"{name}.sum() * 0")
+        title = f"Use `{name}.sum() * 0`; such a batch then gives zero gradients, and is stepped"
+        yield Proposal(title, [edit], False)
+
+
 def _is_credible(fact: NoGraph, run: Run) -> bool:
     if fact.cut is None:
         return fact in run.state.unguessed and not run.entry.name
@@ -219,3 +262,4 @@ def _is_credible(fact: NoGraph, run: Run) -> bool:
 
 
 RULE = Rule("no-graph", NoGraph, diagnose, _is_credible, is_about_absence=True)
+VARIANTS = [Rule(RULE.name, ConstantLoss, _diagnose_constant)]

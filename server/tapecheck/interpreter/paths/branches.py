@@ -10,6 +10,7 @@ from tapecheck.interpreter.execution.assignment import Deferred
 from tapecheck.interpreter.paths.validation import is_a_check
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.objects import MISSING, Builtin, Object, Unknown, Value
+from tapecheck.source.module import Site
 from tapecheck.source.summaries import imported_names
 
 if TYPE_CHECKING:
@@ -26,6 +27,7 @@ class Survey(NamedTuple):
     certainly_matters: bool
     breaks: bool
     sets_attribute: bool
+    gives_a_result: bool  # an arm returns or assigns something
     mentioned: tuple[Path, ...]
     called: tuple[Path, ...]
     handed: tuple[tuple[Path, Path], ...]  # by a call that is a statement, with its callee
@@ -39,6 +41,7 @@ class Branch:
         self.arms = _remembered_survey(vm, node)
         self.matters = _matters(vm, node, self.arms)
         self.taken: set[bool] = set()
+        self.first_taken: dict[bool, int] = {}  # the time of each
         self.has_passed = False  # a check that fails after that is one of the program's state
 
 
@@ -106,11 +109,16 @@ def _survey(node: ast.If | ast.IfExp, is_significant: Callable[[str], bool]) -> 
         matters,
         breaks,
         sets_attribute,
+        isinstance(node, ast.IfExp) or any(map(_gives_a_result, node.body + node.orelse)),
         names,
         callees,
         given,
         _latched(node),
     )
+
+
+def _gives_a_result(statement: ast.stmt) -> bool:
+    return isinstance(statement, (ast.Return, ast.Assign))
 
 
 def _certainly_matters(node: ast.AST, is_significant: Callable[[str], bool]) -> bool:
@@ -172,6 +180,7 @@ def _matters(vm: Machine, node: ast.AST, arms: Survey) -> bool:
             isinstance(_peek(vm, callee), Container) and _is_worth_keeping(vm, path)
             for callee, path in arms.handed
         )
+        or (arms.gives_a_result and vm.chooser.hangs_on_data(Site(vm.frame.module, node)))
     )
 
 

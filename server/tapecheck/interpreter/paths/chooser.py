@@ -54,8 +54,18 @@ TO_THE_ARM, PAST_THE_ARM = "to the arm", "past the arm"
 
 
 class Chooser:
-    def __init__(self, flips: Sequence[Flip], disjoint_classes: frozenset[str]) -> None:
+    def __init__(
+        self,
+        flips: Sequence[Flip],
+        disjoint_classes: frozenset[str],
+        hangs_on_data: Callable[[Site], bool],
+    ) -> None:
+        """A branch that `hangs_on_data` is worth a flip, which holds for all of one batch: each
+        time that it is asked, until the run's next milestone."""
         self.gaps = Ledger()
+        self.milestones = 0  # as of the latest branch
+        self.hangs_on_data = hangs_on_data
+        self._lasting: dict[Site, tuple[int, bool]] = {}
         self._disjoint_classes = disjoint_classes
         self.flipped: set[Flip] = set()  # those of `flips` that the run has come to
         self.descents = [f for f in flips if f.path and f.answer in (TO_THE_ARM, PAST_THE_ARM)]
@@ -163,12 +173,16 @@ class Chooser:
         answer = default
         if site in self._asked:
             self.asked_again.add(site.node)
+            if (lasting := self._lasting.get(site)) and lasting[0] == self.milestones:
+                answer = lasting[1]
         else:
             self._asked.add(site)
             flip = about.decided_by = Flip(site.module.path, site.text, not default)
             if (wanted := self._flips.pop(flip[:2], None)) is not None:
                 self.flipped.add(wanted)
                 self.flipped_node, answer = site.node, not default
+                if self.branch is not None and self.hangs_on_data(self.branch):
+                    self._lasting[site] = self.milestones, answer
         about.is_guess = not declared or self.gaps.has(gaps.UNSEEN_CONFIGURATION)
         self.rely_on(about)
         return answer

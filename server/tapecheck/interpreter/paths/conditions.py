@@ -44,6 +44,7 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
     # In a function that a condition calls, any branch may decide that condition.
     chase = (matters or vm.in_branch) and node not in vm.idle_branches
     suggested = len(chooser.suggested)
+    chooser.milestones = vm.milestones
     taken = test(vm, node.test, wanted, matters, chase)
     chooser.branch = outer
     if taken and len(chooser.suggested) > suggested and not branch.taken:
@@ -53,7 +54,9 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
         taken = False
     elif not taken:
         branch.has_passed = True
-    branch.taken.add(taken)
+    if taken not in branch.taken:
+        branch.taken.add(taken)
+        branch.first_taken[taken] = vm.steps
     if node.test in chooser.guesses and isinstance(node, ast.If):
         chooser.skipping.setdefault(site.at(node.test), node.orelse if taken else node.body)
     if taken and latch is not None:

@@ -128,10 +128,21 @@ DETACHED = "return self.decoder(self.encoder(x).detach())"
             """,
             WHOLE,
         ),
+        (
+            DETACHED,
+            f"""
+            import os
+            if os.path.exists("encoder.pt"):
+                model.encoder.load_state_dict(torch.load("encoder.pt"))
+            {WHOLE}
+            """,
+        ),
+        (DETACHED, f"model.load_state_dict(eval('{{}}'), strict=False)\n{WHOLE}"),
     ],
     ids=[
         *("backbone", "frozen", "frozen later", "eval mode", "loaded", "copied", "not held"),
         *("straight-through", "second path", "switch", "moving average"),
+        *("perhaps loaded", "loaded in part"),
     ],
 )
 def test_a_cut_that_is_meant_is_left_alone(forward, setup):

@@ -48,6 +48,11 @@ class UnheldWeights(NeverTrained):
 
 
 @dataclass(eq=False, repr=False)
+class UnregisteredWeights(UnheldWeights):
+    """Their module keeps them where `parameters()` does not look."""
+
+
+@dataclass(eq=False, repr=False)
 class DeadTerm(Fact):
     cut: Cut
     added_at: Moment

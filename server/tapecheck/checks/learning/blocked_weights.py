@@ -8,6 +8,7 @@ from tapecheck.autograd.graph import Pass, Severance, Tensor
 from tapecheck.autograd.learning_facts import BlockedWeights
 from tapecheck.autograd.severances import severances_behind
 from tapecheck.checks.learning import cuts, sight
+from tapecheck.checks.learning.loading import may_be_loaded
 from tapecheck.checks.learning.weight_names import names_of
 from tapecheck.checks.learning.weights import Weights, bit_of, bits_of
 from tapecheck.libraries.torch.listings import Group
@@ -28,17 +29,19 @@ def blocked_weights(weights: Weights, run: Run) -> Iterator[BlockedWeights]:
         # Where several cuts hold the same weights back, the program keeps them out on purpose.
         meant = 0
         for severance in severances:
-            if not _blocked_by(severance, backward, idle, weights):
+            if not _blocked_by(severance, backward, idle, weights, run):
                 meant |= severance.leaves
         for severance in sorted(severances, key=lambda each: each.when.time):
-            blocked = _blocked_by(severance, backward, idle & ~meant, weights)
+            blocked = _blocked_by(severance, backward, idle & ~meant, weights, run)
             if blocked and (group := weights.group_of(blocked[0])) is not None:
                 idle &= ~bits_of(blocked)
                 names = names_of(blocked, weights.listings, run)
                 yield BlockedWeights(backward.moment, blocked, names, group.moment, severance.cut)
 
 
-def _blocked_by(severance: Severance, backward: Pass, idle: int, weights: Weights) -> list[Tensor]:
+def _blocked_by(
+    severance: Severance, backward: Pass, idle: int, weights: Weights, run: Run
+) -> list[Tensor]:
     """Those of which the program shows that it wants them to learn."""
     behind = weights.among(severance.leaves & idle & backward.stepped)
     behind = list(filter(weights.is_left_alone, behind))
@@ -55,7 +58,9 @@ def _blocked_by(severance: Severance, backward: Pass, idle: int, weights: Weight
         if weight not in weights.listings.evaluating
     }
     # A backbone under `no_grad` is often in `Adam(model.parameters())`, which does no harm.
-    return [w for w in behind if w in chosen or (not cuts.is_a_mode(cut) and weights.is_fresh(w))]
+    if not cuts.is_a_mode(cut) and not may_be_loaded(names_of(behind, weights.listings, run), run):
+        chosen.update(filter(weights.is_fresh, behind))
+    return [weight for weight in behind if weight in chosen]
 
 
 def _singled_out(group: Group, idle: int, behind: set[Tensor]) -> Iterator[Tensor]:

@@ -10,7 +10,7 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.libraries.torch import gap_kinds, syntax_clues
 from tapecheck.runs.backward_status import backwards_by_scope
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, called_name
+from tapecheck.source.module import Site, called_name, defined_name
 
 # What these leave unknown is data, or was given its arguments' graphs.
 KEEPING_GRAPHS = (
@@ -19,15 +19,13 @@ KEEPING_GRAPHS = (
 )
 
 
-def applied_backwards(run: Run) -> list[Pass]:
-    """Those that an optimizer's step followed. None if the run may have missed some training."""
-    applied = [each for each in run.state.tape.passes if each.accumulates and each.stepped]
-    if not applied or run.scenario.flips or run.vm.gaps.has(gap_kinds.UNSEEN_BACKWARD):
-        return []
+def saw_all_training(run: Run) -> bool:
+    if run.scenario.flips or run.vm.gaps.has(gap_kinds.UNSEEN_BACKWARD):
+        return False
     if (end := run.ended_at) is not None and not _is_an_exit(end.site):
-        return []
+        return False
     is_hidden = any(call.walk is None for call in run.state.backward_calls)
-    return [] if is_hidden or _left_a_backward_out(run) else applied
+    return not (is_hidden or _left_a_backward_out(run))
 
 
 def _is_an_exit(site: Site) -> bool:
@@ -41,10 +39,14 @@ def _left_a_backward_out(run: Run) -> bool:
     ran = {site for backward in run.state.tape.passes for site in backward.moment.sites}
     script = run.vm.importer.first.module
     entered = {site.node for site in run.vm.called} | {script.tree}
+    # An unseen caller may call any function, and any method of a class that is in use.
+    callable_in = {site.parent.node for site in run.vm.called if site.module.path.is_absolute()}
     for module in {site.module for site in ran if site.module.path.is_absolute()} | {script}:
         for scope, calls in backwards_by_scope(module).items():
-            # An unseen caller may call any function.
-            if scope in entered or run.entry.name:
+            owner = module.parent(scope)
+            is_callable = owner in callable_in or not isinstance(owner, ast.ClassDef)
+            is_overridden = (defined_name(scope),) == run.entry.name[1:]
+            if scope in entered or (run.entry.name and is_callable and not is_overridden):
                 if not all(call in ran or _has_a_twin(call, ran) for call in calls):
                     return True
     return False

@@ -7,21 +7,24 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tapecheck.autograd.graph import Pass, Tensor, ancestry
-from tapecheck.autograd.learning_facts import Omission, UnheldWeights
+from tapecheck.autograd.learning_facts import Omission, UnheldWeights, UnregisteredWeights
 from tapecheck.checks.evidence import quote, scope_of
+from tapecheck.checks.guesses import guesses_around
+from tapecheck.checks.learning.loading import may_be_loaded
 from tapecheck.checks.learning.weight_names import name_at, names_of
 from tapecheck.checks.learning.weights import Weights, bit_of
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import Value
-from tapecheck.libraries.torch.gap_kinds import SKIPPED_STEPS
 from tapecheck.libraries.torch.listings import Group, Listing
 from tapecheck.libraries.torch.nested_values import parts
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of, tree_of
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, called_name, defined_name, has_position, is_store
+
+UNREGISTERED = (Omission.PLAIN_CONTAINER, Omission.DERIVED_ATTRIBUTE, Omission.PLAIN_TENSOR)
 
 
 class Suspect(NamedTuple):
@@ -33,11 +36,12 @@ class Suspect(NamedTuple):
     name: str = ""
 
 
-def unheld_weights(weights: Weights, run: Run) -> Iterator[UnheldWeights]:
+def unheld_weights(weights: Weights, run: Run, saw_all: bool) -> Iterator[UnheldWeights]:
+    """Unless the run `saw_all` of the training, only those that no `parameters()` could list."""
     state = run.state
     if not weights.reached & ~weights.owned or not weights.listings.groups:
         return
-    if state.unplaced_optimizers or any(g.kind is not SKIPPED_STEPS for _, g in state.unseen_steps):
+    if state.unplaced_optimizers or not weights.listings.are_complete:
         return
     backward_of = {leaf: each for each in reversed(weights.applied) for leaf in each.reached}
     unheld = {
@@ -47,15 +51,16 @@ def unheld_weights(weights: Weights, run: Run) -> Iterator[UnheldWeights]:
         if leaf not in weights.listings.stand_ins
     }
     steps = run.vm.steps
-    suspects = list(_Search(weights, unheld, run).suspects()) if unheld else []
+    suspects = list(_Search(weights, unheld, run).suspects(saw_all)) if unheld else []
     run.vm.steps = steps
     for omission, found, place, group, holder, name in suspects:
-        if own := [weight for weight in found if weight in unheld]:
+        if own := [weight for weight in dict.fromkeys(found) if weight in unheld]:
             backward = unheld[own[0]]
             for weight in own:
                 del unheld[weight]
             names = [name] if name else names_of(own, weights.listings, run)
-            yield UnheldWeights(backward.moment, own, names, group.moment, omission, place, holder)
+            kind = UnregisteredWeights if omission in UNREGISTERED else UnheldWeights
+            yield kind(backward.moment, own, names, group.moment, omission, place, holder)
 
 
 class _Search:
@@ -65,7 +70,7 @@ class _Search:
         self.run = run
         self.fresh = set(filter(weights.is_fresh, unheld))
 
-    def suspects(self) -> Iterator[Suspect]:
+    def suspects(self, saw_all: bool) -> Iterator[Suspect]:
         """The surest explanation first."""
         groups = self.weights.listings.groups
         sources = {each.module: (each, group) for group in groups for each in group.sources}
@@ -73,14 +78,18 @@ class _Search:
             for _, module in tree_of(listing.module):
                 if isinstance(module, ModuleValue):
                     yield from self._unregistered(module, group)
+        if not saw_all:
+            return
+        for listing, group in sources.values():
             yield from self._added_later(listing, group)
-        if self.run.entry.name:
+        if self.run.entry.name and not all(_builder(group.moment) for group in groups):
             return  # its caller may build further optimizers
         for listing, group in sources.values():
             yield from self._dropped_groups(listing, group)
         yield from self._built_in_forward(groups[0])
         yield from self._of_another_model(groups)
-        yield from self._left_out(groups)
+        if not guesses_around([group.moment for group in groups], self.run, loops=False):
+            yield from self._left_out()
 
     def _unregistered(self, module: ModuleValue, group: Group) -> Iterator[Suspect]:
         """What a module keeps, and `parameters()` does not list."""
@@ -97,7 +106,7 @@ class _Search:
                 omission = Omission.DERIVED_ATTRIBUTE
                 found = [node.leaf for node in ancestry([value.node]) if node.leaf is not None]
             found = [w for w in found if w in self.fresh and w.created.time < group.moment.time]
-            if found and (place := _assignment_of(name, found[0], module)) is not None:
+            if found and (place := _assignment_of(name, found[0])) is not None:
                 label = quote(place.site.at(_target(place.site, name)))
                 yield Suspect(omission, found, place, group, value, label)
 
@@ -163,7 +172,7 @@ class _Search:
                     name = name_at(place.site)
                     yield Suspect(Omission.OTHER_MODEL, own, place, group, None, name)
 
-    def _left_out(self, groups: list[Group]) -> Iterator[Suspect]:
+    def _left_out(self) -> Iterator[Suspect]:
         """Random weights between the trained ones and the loss, where a frozen backbone is not."""
         found: dict[Pass, list[Tensor]] = {}
         only_bare = not any(map(_is_a_layer, (w for w in self.unheld if w.is_parameter)))
@@ -172,28 +181,34 @@ class _Search:
                 found.setdefault(self.unheld[weight], []).append(weight)
         for backward, candidates in found.items():
             trained = [leaf for leaf in backward.reached if bit_of(leaf) & backward.stepped]
-            builders = {_builder(leaf) for leaf in trained if leaf.created} - {None}
+            builders = {_builder(leaf.created) for leaf in trained if leaf.created} - {None}
             after = _used_after(backward)
             own = [
                 weight
                 for weight in candidates
-                if weight in after and (only_bare or _builder(weight) in builders)
+                if weight in after and (only_bare or _builder(weight.created) in builders)
             ]
-            if own and (group := self.weights.group_of(trained[0])) is not None:
-                yield Suspect(Omission.LEFT_OUT, own, group.moment, group)
+            names = [name_at(s) for w in own for s in w.created.sites if _is_in_a_constructor(s)]
+            if own and not may_be_loaded(names, self.run):
+                if (group := self.weights.group_of(trained[0])) is not None:
+                    yield Suspect(Omission.LEFT_OUT, own, group.moment, group)
 
 
 def _is_a_layer(weight: Tensor) -> bool:
     return called_name(weight.created.site.node) != "Parameter"
 
 
-def _builder(weight: Tensor) -> tuple[Site, ...] | None:
-    """The calls that led to the outermost constructor in which it was made."""
-    sites = weight.created.sites
+def _builder(made: Moment) -> tuple[tuple[Site, ...]] | None:
+    """The calls that led to the outermost constructor that was running."""
+    sites = made.sites
     for depth, site in enumerate(sites):
-        if has_position(site.node) and defined_name(scope_of(site).node) == "__init__":
-            return tuple(sites[:depth])
+        if _is_in_a_constructor(site):
+            return (sites[:depth],)
     return None
+
+
+def _is_in_a_constructor(site: Site) -> bool:
+    return has_position(site.node) and defined_name(scope_of(site).node) == "__init__"
 
 
 def _used_after(backward: Pass) -> set[Tensor]:
@@ -217,7 +232,7 @@ def _where_it_parts(made: Moment, other: Moment) -> Moment | None:
     return None
 
 
-def _assignment_of(attribute: str, weight: Tensor, module: ModuleValue) -> Moment | None:
+def _assignment_of(attribute: str, weight: Tensor) -> Moment | None:
     """In one of the functions that were running when the weight was made, or in the constructor."""
     made: Moment = weight.created
     scopes = [scope_of(site) for site in reversed(made.sites) if has_position(site.node)]

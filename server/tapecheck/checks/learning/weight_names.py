@@ -26,7 +26,8 @@ def names_of(weights: list[Tensor], listings: Listings, run: Run) -> list[str]:
 
 
 def _root_of(listing: Listing) -> str:
-    if not listing.moment.in_library and (owner := receiver(listing.moment.site)) is not None:
+    owner = None if listing.moment.in_library else receiver(listing.moment.site)
+    if owner is not None and owner.text != "self":
         return owner.text
     module = listing.module
     return module.cls.name.rpartition(".")[2] if isinstance(module, ModuleValue) else ""

@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import cache
 
-from tapecheck.autograd.graph import Pass, Tensor
+from tapecheck.autograd.graph import Pass, Tensor, Write
+from tapecheck.checks.learning.sight import is_in_the_same_training
 from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.libraries.torch.listings import Group, Listings
 from tapecheck.libraries.torch.tensor.value import value_of
@@ -60,13 +61,17 @@ class Weights:
     def is_left_alone(self, weight: Tensor) -> bool:
         """It needs gradients to the end, and neither the program nor unseen code updates it."""
         writes = (*weight.counter.writes, *weight.counter.untracked_writes)
-        later = (write.operation for write in writes if write.moment.time > self._began)
+        later = (write for write in writes if write.moment.time > self._began)
         return weight.requires_grad and not (
             weight.gap is not None
             or bit_of(weight) & self.tape.exposed_leaves
             or value_of(weight).has_other_data
-            or any(operation != "load_state_dict" for operation in later)
+            or not all(map(self._loads_after_training, later))
         )
+
+    def _loads_after_training(self, write: Write) -> bool:
+        is_after = not any(is_in_the_same_training(write.moment, each) for each in self.applied)
+        return is_after and write.operation == "load_state_dict"
 
     def is_fresh(self, weight: Tensor) -> bool:
         """Its numbers are those of a random start. One that is meant to stay has learnt ones."""

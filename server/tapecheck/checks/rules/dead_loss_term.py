@@ -33,5 +33,5 @@ RULE = Rule(
     DeadTerm,
     diagnose,
     cause=lambda fact: (fact.cut.moment.site, None),
-    is_about_absence=True,
+    is_about_one_line=True,
 )

@@ -3,8 +3,10 @@ holds it."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from tapecheck.autograd.graph import Tensor
-from tapecheck.autograd.learning_facts import Omission, UnheldWeights
+from tapecheck.autograd.learning_facts import Omission, UnheldWeights, UnregisteredWeights
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise, listed
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import registering
@@ -89,3 +91,4 @@ RULE = Rule(
     cause=lambda fact: (fact.place.site, None),
     is_about_absence=True,
 )
+VARIANTS = (replace(RULE, takes=UnregisteredWeights, is_about_one_line=True),)

@@ -32,6 +32,7 @@ class Listings:
         self.stand_ins: set[Tensor] = set()  # leaves for all the weights of an unseen module
         self.evaluating: set[Tensor] = set()  # their modules were in eval mode at a first step
         self.stepping: set[Value] = set()  # the optimizers that have made one
+        self.are_complete = True  # each of those held only what we saw
 
     def note(self, vm: Machine, module: Value, weights: frozenset[Tensor]) -> None:
         self.latest.pop(module, None)

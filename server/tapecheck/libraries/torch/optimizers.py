@@ -81,6 +81,7 @@ def _step(call: Call) -> None:
     training = runtime(vm).training
     if not _is_complete(groups):
         training.lose_track([])
+        runtime(vm).part(Listings).are_complete = False
         gap = vm.gap(UNSEEN_OPTIMIZER, cause=_why_incomplete(groups))
         runtime(vm).unseen_steps.append((vm.steps, gap))
     _note_first_step(runtime(vm), optimizer)

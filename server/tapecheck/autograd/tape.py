@@ -227,7 +227,7 @@ class Tape(Generic[Made_co]):
 
     def _present_edge(self, tensor: Tensor) -> Node | None:
         """Unlike `edge`, it records nothing."""
-        owner = tensor if tensor.node or tensor.base is None else tensor.base
+        owner = tensor if tensor.node or tensor.requires_grad else tensor.base or tensor
         return owner.node or (self.accumulator(owner) if owner.requires_grad else None)
 
     def view(self, source: Tensor, kind: ViewKind = ViewKind.PLAIN) -> Made_co:

@@ -30,7 +30,8 @@ def all_rules() -> dict[type[Fact], Rule[Any]]:
     """
     modules = (import_module(f"tapecheck.checks.rules.{name.replace('-', '_')}") for name in RULES)
     rules = (rule for each in modules for rule in (each.RULE, *vars(each).get("VARIANTS", ())))
-    return {rule.takes: rule for rule in rules}
+    of_transforms = import_module("tapecheck.checks.transform_refusals").RULES
+    return {rule.takes: rule for rule in (*rules, *of_transforms)}
 
 
 def rule_for(fact: Fact) -> Rule[Any]:

@@ -45,6 +45,7 @@ CUTS = {
         "casts the weights without a graph, and this release's autocast reuses those copies",
         "end the `autocast` block after that call, or pass it `cache_enabled=False`",
     ),
+    "custom backward": ("gives that input no gradient", "return its gradient in place of `None`"),
     "integer": ("converts it to integers", "compute the loss from the floating-point values"),
 }
 # What switches recording off without the words `no_grad`.

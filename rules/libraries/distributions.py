@@ -7,7 +7,7 @@ are left out.
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
-from tapecheck import is_seen, number, unknown
+from tapecheck import drawn_from, is_seen, number, unknown
 
 
 def _is_given(value):
@@ -85,7 +85,8 @@ class Normal(Distribution):
 
     def sample(self, sample_shape=()):
         with torch.no_grad():
-            return _drawn(self.loc + self.scale, sample_shape)
+            sample = _drawn(self.loc + self.scale, sample_shape)
+        return drawn_from(sample, (self.loc, self.scale), True)
 
     def rsample(self, sample_shape=()):
         return self.loc + _drawn(torch.randn_like(self.loc), sample_shape) * self.scale
@@ -241,12 +242,15 @@ def kl_divergence(p, q):
 class _Opaque(Distribution):
     """Unknown code, but for one fact: `sample` gives no graph."""
 
+    _tapecheck_is_smooth = False  # it surely has `rsample`
+
     def __init__(self, *args, **kwargs):
         given = [*args, *kwargs.values()]
         self._tapecheck_given = [part for value in given for part in _parameters_in(value)]
 
     def sample(self, sample_shape=()):
-        return torch.empty(number(), dtype=unknown(), device=unknown())
+        sample = torch.empty(number(), dtype=unknown(), device=unknown())
+        return drawn_from(sample, self._tapecheck_given, self._tapecheck_is_smooth)
 
     def rsample(self, sample_shape=()):
         return unknown()(*self._tapecheck_given)
@@ -261,25 +265,29 @@ class _Opaque(Distribution):
         return self._tapecheck_given
 
 
-class Beta(_Opaque): ...
+class _Smooth(_Opaque):
+    _tapecheck_is_smooth = True
 
 
-class Dirichlet(_Opaque): ...
+class Beta(_Smooth): ...
 
 
-class Gamma(_Opaque): ...
+class Dirichlet(_Smooth): ...
 
 
-class Laplace(_Opaque): ...
+class Gamma(_Smooth): ...
 
 
-class LogNormal(_Opaque): ...
+class Laplace(_Smooth): ...
+
+
+class LogNormal(_Smooth): ...
 
 
 class MixtureSameFamily(_Opaque): ...
 
 
-class MultivariateNormal(_Opaque): ...
+class MultivariateNormal(_Smooth): ...
 
 
 class OneHotCategorical(_Opaque): ...
@@ -291,4 +299,4 @@ class Poisson(_Opaque): ...
 class TransformedDistribution(_Opaque): ...
 
 
-class Uniform(_Opaque): ...
+class Uniform(_Smooth): ...

@@ -228,3 +228,35 @@ def test_a_generator_that_only_gets_the_detached_input_is_blocked():
             generator_optimizer.step()
     """)
     assert not any(map(has_gradients, checked.outcome.gradients[1::2]))
+
+
+SAMPLING = """
+    from torch.distributions import MultivariateNormal, Normal, kl_divergence
+    encoder, decoder = nn.Linear(4, 4), nn.Linear(4, 4)
+    optimizer = torch.optim.SGD([*encoder.parameters(), *decoder.parameters()], lr=0.1)
+    for x in torch.rand(3, 2, 4):
+        mean = encoder(x)
+        guess = {}
+{}
+        error = (decoder(code) - x).square().sum(1)
+        loss = {}
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+"""
+
+
+@pytest.mark.parametrize("guess", ["Normal(mean, 1.0)", "MultivariateNormal(mean, torch.eye(4))"])
+def test_a_sample_is_blamed_though_another_term_trains_the_encoder(guess):
+    diff = f"      - code = guess.sample(){MARK}\n      + code = guess.rsample()"
+    loss = "error.mean() + 0 * mean.square().mean()"
+    checked = check_fix(SAMPLING.format(guess, diff, loss), safe=False)
+    assert not encoder_trains(checked.outcome) and encoder_trains(checked.corrected)
+
+
+@pytest.mark.parametrize("guess", ["Normal(mean, 1.0)", "MultivariateNormal(mean, torch.eye(4))"])
+def test_a_sample_that_is_scored_is_left_alone(guess):
+    loss = "error.mean() + (guess.log_prob(code) * error.mean().detach()).mean()"
+    assert encoder_trains(
+        check(SAMPLING.format(guess, "        code = guess.sample()", loss)).outcome
+    )

@@ -26,6 +26,17 @@ class BlockedWeights(NeverTrained):
         return (self.cut.moment,)
 
 
+@dataclass(eq=False, repr=False)
+class BlockedSample(Fact):
+    """Other terms reach the weights behind it, but not those that are computed from it."""
+
+    names: list[str]
+    cut: Cut
+
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.cut.moment,)
+
+
 class Omission(Enum):
     """Why no optimizer holds weights that were meant to learn."""
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tapecheck.autograd.learning_facts import BlockedWeights
+from tapecheck.autograd.learning_facts import BlockedSample, BlockedWeights
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, listed
 from tapecheck.checks.findings import Severity
-from tapecheck.checks.rule import Rule
+from tapecheck.checks.rule import Cause, Rule
 from tapecheck.checks.rules.no_graph import explain_cut, reconnect, where_cut
 
 
@@ -31,10 +31,25 @@ def diagnose(fact: BlockedWeights, evidence: Evidence) -> Diagnosis:
     )
 
 
-RULE = Rule(
-    "blocked-gradient",
-    BlockedWeights,
-    diagnose,
-    cause=lambda fact: (fact.cut.moment.site, None),
-    is_about_absence=True,
-)
+def diagnose_sample(fact: BlockedSample, evidence: Evidence) -> Diagnosis:
+    effect, advice = explain_cut(fact.cut)
+    message = (
+        f"the part of the loss that is computed from this sample never reaches "
+        f"{listed(fact.names)}, which only the other terms train: {effect}"
+    )
+    return Diagnosis(
+        message,
+        Mark(where_cut(fact.cut), "the graph is cut here"),
+        [Mark(fact.moment.site, "stops at the sample")],
+        advice,
+        lambda: reconnect(fact.cut, fact.moment),
+        Severity.WARNING,
+    )
+
+
+def _its_cut(fact: BlockedWeights | BlockedSample) -> Cause:
+    return fact.cut.moment.site, None
+
+
+RULE = Rule("blocked-gradient", BlockedWeights, diagnose, cause=_its_cut, is_about_absence=True)
+VARIANTS = (Rule(RULE.name, BlockedSample, diagnose_sample, cause=_its_cut, is_about_absence=True),)

@@ -25,12 +25,16 @@ from tapecheck.interpreter.values.objects import (
     wrapped_by,
 )
 from tapecheck.libraries.torch.autocasting import Autocast
+from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.state import Runtime, runtime
 from tapecheck.libraries.torch.tensor import dtypes
 from tapecheck.libraries.torch.tensor.conversions import dtype_of
 from tapecheck.libraries.torch.tensor.devices import kind_of, place_of
+from tapecheck.libraries.torch.tensor.value import TensorValue
 
 LOW_PRECISION = {"cpu": "bfloat16", "cuda": "float16"}  # by default
+
+COULD_KEEP_ITS_GRAPH = "rsample"  # the actor of a `sample()` whose distribution has that method
 
 
 class Mode(Object):
@@ -137,6 +141,14 @@ def recording_if(vm: Machine, records: bool, actor: str) -> AbstractContextManag
     return mode.applied()
 
 
+def _drawn_from(call: Call) -> Value:
+    """`drawn_from(sample, parameters, has_rsample)`: says what the sample is cut off from."""
+    if isinstance(sample := call.get(0), TensorValue):
+        with unrecorded(call.vm, COULD_KEEP_ITS_GRAPH if call.get(2) is True else "sample"):
+            sample.cut = runtime(call.vm).tape.cut_from(tensors_in(call.get(1)))
+    return sample
+
+
 def _is_a_generator(function: Value) -> bool:
     """Then torch sets the mode each time that it resumes."""
     inner = (function_of(function), *wrapped_by(function))
@@ -229,6 +241,7 @@ MODELS: dict[str, Model] = {
     ),
     **{f"torch.{kind}.amp.autocast": partial(_autocast_for, kind) for kind in LOW_PRECISION},
     "torch.cuda.amp.autocast_mode.autocast": partial(_autocast_for, "cuda"),
+    "tapecheck.drawn_from": _drawn_from,
     "torch.clear_autocast_cache": lambda call: runtime(call.vm).weight_cache.clear(),
     **{
         f"torch.autograd.graph.{name}": _unchecked_saving

@@ -241,6 +241,8 @@ class DiscardedResult(Fact):
 class Accumulation(Fact):
     in_list: bool
     freed_by: Pass | None
+    forward: Moment = None  # where the graph that is kept begins
+    of_weights: bool = False  # it is an average of the weights themselves
 
     def _others(self) -> tuple[Moment, ...]:
         return (self.freed_by and self.freed_by.moment,)

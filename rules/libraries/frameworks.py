@@ -3,7 +3,15 @@
 import torch
 from torch.nn import Module
 
-from tapecheck import is_seen, lend, perhaps_updating, unknown, unseen_classes
+from tapecheck import (
+    calling_through,
+    is_seen,
+    lend,
+    perhaps_updating,
+    reducer,
+    unknown,
+    unseen_classes,
+)
 
 _FULL_PRECISION = (None, "no", 32, "32", "32-true", 64, "64", "64-true")
 _KEEPING_THE_WEIGHTS = (None, 32, "32", "32-true", 16, "16", "16-mixed", "bf16", "bf16-mixed")
@@ -63,6 +71,22 @@ def lend_to_unseen(callbacks, *values):
     for callback in callbacks:
         if not all(name.endswith(_WATCHERS) for name in unseen_classes(callback)):
             lend(callback, *values)
+
+
+def distribute(module, settings, synchronizes, is_supposed=False):
+    """What stands for it in DDP. `is_supposed`: nothing shows that several processes start."""
+    if not (is_seen(module) and isinstance(module, Module)):
+        return module
+    watcher = reducer(module, settings, is_supposed)
+    switches = settings.find_unused_parameters, settings.static_graph
+
+    def forward(inner, /, *args, **kwargs):
+        watcher.begin_forward(inner)
+        output = inner(*args, **kwargs)
+        watcher.expect_backward(output, synchronizes(), *switches)
+        return output
+
+    return calling_through(module, forward)
 
 
 def may_be_mixed(precision):

@@ -5,6 +5,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 from tapecheck.frameworks import (
     autocast,
+    distribute,
     lend_to_unseen,
     may_accumulate,
     may_be_mixed,
@@ -20,9 +21,11 @@ from torch.nn import Module
 from tapecheck import (
     is_seen,
     lend,
+    lightning_version,
     number,
     overrides,
     perhaps,
+    reducer,
     repeat,
     skip_hooks,
     takes,
@@ -40,6 +43,8 @@ _EXTENSION_HOOKS = """pre_backward backward post_backward optimizer_step trainin
 _OLD_STEP_HOOKS = "on_batch_start on_batch_end tbptt_split_batch"
 _OLD_EPOCH_HOOKS = "on_epoch_end training_epoch_end validation_step_end validation_epoch_end"
 _OLD_START_HOOKS = "on_pretrain_routine_start on_pretrain_routine_end on_post_move_to_device"
+_OLD_SETTINGS = ("gpus", "num_processes", "resume_from_checkpoint", "replace_sampler_ddp")
+_DDP_NAMES = ("ddp", "ddp_spawn", "ddp_fork", "ddp_notebook")
 
 
 def _is_visible(value):
@@ -83,6 +88,37 @@ def _count(setting, batches):
     if _is_a(setting, float) and is_seen(batches) and is_seen(len(batches)):
         return int(setting * len(batches))
     return setting if _is_a(setting, int) else None
+
+
+class DDPStrategy:
+    def __init__(self, *args, find_unused_parameters=None, static_graph=False, **settings):
+        self.find_unused_parameters, self.static_graph = find_unused_parameters, static_graph
+
+    def __getattr__(self, name):
+        return unknown()
+
+
+DDPPlugin = DDPStrategy
+
+
+def _are_several(devices):
+    if _is_a(devices, (list, tuple)):
+        return _are_several(len(devices))
+    return _is_a(devices, int) and devices > 1
+
+
+def _choose_ddp(owner, strategy, devices, num_nodes):
+    """The object that holds DDP's switches, or None unless the settings surely lead to DDP."""
+    if _is_a(strategy, DDPStrategy):
+        return strategy if type(strategy) is DDPStrategy else None
+    if _is_none(strategy) or (_is_a(strategy, str) and strategy == "auto"):
+        strategy = "ddp" if _are_several(devices) or _are_several(num_nodes) else None
+    if not _is_a(strategy, str):
+        return None
+    name, _, search = strategy.partition("_find_unused_parameters_")
+    owner.find_unused_parameters = search == "true" if search else None
+    owner.static_graph = False
+    return owner if name in _DDP_NAMES else None
 
 
 class _Hardware:
@@ -289,6 +325,9 @@ class LightningModule(_Events, Module):
         if trainer is not None:
             trainer._notify("on_before_backward", loss)
             trainer._hardware.lend_to_extensions(loss, self)
+            if trainer._reducer is not None and not _is_automatic(self):
+                trainer._reducer.check()
+                trainer._expect_backward(loss)
         self.backward(loss, *args, **kwargs)
         if trainer is not None:
             trainer._notify("on_after_backward")
@@ -304,6 +343,8 @@ class Trainer(unknown()):
         *args,
         accelerator="auto",
         strategy="auto",
+        devices="auto",
+        num_nodes=1,
         precision=None,
         plugins=None,
         callbacks=None,
@@ -330,6 +371,8 @@ class Trainer(unknown()):
         self._data_owners = ()
         self._enter("training")
         self._hardware = _Hardware(accelerator, strategy, precision, plugins)
+        self._ddp, self._reducer = _choose_ddp(self, strategy, devices, num_nodes), None
+        self._is_old = any(name in _OLD_SETTINGS for name in list(settings))
         self.callbacks, self._callbacks = _listed(callbacks), []
         self.accumulate_grad_batches = (
             1 if _is_none(accumulate_grad_batches) else accumulate_grad_batches
@@ -463,6 +506,8 @@ class Trainer(unknown()):
         limit = self._limits["validation"]
         self._validates = (has_loader or may_have_loader) and not _is_zero(limit)
         self._surely_validates = (has_loader or not _is_none(val_dataloaders)) and is_seen(limit)
+        if self._ddp is not None:
+            self._wrap(model)
         configured = model.configure_optimizers()
         self.optimizers, self._frequencies = _optimizers_in(configured), _frequencies_in(configured)
         self._batches_run = 0
@@ -487,6 +532,18 @@ class Trainer(unknown()):
         self._notify("on_fit_end")
         self._notify("teardown", "fit")
         trust_own_settings()
+
+    def _wrap(self, model):
+        """Lightning 1 searches for unused parameters by default, and Lightning 2 does not."""
+        self._searches, version = self._ddp.find_unused_parameters, lightning_version()
+        is_old = self._is_old or takes(model, "training_step", "optimizer_idx") or version == 1
+        if _is_none(self._searches):
+            self._searches = is_old or (unknown() if version is None else False)
+        self._reducer = reducer(model, self._ddp)
+
+    def _expect_backward(self, output):
+        """Of the batches that accumulate, each may be the one that synchronizes."""
+        self._reducer.expect_backward(output, True, self._searches, self._ddp.static_graph)
 
     def _is_done(self):
         is_stopped = is_seen(self.should_stop) and self.should_stop
@@ -560,8 +617,12 @@ class Trainer(unknown()):
     def _training_step(self, *args):
         """Gives the loss."""
         model = self.lightning_module
+        if self._reducer is not None:
+            self._reducer.begin_forward(model)
         with autocast(self._hardware.is_mixed):
             result = model.training_step(*args)
+        if self._reducer is not None and _is_automatic(model):
+            self._expect_backward(result)
         result = unknown()(result) if skip_hooks(model, "training_step_end") else result
         return result.get("loss") if _is_a(result, dict) else result
 
@@ -625,6 +686,8 @@ class Fabric(unknown()):
         *,
         accelerator="auto",
         strategy="auto",
+        devices="auto",
+        num_nodes=1,
         precision=None,
         plugins=None,
         callbacks=None,
@@ -632,6 +695,7 @@ class Fabric(unknown()):
     ):
         self._hardware = _Hardware(accelerator, strategy, precision, plugins)
         self._callbacks = _listed(callbacks)
+        self._ddp, self._synchronizes = _choose_ddp(self, strategy, devices, num_nodes), True
         self.device = unknown() if is_seen(self._hardware.device) else self._hardware.device
         self.logger, self.loggers = number(), number()
 
@@ -658,7 +722,9 @@ class Fabric(unknown()):
         for callback in self._callbacks:
             hooks = "on_after_setup on_before_optimizer_step on_after_optimizer_step"
             skip_hooks(callback, hooks, module)
-        return module
+        if self._ddp is None:
+            return module
+        return distribute(module, self._ddp, lambda: self._synchronizes)
 
     def setup_optimizers(self, *objects, **settings):
         return objects[0] if len(objects) == 1 else objects
@@ -679,10 +745,16 @@ class Fabric(unknown()):
     def autocast(self):
         return autocast(self._hardware.is_mixed)
 
-    def no_backward_sync(self, *args, **kwargs):
+    @contextmanager
+    def no_backward_sync(self, module, enabled=True):
+        before, self._synchronizes = self._synchronizes, not (is_seen(enabled) and enabled)
+        yield
+        self._synchronizes = before
+
+    def init_module(self, *args, **kwargs):
         return nullcontext()
 
-    rank_zero_first = init_module = no_backward_sync
+    rank_zero_first = init_module
 
 
 def grad_norm(module, *args, **options):

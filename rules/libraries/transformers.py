@@ -5,6 +5,7 @@ from accelerate import Accelerator
 from peft import PeftModel
 from tapecheck.frameworks import (
     autocast,
+    distribute,
     lend_to_unseen,
     may_accumulate,
     mix_precision,
@@ -17,6 +18,7 @@ from tapecheck import (
     adopt,
     is_own,
     is_seen,
+    launches_several_processes,
     lend,
     number,
     repeat,
@@ -97,10 +99,14 @@ class TrainingArguments(unknown()):
         logging_steps=500,
         save_steps=500,
         eval_steps=None,
+        ddp_find_unused_parameters=None,
+        ddp_static_graph=None,
         **settings,
     ):
         self.use_cpu, self.bf16, self.fp16 = use_cpu, bf16, fp16
         self.deepspeed, self.fsdp = deepspeed, fsdp
+        self.ddp_find_unused_parameters = ddp_find_unused_parameters
+        self.static_graph = ddp_static_graph
         steps = gradient_accumulation_steps
         self.max_steps, self.gradient_accumulation_steps = (
             max_steps,
@@ -200,6 +206,7 @@ class Trainer(unknown()):
     def _tapecheck_train(self):
         args = self.args
         self._tapecheck_prepare()
+        wrapped = self._tapecheck_distributed()
         periods = (args.logging_steps, args.save_steps, args.eval_steps)
         is_always_due = any(is_seen(period) and period == 1 for period in periods)
         accumulates = may_accumulate(args.gradient_accumulation_steps)
@@ -213,7 +220,7 @@ class Trainer(unknown()):
         for inputs in repeat(unknown, 1 if is_counted else number()):
             self._tapecheck_notify("on_step_begin")
             skip_hooks(self, _STEP_HOOKS)
-            self.training_step(self.model, inputs, number())
+            self.training_step(wrapped, inputs, number())
             if accumulates:
                 self._tapecheck_notify("on_substep_end")
             self._tapecheck_notify("on_pre_optimizer_step")
@@ -242,6 +249,16 @@ class Trainer(unknown()):
         skip_hooks(self, _START_HOOKS)
         self.create_optimizer()
         self.create_scheduler(num_training_steps=number())
+
+    def _tapecheck_distributed(self):
+        """Unless it is told not to, DDP searches for unused parameters, or may in some release."""
+        args = self.args
+        if not is_seen(args) or _may_be_on(args.deepspeed) or _may_be_on(args.fsdp):
+            return self.model
+        args.find_unused_parameters = searches = args.ddp_find_unused_parameters
+        if _is_none(searches) or _may_be_on(searches):
+            return self.model
+        return distribute(self.model, args, lambda: True, not launches_several_processes())
 
     def _tapecheck_skip_periodic_hooks(self):
         skip_hooks(self, _PERIODIC_HOOKS)

@@ -22,6 +22,7 @@ from tapecheck.source.installed_packages import Libraries
 from tapecheck.source.module import Module, Site, per_module
 from tapecheck.source.parsing import parse, parse_edited
 from tapecheck.source.reading import Unreadable, read
+from tapecheck.source.requirements import major_version
 from tapecheck.source.text import SourceText
 
 # Syntax trees take about forty times the memory of their text.
@@ -198,6 +199,9 @@ class Reader:
                 return programs.configurations.fitting(kind, first, self.script, self.project, code)
             case "mentioned", word:
                 return any(word in (programs.text(p) or "") for p in self._script_and_imports())
+            case "major version", package:
+                folders = [f for f in self.script.parents if f.is_relative_to(self.project)]
+                return major_version(package, programs.libraries.site_paths, folders)
             case "parses", path:
                 return programs.usable_module(path) is not None
             case "fingerprint", path, key:
@@ -229,6 +233,10 @@ class Reader:
     @property
     def project(self) -> Path:
         return self.programs.resolver.project_of(self.script)
+
+    def major_version(self, package: str) -> int | None:
+        version = self.ask(("major version", package))
+        return version if isinstance(version, int) else None
 
     def is_mentioned(self, word: str) -> bool:
         return bool(self.ask(("mentioned", word)))

@@ -1,4 +1,4 @@
-"""Which release of torch is installed, and which a project's files ask for."""
+"""Which release of torch or Lightning is installed, and which a project's files ask for."""
 
 from __future__ import annotations
 
@@ -22,14 +22,15 @@ _FILE_NAME = re.compile(
 )
 _VERSION = re.compile(r"(\d{1,4})(?:\.(\d{1,4}))?(?:\.(\d{1,4}))?")
 _CLAUSE = r"(===?|~=|<=|>=|!=|[<>=^~]|) ?v?(\d{1,4}(?:\.\d{1,4}){0,2})[\w.*+]{0,40}"
-_REQUIREMENT = re.compile(
-    r"(?<![\w./-])(?:py)?torch(?:-[cg]pu)?(?:\[[\w, -]{0,80}\])?"
+_CLAUSES = (
+    r"(?:\[[\w, -]{0,80}\])?"
     # Poetry and Pipenv write `torch = "^2.1"`, or a table with a `version`.
     r"""(?:["']? ?= ?(?:\{[^}\n]{0,200}?version ?= ?)?["']| ?\(?(?=[<>=!~]))"""
-    rf"(?P<clauses>{_CLAUSE}(?: ?, ?{_CLAUSE}){{0,8}})",
-    re.IGNORECASE,
+    rf"(?P<clauses>{_CLAUSE}(?: ?, ?{_CLAUSE}){{0,8}})"
 )
-_ANY_RELEASE = re.compile(r"(?<![\w./-])torch ?;")  # on the systems that its marker names
+# The patterns of the names under which a package is published.
+TORCH = r"(?:py)?torch(?:-[cg]pu)?"
+LIGHTNING = r"(?:pytorch[-_])?lightning"
 
 
 def parse_version(text: str) -> Version | None:
@@ -40,23 +41,36 @@ def parse_version(text: str) -> Version | None:
     return major, minor, patch
 
 
-def installed_version(site_packages: Path) -> Version | None:
-    """From the name of torch's metadata."""
-    return _installed(site_packages, stamp(site_packages))
+def installed_version(site_packages: Path, package: str = TORCH) -> Version | None:
+    """From the name of its metadata."""
+    return _installed(site_packages, package, stamp(site_packages))
 
 
 @lru_cache(REMEMBERED_FILES)
-def _installed(site_packages: Path, state: Stamp | None) -> Version | None:
+def _installed(site_packages: Path, package: str, state: Stamp | None) -> Version | None:
     names = (name for name in _names_in(site_packages) if name.endswith("-info"))
-    versions = (parse_version(name[len("torch-") :]) for name in names if name[:6] == "torch-")
+    parts = (name.partition("-") for name in names)
+    versions = (parse_version(rest) for name, _, rest in parts if re.fullmatch(package, name))
     return max(filter(None, versions), default=None)
 
 
-def newest_allowed(folder: Path) -> Iterator[tuple[Version, Path]]:
-    """For each file in this folder that asks for a release of torch, the newest that would do."""
+def newest_allowed(folder: Path, package: str = TORCH) -> Iterator[tuple[Version, Path]]:
+    """For each file in this folder that asks for a release of it, the newest that would do."""
     for file in _requirement_files(folder, stamp(folder)):
-        if (version := _newest_in(file, stamp(file))) is not None:
+        if (version := _newest_in(file, package, stamp(file))) is not None:
             yield version, file
+
+
+def major_version(package: str, site_paths: list[Path], folders: list[Path]) -> int | None:
+    """None if neither tells, or if the nearest requirements rule out what is installed."""
+    installed = next(filter(None, (installed_version(path, package) for path in site_paths)), None)
+    required = (max(newest_allowed(folder, package), default=None) for folder in folders)
+    if (nearest := next(filter(None, required), None)) is None:
+        return installed[0] if installed else None
+    ceiling = nearest[0][0]
+    if installed is None:
+        return ceiling
+    return installed[0] if installed[0] <= ceiling else None
 
 
 @lru_cache(REMEMBERED_FILES)
@@ -77,7 +91,7 @@ def _names_in(folder: Path) -> list[str]:
 
 
 @lru_cache(REMEMBERED_FILES)
-def _newest_in(file: Path, state: Stamp | None) -> Version | None:
+def _newest_in(file: Path, package: str, state: Stamp | None) -> Version | None:
     """Several lines are alternatives, such as one for each system."""
     try:
         if not file.is_file() or file.stat().st_size > MAX_REQUIREMENTS_SIZE:
@@ -89,8 +103,9 @@ def _newest_in(file: Path, state: Stamp | None) -> Version | None:
     is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
     text = re.sub(r"[ \t]+", " ", re.sub(r"#[^\r\n]*", "", text))
-    clauses = (re.findall(_CLAUSE, match["clauses"]) for match in _REQUIREMENT.finditer(text))
-    if _ANY_RELEASE.search(text):
+    found = re.finditer(rf"(?<![\w./-]){package}{_CLAUSES}", text, re.IGNORECASE)
+    clauses = (re.findall(_CLAUSE, match["clauses"]) for match in found)
+    if re.search(rf"(?<![\w./-]){package} ?;", text):  # any, on the systems that its marker names
         return LAST, LAST, LAST
     return max((min(_ceiling(*clause) for clause in each) for each in clauses), default=None)
 

@@ -14,6 +14,7 @@ from tapecheck.checks.data_parallel import unused_parts
 from tapecheck.checks.data_parallel.conditions import Conditions
 from tapecheck.checks.data_parallel.iterations import Iteration
 from tapecheck.checks.data_parallel.unused_parts import Part, Unused
+from tapecheck.checks.evidence import Premise
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.data_parallel import Wrapper, Wrappers
 from tapecheck.runs.running import Run
@@ -41,6 +42,10 @@ class ReadyTwice(Failure):
         marks = [ready for ready in (self.first, self.second) if ready is not None]
         segments = (ready.segment.moment for ready in marks if ready.segment)
         return self.wrapper.wrapped_at, *(r.during.moment for r in marks), *segments
+
+
+def premises_of(wrapper: Wrapper) -> list[Premise]:
+    return [Premise("several processes train")] if wrapper.is_supposed else []
 
 
 def reducer_failures(run: Run) -> Iterator[Fact]:

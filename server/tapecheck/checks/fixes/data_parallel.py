@@ -21,17 +21,22 @@ def _may_set_any_keyword(call: Site) -> bool:
     return isinstance(call.node, ast.Call) and any(k.arg is None for k in call.node.keywords)
 
 
-def with_switch(wrapper: Wrapper, name: str, value: bool) -> list[Edit]:
-    call = wrapper.configured_at
+def with_a_search(wrapper: Wrapper) -> list[Edit]:
+    call, name = wrapper.configured_at, "find_unused_parameters"
     takers = ("DistributedDataParallel", "DistributedDataParallelKwargs", "DDPStrategy")
     if _library_name(call) in takers and not _may_set_any_keyword(call):
-        return inline_edits.set_keyword(call, name, str(value))
-    strategy = inline_edits.keyword_value(call, "strategy")
-    if strategy and isinstance(strategy.node, ast.Constant) and name == "find_unused_parameters":
-        if value and strategy.node.value in ("ddp", "ddp_spawn", "ddp_fork", "ddp_notebook"):
-            text = strategy.text
-            return [inline_edits.replace(strategy, f"{text[:-1]}_{name}_true{text[-1]}")]
-    return []
+        return inline_edits.set_keyword(call, name, "True")
+    if _library_name(call).endswith("TrainingArguments") and not _may_set_any_keyword(call):
+        return inline_edits.set_keyword(call, f"ddp_{name}", "True")
+    if _library_name(call) != "Trainer" or _may_set_any_keyword(call):
+        return []
+    if (strategy := inline_edits.keyword_value(call, "strategy")) is None:
+        return inline_edits.set_keyword(call, "strategy", f'"ddp_{name}_true"')
+    if not isinstance(strategy.node, ast.Constant):
+        return []
+    kind = str(strategy.node.value).replace("auto", "ddp").removesuffix(f"_{name}_false")
+    quote = strategy.text[-1]
+    return [inline_edits.replace(strategy, f"{quote}{kind}_{name}_true{quote}")]
 
 
 def without_reentry(checkpoints: list[Site]) -> list[Edit]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tapecheck.autograd.reducer import Segments
-from tapecheck.checks.data_parallel.failures import ReadyTwice
+from tapecheck.checks.data_parallel.failures import ReadyTwice, premises_of
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote
 from tapecheck.checks.fixes import data_parallel
 from tapecheck.checks.rule import Rule
@@ -52,7 +52,7 @@ def diagnose(fact: ReadyTwice, evidence: Evidence) -> Diagnosis:
             yield Proposal(title, data_parallel.without_reentry(sites), False)
 
     message = f"DistributedDataParallel marks {name} ready twice: {why}"
-    return Diagnosis(message, culprit, related, advice, propose)
+    return Diagnosis(message, culprit, related, advice, propose, premises=premises_of(fact.wrapper))
 
 
 RULE = Rule("ddp-ready-twice", ReadyTwice, diagnose)

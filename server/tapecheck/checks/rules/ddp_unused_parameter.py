@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from tapecheck.checks.data_parallel.failures import UnusedParameters
+from tapecheck.checks.data_parallel.failures import UnusedParameters, premises_of
 from tapecheck.checks.data_parallel.unused_parts import Reason, Unused
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, listed, quote
 from tapecheck.checks.fixes import data_parallel
@@ -108,11 +108,11 @@ def diagnose(fact: UnusedParameters, evidence: Evidence) -> Diagnosis:
             title = "Pass `use_reentrant=False`; the checkpointed layers then train"
             yield Proposal(title, data_parallel.without_reentry(idle), False)
         elif fact.output_is_plain and all(u.reason is not Reason.REPLACED for u in fact.unused):
-            edits = data_parallel.with_switch(fact.wrapper, "find_unused_parameters", True)
+            edits = data_parallel.with_a_search(fact.wrapper)
             title = "Let DDP search for unused parameters; those that it finds do not train"
             yield Proposal(title, edits, False)
 
-    return Diagnosis(message, culprit, related, advice, propose)
+    return Diagnosis(message, culprit, related, advice, propose, premises=premises_of(fact.wrapper))
 
 
 def _by_the_wrapping(fact: UnusedParameters) -> Cause:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import EMPTY_BASES, Instance
+from tapecheck.interpreter.values.classes import EMPTY_BASES, Class, Instance
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.objects import (
@@ -11,6 +11,7 @@ from tapecheck.interpreter.values.objects import (
     Bound,
     Call,
     Model,
+    ReceiverMethod,
     Unknown,
     Value,
     function_of,
@@ -20,7 +21,9 @@ from tapecheck.interpreter.values.origins import Origin
 from tapecheck.libraries.opaque.handing_over import library_behind
 from tapecheck.libraries.torch.gap_kinds import SKIPPED_STEPS
 from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.nn.module_tree import ModuleValue
 from tapecheck.libraries.torch.state import runtime
+from tapecheck.source.requirements import LIGHTNING
 
 
 def _override(owner: Value, name: Value) -> Function | None:
@@ -102,7 +105,48 @@ def _trust_own_settings(call: Call) -> None:
     call.vm.gaps.stale_reads.pop(call.vm.site, None)
 
 
+def _calling_through(call: Call) -> Value:
+    """`calling_through(module, function)`: what a framework gives back for a module.
+
+    It has the module's attributes, which is right whether or not the framework wraps it. Calling
+    it calls `function(module, ...)`.
+    """
+    module, function = call.args
+    if not isinstance(module, ModuleValue):
+        return module
+
+    def run(receiver: Value, later: Call) -> Value:
+        assert isinstance(receiver, ModuleValue)
+        receiver.called_at = later.vm.steps
+        inner = module.twin(is_compiled=True) if receiver.is_compiled else module
+        return later.vm.apply(function, later.after(inner))
+
+    own: dict[str, Value] = {"__call__": ReceiverMethod(run)}
+    own |= dict.fromkeys(("module", "_tapecheck_original"), module)
+    wrapper = module.twin(is_compiled=False)
+    wrapper.cls = Class(module.cls.name, [module.cls], own)
+    return wrapper
+
+
+def _unwrapped(call: Call) -> Value:
+    if isinstance(given := call.get(0), ModuleValue):
+        if (original := given.cls.find("_tapecheck_original")) is not MISSING:
+            return original
+    return given
+
+
+def _launches_several_processes(call: Call) -> bool:
+    launch = runtime(call.vm).launch
+    return launch is not None and dict(launch.environment).get("WORLD_SIZE", "1") != "1"
+
+
 MODELS: dict[str, Model] = {
+    "tapecheck.calling_through": _calling_through,
+    "tapecheck.launches_several_processes": _launches_several_processes,
+    "tapecheck.lightning_version": lambda call: runtime(call.vm).configurations.files.major_version(
+        LIGHTNING
+    ),
+    "tapecheck.unwrapped": _unwrapped,
     "tapecheck.lend": _lend,
     "tapecheck.overrides": lambda call: _override(call.get(0), call.get(1)) is not None,
     "tapecheck.perhaps": _perhaps,

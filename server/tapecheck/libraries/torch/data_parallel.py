@@ -69,7 +69,7 @@ class Result:
 
 
 class Wrapper(Object):
-    """The stub of `DistributedDataParallel` tells it of each forward."""
+    """`reducer(module, settings, is_supposed)`. A stub tells it of each forward."""
 
     def __init__(self, call: Call) -> None:
         vm, root = call.vm, call.get(0)
@@ -78,6 +78,7 @@ class Wrapper(Object):
         self.wrapped_at = vm.now()
         settings = call.get(1, default=None)  # the object of a framework that holds the switches
         self.configured_at = settings.created if isinstance(settings, Instance) else vm.site
+        self.is_supposed = call.get(2, default=False) is True  # a single process would not wrap
         self.is_seen = isinstance(root, ModuleValue)
         self.members = _members(root)
         self.expected = self._expected(vm)

@@ -26,6 +26,18 @@ class ShownUpdate:
 
 
 @dataclass(frozen=True)
+class ShownDeadTerm:
+    text: str
+    cut: Location  # its label is the message
+
+
+@dataclass(frozen=True)
+class ShownCutOff:
+    modules: tuple[str, ...]
+    cut: Location
+
+
+@dataclass(frozen=True)
 class ShownBackward:
     place: Location  # its label is the call's text
     status: Status
@@ -36,6 +48,9 @@ class ShownBackward:
     frozen: tuple[str, ...]
     updates: tuple[ShownUpdate, ...]
     gaps: tuple[ShownGap, ...]
+    dead_terms: tuple[ShownDeadTerm, ...]
+    cut_off: tuple[ShownCutOff, ...]
+    unused: tuple[str, ...]
 
     @classmethod
     def of(cls, backward: Backward) -> ShownBackward:
@@ -52,6 +67,11 @@ class ShownBackward:
             backward.frozen,
             tuple(ShownUpdate(u.optimizer, u.modules, at(u.span)) for u in backward.updates),
             tuple(ShownGap(g.kind, g.hint, at(g.span, g.message)) for g in backward.gaps),
+            tuple(
+                ShownDeadTerm(t.text, at(t.cut.span, t.cut.message)) for t in backward.dead_terms
+            ),
+            tuple(ShownCutOff(c.modules, at(c.cut.span, c.cut.message)) for c in backward.cut_off),
+            backward.unused,
         )
 
     def renamed(self, naming: Naming) -> ShownBackward:

@@ -59,6 +59,9 @@ def _json(backward: ShownBackward) -> dict[str, object]:
             {"text": term.text, "trains": term.trains, "passes_through": term.passes_through}
             for term in backward.terms
         ],
+        "dead_terms": [{"text": t.text, "cut": _json_cut(t.cut)} for t in backward.dead_terms],
+        "cut_off": [{"modules": c.modules, "cut": _json_cut(c.cut)} for c in backward.cut_off],
+        "unused": backward.unused,
         "frozen": backward.frozen,
         "steps": [
             {"optimizer": update.optimizer, "updates": update.modules, **json_place(update.place)}
@@ -76,16 +79,20 @@ def _json(backward: ShownBackward) -> dict[str, object]:
     }
 
 
+def _json_cut(cut: Location) -> dict[str, object]:
+    return {"message": cut.label, **json_place(cut)}
+
+
 def _lines(backward: ShownBackward) -> Iterator[Line]:
     place = backward.place
     call = place.label if len(place.lines) == 1 else f"{place.lines[0].strip()} ..."
     status = (str(backward.status), STATUS_STYLES[backward.status])
     yield [(f"{place}: ", "bold"), status, (f": {call}", "")]
-    column = max((width(term.text) for term in backward.terms), default=0)
-    for term in backward.terms:
-        padding = " " * (column - width(term.text))
-        effect = term.effect(backward.status, bool(backward.updates), _listed)
-        yield _row("term", f"{term.text}{padding}  {effect}")
+    yield from _term_lines(backward)
+    for part in backward.cut_off:
+        yield _row("cut", f"{_listed(part.modules)}: {part.cut.label}, {_near(part.cut, place)}")
+    if backward.unused:
+        yield _row("unused", ", ".join(backward.unused))
     if backward.frozen:
         yield _row("frozen", ", ".join(backward.frozen))
     for update in backward.updates:
@@ -95,6 +102,21 @@ def _lines(backward: ShownBackward) -> Iterator[Line]:
         yield _row("step", "none applies these gradients")
     yield from _gap_lines(backward.gaps, place)
     yield []
+
+
+def _term_lines(backward: ShownBackward) -> Iterator[Line]:
+    effects = [
+        (term.text, term.effect(backward.status, bool(backward.updates), _listed))
+        for term in backward.terms
+        if not term.is_dead
+    ]
+    effects += (
+        (dead.text, f"trains nothing: {dead.cut.label}, {_near(dead.cut, backward.place)}")
+        for dead in backward.dead_terms
+    )
+    column = max((width(text) for text, _ in effects), default=0)
+    for text, effect in effects:
+        yield _row("term", f"{text}{' ' * (column - width(text))}  {effect}")
 
 
 def _gap_lines(gaps: Sequence[ShownGap], home: Location) -> Iterator[Line]:

@@ -5,7 +5,7 @@ Invariant: lenses are computed only after the full analysis of the latest text, 
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -131,12 +131,30 @@ class CodeLenses:
 def _seen(backward: Backward) -> str:
     if backward.status is Status.UNREACHED:
         return "not reached"
-    names = backward.trains
+    return "; ".join([*_learning(backward), *_idleness(backward)])
+
+
+def _learning(backward: Backward) -> Iterator[str]:
+    names = _listed(backward.trains)
+    if backward.updates:
+        yield f"trains {names or 'weights that have no name here'}"
+        return
+    if names:
+        yield f"reaches {names}"
+    if backward.status is Status.FOLLOWED:
+        yield "no step applies these gradients"
+
+
+def _idleness(backward: Backward) -> Iterator[str]:
+    if dead := list(dict.fromkeys(term.text for term in backward.dead_terms)):
+        yield f"{dead[0]} trains nothing" if len(dead) == 1 else f"{len(dead)} terms train nothing"
+    if cut_off := [m for part in backward.cut_off if part.is_stepped_in_vain for m in part.modules]:
+        yield f"cut off from {_listed(cut_off)}"
+    if backward.unused:
+        yield f"does not use {_listed(backward.unused)}"
+
+
+def _listed(names: Sequence[str]) -> str:
     if len(names) > MOST_NAMED_MODULES + 1:
         names = [*names[:MOST_NAMED_MODULES], f"{len(names) - MOST_NAMED_MODULES} more"]
-    if backward.updates:
-        return f"trains {', '.join(names) or 'weights that have no name here'}"
-    effects = [f"reaches {', '.join(names)}"] if names else []
-    if backward.status is Status.FOLLOWED:
-        effects.append("no step applies these gradients")
-    return "; ".join(effects)
+    return ", ".join(names)

@@ -63,6 +63,8 @@ class FlowMemory:
 
 
 def _is_current(backward: Backward, programs: Programs) -> bool:
-    """An edit may move a step, and leave its run as it was."""
-    spans = (update.span for update in backward.updates if update.span.path.is_absolute())
+    """An edit may move a step or a cut, and leave its run as it was."""
+    cuts = [each.cut for each in backward.dead_terms] + [each.cut for each in backward.cut_off]
+    placed = [update.span for update in backward.updates] + [cut.span for cut in cuts]
+    spans = (span for span in placed if span.path.is_absolute())
     return all(programs.module(span.path).source is span.source for span in spans)

@@ -13,8 +13,8 @@ from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
 
-__all__ = ["Backward", "BlindSpot", "Status", "Term", "Update", "best_of", "place_of", "placed"]
-LONGEST_SUBJECT = 60
+__all__ = ["Backward", "BlindSpot", "Status", "Term", "Update", "best_of", "placed"]
+LONGEST_TEXT = 60
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Term:
     text: str
     trains: tuple[str, ...]
     passes_through: tuple[str, ...]  # these get gradients that no step applies
+    is_dead: bool = False  # so that it is told among the dead terms
 
     def effect(
         self, status: Status, is_stepped: bool, named: Callable[[Iterable[str]], str]
@@ -54,6 +55,27 @@ class Update:
 
 
 @dataclass(frozen=True)
+class GraphCut:
+    message: str
+    span: Span
+
+
+@dataclass(frozen=True)
+class DeadTerm:
+    text: str
+    cut: GraphCut
+
+
+@dataclass(frozen=True)
+class CutOff:
+    """Modules that feed the loss only across this cut."""
+
+    modules: tuple[str, ...]
+    cut: GraphCut
+    is_stepped_in_vain: bool  # unlike a teacher, or the generator in its critic's turn
+
+
+@dataclass(frozen=True)
 class Backward:
     span: Span
     status: Status
@@ -65,6 +87,9 @@ class Backward:
     terms: tuple[Term, ...] = ()
     frozen: tuple[str, ...] = ()
     updates: tuple[Update, ...] = ()
+    dead_terms: tuple[DeadTerm, ...] = ()
+    cut_off: tuple[CutOff, ...] = ()
+    unused: tuple[str, ...] = ()  # held by the optimizers that step next
 
     @property
     def trains(self) -> list[str]:
@@ -95,10 +120,19 @@ def placed(sighting: Sighting, scenario: Scenario | None, programs: Programs) ->
 
 
 def _explained(gap: Gap) -> str:
-    subject = subject_of(gap)
-    if len(subject) > LONGEST_SUBJECT:
-        subject = f"{subject[: LONGEST_SUBJECT - 3]}..."
-    return gap.kind.explanation.format(subject=subject)
+    return gap.kind.explanation.format(subject=_shortened(subject_of(gap)))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}..."
+
+
+def span_of(site: Site) -> Span:
+    return move(site, site.module)
+
+
+def text_of(site: Site) -> str:
+    return _shortened(" ".join(span_of(site).text.split()))
 
 
 def best_of(backwards: Iterable[Backward]) -> list[Backward]:

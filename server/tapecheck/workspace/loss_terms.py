@@ -5,12 +5,12 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import starmap
 from typing import TypeVar
 
 from tapecheck.autograd.graph import Node, Pass, Tensor
 from tapecheck.autograd.training import MOST_TERMS
 from tapecheck.checks.evidence import is_a_step, receiver, step_around
-from tapecheck.incremental.fingerprints import move
 from tapecheck.interpreter.machine import Frame, Moment
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.state import BackwardCall
@@ -18,15 +18,24 @@ from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.runs import backward_status, running
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
-from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward, Term, Update, place_of
+from tapecheck.workspace import idle_parts
+from tapecheck.workspace.flow import (
+    Backward,
+    DeadTerm,
+    GraphCut,
+    Status,
+    Term,
+    Update,
+    place_of,
+    span_of,
+    text_of,
+)
 from tapecheck.workspace.naming import Names
 
 SUMS = frozenset({"add", "sub"})
 JOINS = frozenset({"stack", "cat", "concat"})
 SCALINGS = frozenset({"mul", "div", "truediv", "neg", "to", "view", "clone"})
 REDUCTIONS = frozenset({"sum", "mean"})
-LONGEST_TEXT = 60
 Item = TypeVar("Item")
 
 
@@ -35,12 +44,8 @@ def with_terms(backwards: list[Backward], run: Run) -> list[Backward]:
     watcher = running.finish(run, _Watcher(run))
     by_place: dict[tuple[object, ...], list[BackwardCall]] = {}
     for call in backward_status.most_telling_first(run):
-        by_place.setdefault(place_of(_span_of(call.moment.site)), []).append(call)
+        by_place.setdefault(place_of(span_of(call.moment.site)), []).append(call)
     return [watcher.explained(each, by_place.get(place_of(each.span), [])) for each in backwards]
-
-
-def _span_of(site: Site) -> Span:
-    return move(site, site.module)
 
 
 class _Watcher:
@@ -88,32 +93,49 @@ class _Watcher:
             terms=_distinct(term for each in told for term in each.terms),
             frozen=_distinct(name for each in told for name in each.frozen),
             updates=_distinct(update for each in told for update in each.updates),
+            dead_terms=_distinct(term for each in told for term in each.dead_terms),
+            cut_off=_distinct(part for each in told for part in each.cut_off),
+            unused=_distinct(name for each in told for name in each.unused),
         )
 
     def _told(self, backward: Backward, walks: list[Pass]) -> Backward:
         """In the names that the first of them has."""
-        names, frozen = self._names[walks[0]]
+        (names, frozen), state = self._names[walks[0]], self._run.state
         names.trainable.update(*(self._names[walk][0].trainable for walk in walks[1:]))
         reached = {leaf for walk in walks for leaf in walk.reached}
-        updated = _updated(walks, names)
+        updated, parts = _updated(walks, names), self._parts(walks)
         applied = set[Tensor]().union(*updated.values()) if updated else reached
-        trained: dict[str, set[Tensor]] = {}
+        rebuilt: dict[str, GraphCut] = {}
+        if backward.status is Status.FOLLOWED:  # or else a gap may hide another way to the weights
+            rebuilt = idle_parts.rebuilt_terms(parts, state)
+            cut_off, unused = idle_parts.idle_weights(walks, names, state)
+            backward = replace(backward, cut_off=(*cut_off,), unused=(*unused,))
+
+        def term(text: str, nodes: list[Node]) -> Term:
+            own = set[Tensor]().union(*(_among(reached, node.leaves) for node in nodes))
+            trained, passed = names.covering(own & applied), names.covering(own - applied)
+            return Term(text, (*trained,), (*passed,), text in rebuilt)
+
+        return replace(
+            backward,
+            terms=tuple(starmap(term, parts.items())),
+            dead_terms=(*idle_parts.constant_terms(walks), *starmap(DeadTerm, rebuilt.items())),
+            frozen=(*names.whole(frozen - reached),),
+            updates=tuple(
+                Update(optimizer, span_of(site), (*names.covering(leaves),))
+                for (optimizer, site), leaves in updated.items()
+            ),
+        )
+
+    def _parts(self, walks: list[Pass]) -> dict[str, list[Node]]:
+        """The terms that have a graph, by their texts."""
+        found: dict[str, list[Node]] = {}
         for walk in walks:
             for *weighings, node in _terms(walk.roots):
                 text = self._names[walk][0].of(node.leaf)
                 text = text or self._text(node, weighings, _depth(walk.moment))
-                trained.setdefault(text, set()).update(_among(walk.reached, node.leaves))
-        terms = tuple(
-            Term(text, (*names.covering(own & applied),), (*names.covering(own - applied),))
-            for text, own in trained.items()
-        )
-        updates = tuple(
-            Update(optimizer, _span_of(site), (*names.covering(leaves),))
-            for (optimizer, site), leaves in updated.items()
-        )
-        return replace(
-            backward, terms=terms, frozen=(*names.whole(frozen - reached),), updates=updates
-        )
+                found.setdefault(text, []).append(node)
+        return found
 
     def _text(self, node: Node, weighings: list[Node], depth: int) -> str:
         """A variable that holds it, or else the expression that computes it."""
@@ -125,8 +147,7 @@ class _Watcher:
             site = min(variables, key=lambda bound: abs(bound[0] - depth))[1]
         else:
             site = made[min(depth, len(made) - 1)] if node.leaf is None else made[-1]
-        text = " ".join(_span_of(site).text.split())
-        return text if len(text) <= LONGEST_TEXT else f"{text[: LONGEST_TEXT - 3]}..."
+        return text_of(site)
 
 
 def _depth(backward: Moment) -> int:
@@ -138,7 +159,7 @@ def _distinct(items: Iterable[Item]) -> tuple[Item, ...]:
     return tuple(dict.fromkeys(items))
 
 
-def _among(leaves: list[Tensor], bits: int) -> set[Tensor]:
+def _among(leaves: Iterable[Tensor], bits: int) -> set[Tensor]:
     return {leaf for leaf in leaves if leaf.accumulator and leaf.accumulator.leaves & bits}
 
 

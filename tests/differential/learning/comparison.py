@@ -1,15 +1,20 @@
 """Wherever `flow` says `followed`, it names the weights that PyTorch reaches and changes."""
 
 from contextlib import suppress
+from itertools import chain
 from unittest.mock import patch
-
-import torch
 
 from tapecheck.workspace.flow import Status
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.workspace import Workspace
 from tests.differential.comparison import Kind, Verdict
-from tests.differential.learning.observing import Observer, without_made_up_zeros
+from tests.differential.learning.claims import false_claim
+from tests.differential.learning.observing import (
+    Observer,
+    affect_the_loss,
+    tensors_of,
+    without_made_up_zeros,
+)
 
 IN_PART = " (in part)"
 
@@ -18,7 +23,7 @@ class Observed:
     """The calls of one backward in the program."""
 
     def __init__(self, observer, line):
-        self._observer = observer
+        self.observer = observer
         self.calls = [call for call in observer.calls if call.line == line]
         self.reached = self.union(lambda call: call.reached)
         self.applied = self.union(lambda call: set().union(*call.applied.values()))
@@ -32,8 +37,7 @@ class Observed:
         for call in self.calls:
             with suppress(NameError):
                 value = eval(name.removesuffix(IN_PART), {}, call.names)
-                tensors = [value] if isinstance(value, torch.Tensor) else value.parameters()
-                found |= set(map(self._observer.weight, tensors)) & call.trainable
+                found |= set(map(self.observer.weight, tensors_of(value))) & call.trainable
         return found
 
     def differences(self, subject, names, real):
@@ -66,20 +70,29 @@ def compare_flow(text, path):
             (whole := Observer(path, {})).run()
             remaining = _first_difference(followed, whole, path)
         return Verdict(Kind.OTHER_WEIGHTS if remaining else Kind.ZEROS, *remaining or difference)
+    for finding in report.findings:
+        if fault := false_claim(finding, path):
+            return Verdict(Kind.FALSE_ALARM, finding.rule, f"{finding.message}\n{fault}")
     if gaps := [gap for each in backwards.values() for gap in each.gaps]:
         return Verdict(Kind.NOT_FOLLOWED, gaps[0].kind, gaps[0].message)
     return Verdict(Kind.SAME_WEIGHTS, "DDP" if "DistributedDataParallel(" in text else "plain")
 
 
 def _first_difference(followed, whole, path):
-    by_term = Observer(path, {line: [t.text for t in b.terms] for line, b in followed.items()})
+    by_term = Observer(path, {line: _expressions(each) for line, each in followed.items()})
     if followed and (outcome := by_term.run()).rule is not None:
         return "text of a term", outcome.message
     for line, backward in followed.items():
         observed = Observed(whole, line), Observed(by_term, line)
-        for subject, detail in _differences(backward, *observed):
+        idle = _idle_differences(backward, *observed, path)
+        for subject, detail in chain(_differences(backward, *observed), idle):
             return subject, f"line {line}: {detail}"
     return None
+
+
+def _expressions(backward):
+    texts = [term.text for term in (*backward.terms, *backward.dead_terms)]
+    return [text for text in texts if not text.startswith("a part of")]
 
 
 def _differences(backward, whole, by_term):
@@ -96,3 +109,19 @@ def _differences(backward, whole, by_term):
         trained = real & by_term.applied if by_term.applied else real
         yield from by_term.differences("term", term.trains, trained)
         yield from by_term.differences("term", term.passes_through, real - trained)
+
+
+def _idle_differences(backward, whole, by_term, path):
+    for text in {term.text for term in backward.dead_terms}.intersection(_expressions(backward)):
+        reached = by_term.union(lambda call, text=text: call.terms[text])
+        if trained := reached & by_term.observer.held:
+            yield "dead term", f"{text} reaches {_listed(trained)}"
+    idle = [*(name for part in backward.cut_off for name in part.modules), *backward.unused]
+    named = set().union(*map(whole.weights, idle))
+    if reached := named & whole.reached:
+        yield "idle weights", f"{idle} has {_listed(reached)}, which it reaches"
+    held = whole.union(lambda call: call.stepped & call.trainable)
+    if untold := held - whole.reached - named - whole.observer.changed:
+        yield "idle weights", f"{idle} lacks {_listed(untold)}"
+    if backward.unused and affect_the_loss(path, whole.calls[0].line, backward.unused):
+        yield "unused weights", f"the loss depends on {backward.unused}"

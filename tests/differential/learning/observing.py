@@ -32,8 +32,10 @@ class Call:
     line: int
     names: ChainMap  # the variables there, and those of the callers
     trainable: set[Weight]
+    value: list  # of the loss
     reached: set[Weight] = field(default_factory=set)
     terms: dict[str, set[Weight]] = field(default_factory=dict)
+    stepped: set[Weight] = field(default_factory=set)  # held by the optimizers that step next
     applied: dict[int, set[Weight]] = field(default_factory=dict)  # by the line of the step
 
 
@@ -42,7 +44,7 @@ class Observer:
         """`terms` has, by the line of a backward, expressions to differentiate one by one."""
         self._path, self._terms = str(path), terms
         self.calls = []
-        self.changed = set()  # by any step
+        self.held, self.changed = set(), set()  # by any step
         self._weights = {}  # each with its tensor, whose `id` thus stays its own
         self._shares = {}  # the calls whose gradients are in a weight's `.grad`, with that tensor
         self._versions = []
@@ -74,7 +76,8 @@ class Observer:
         frames = list(self._frames())
         names = ChainMap(*(dict(frame.f_locals) for frame in frames))
         leaves = {self.weight(leaf, name): leaf for name, leaf in _leaves(names)}
-        call = Call(frames[0].f_lineno, names, set(leaves))
+        roots = args[0] if isinstance(args[0], list) else args[:1]
+        call = Call(frames[0].f_lineno, names, set(leaves), [root.tolist() for root in roots])
         self.calls.append(call)
         for text in self._terms.get(call.line, ()):
             term = eval(text, {}, names)
@@ -84,7 +87,10 @@ class Observer:
         call.reached = self._reached(leaves, *args, **kwargs)
         for weight in call.reached:
             self._shares[weight] = leaves[weight].grad, [*self._held(weight), (call, set())]
-        return None
+        return self._after_backward(call)
+
+    def _after_backward(self, call):
+        pass
 
     def _reached(self, leaves, *args, **kwargs):
         reached = set()
@@ -112,13 +118,55 @@ class Observer:
         self._versions = [(p, p._version) for g in optimizer.param_groups for p in g["params"]]
 
     def _after_step(self, optimizer, *_):
-        line = next(self._frames()).f_lineno
+        line, held = next(self._frames()).f_lineno, {self.weight(p) for p, _ in self._versions}
+        self.held |= held
+        for call in self.calls[-1:]:
+            call.stepped |= held
         for weight in (self.weight(p) for p, version in self._versions if p._version != version):
             self.changed.add(weight)
             for call, appliers in self._held(weight):
                 if optimizer not in appliers:
                     appliers.add(optimizer)
                     call.applied.setdefault(line, set()).add(weight)
+
+
+class _Disturber(Observer):
+    def __init__(self, path, line, names):
+        super().__init__(path, {})
+        self._line, self._names = line, names
+
+    def _before_step(self, optimizer, *_):
+        for weight in (p for group in optimizer.param_groups for p in group["params"]):
+            weight.grad = None
+
+    def _after_backward(self, call):
+        dice = torch.Generator().manual_seed(len(self.calls))
+        for name in self._names if call.line == self._line else ():
+            for weight in tensors_of(eval(name, {}, call.names)):
+                if self.weight(weight) in call.trainable:
+                    weight.data = 3 * torch.randn(weight.shape, generator=dice).to(weight)
+
+
+def affect_the_loss(path, line, names):
+    """Whether other numbers in these weights change the loss of that line, while nothing learns."""
+    runs = [_Disturber(path, line, disturbed) for disturbed in ((), names)]
+    for each in runs:
+        each.run()
+    first, second = ([call.value for call in each.calls if call.line == line] for each in runs)
+    return repr(first[: len(second)]) != repr(second)
+
+
+def tensors_of(value):
+    if isinstance(value, list | dict):
+        items = value.values() if isinstance(value, dict) else value
+        return [tensor for item in items for tensor in tensors_of(item)]
+    if isinstance(value, torch.Tensor):
+        return [value if value.is_leaf else _leaf_behind(value.grad_fn)]
+    return list(value.parameters())
+
+
+def _leaf_behind(node):
+    return _leaf_behind(node.next_functions[0][0]) if node.next_functions else node.variable
 
 
 @contextmanager

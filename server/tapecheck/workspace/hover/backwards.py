@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tapecheck.checks.evidence import quote
 from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward, Status
+from tapecheck.workspace.flow import Backward, GraphCut, Status
 from tapecheck.workspace.hover.description import Description, line_of, named
 
 MOST_SHOWN_GAPS = 3
@@ -25,7 +25,14 @@ def describe_backward(backward: Backward, place: Span) -> Description:
 def _facts(backward: Backward, home: Path) -> Iterator[str]:
     yield STATUSES[backward.status]
     for term in backward.terms:
-        yield f"`{term.text}` {term.effect(backward.status, bool(backward.updates), named)}."
+        if not term.is_dead:
+            yield f"`{term.text}` {term.effect(backward.status, bool(backward.updates), named)}."
+    for dead in backward.dead_terms:
+        yield f"`{dead.text}` trains nothing: {_cut(dead.cut, home)}."
+    for part in backward.cut_off:
+        yield f"Cut off from {named(part.modules)}: {_cut(part.cut, home)}."
+    if backward.unused:
+        yield f"In the optimizer, but unused by this loss: {named(backward.unused)}."
     if backward.frozen:
         yield f"Frozen: {named(backward.frozen)}."
     for update in backward.updates:
@@ -42,3 +49,7 @@ def _facts(backward: Backward, home: Path) -> Iterator[str]:
         yield f"Help: {hint}."
     if rest := len(backward.gaps) - len(shown):
         yield f"`tapecheck flow` lists {rest} more."
+
+
+def _cut(cut: GraphCut, home: Path) -> str:
+    return f"{cut.message}, on {line_of(cut.span, home)}"

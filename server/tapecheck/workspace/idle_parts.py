@@ -1,0 +1,91 @@
+"""What does not learn from a backward: dead terms, weights behind a cut, and unused ones."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from tapecheck.autograd.graph import Cut, Node, Pass, Severance, Tensor
+from tapecheck.autograd.severances import severances_behind
+from tapecheck.checks.learning.dead_terms import Addend, dead_addends
+from tapecheck.checks.learning.weights import bit_of, bits_of
+from tapecheck.checks.rules.no_graph import explain_cut, where_cut
+from tapecheck.libraries.torch.state import Runtime
+from tapecheck.source.module import Site
+from tapecheck.workspace.flow import CutOff, DeadTerm, GraphCut, span_of, text_of
+from tapecheck.workspace.naming import Names
+
+ALL_LEAVES = -1
+
+
+def constant_terms(walks: list[Pass]) -> Iterator[DeadTerm]:
+    """Those that were computed from weights, and have no graph whenever they are added."""
+    found: list[Addend] = []
+    alive: set[Site] = set()  # the sums that some call makes without a dead term
+    for walk in walks:
+        addends, summed = dead_addends(walk, ALL_LEAVES)
+        found += sorted(addends, key=lambda each: (each.total.serial, not each.is_left))
+        dead = {addend.total.moment.site for addend in addends}
+        alive |= {node.moment.site for node in summed if node.leaf is None} - dead
+    for addend in found:
+        if addend.total.moment.site not in alive:
+            yield DeadTerm(_text(addend), _latest(addend.severed))
+
+
+def _text(addend: Addend) -> str:
+    total: Site = addend.total.moment.site
+    match total.node:
+        case ast.AugAssign(target) if addend.is_left:
+            return f"a part of {text_of(total.at(target))}"
+        case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right):
+            return text_of(total.at(left if addend.is_left else right))
+    return f"a part of {text_of(total)}"
+
+
+def rebuilt_terms(terms: dict[str, list[Node]], state: Runtime) -> dict[str, GraphCut]:
+    """Those whose graph starts after a cut, and leads to nothing that learns."""
+    idle = (t for t in state.tape.leaves if not t.is_parameter and t not in state.tape.inspected)
+    learning = ~bits_of(idle) | state.training.owned
+    return {
+        text: _latest(severed)
+        for text, nodes in terms.items()
+        if not any(node.leaves & learning for node in nodes)
+        if (severed := list(severances_behind(nodes)))
+    }
+
+
+def idle_weights(walks: list[Pass], names: Names, state: Runtime) -> tuple[list[CutOff], list[str]]:
+    """Those that feed the loss only across a cut, and those that its optimizers hold in vain."""
+    idle = names.trainable.difference(*(walk.reached for walk in walks))
+    stepped, by_cut = 0, dict[GraphCut, set[Tensor]]()
+    for walk in walks:
+        stepped |= walk.stepped
+        for severance in sorted(severances_behind(walk.roots), key=lambda each: each.when.time):
+            if behind := {leaf for leaf in idle if bit_of(leaf) & severance.leaves}:
+                idle -= behind
+                weights = (w for w in behind if w.is_parameter or bit_of(w) & state.training.owned)
+                by_cut.setdefault(_worded(severance.cut), set()).update(weights)
+    in_vain = stepped & ~_applied_beside(walks, state)
+    cut_off = [
+        CutOff((*names.covering(weights),), cut, bool(bits_of(weights) & in_vain))
+        for cut, weights in by_cut.items()
+        if weights
+    ]
+    return cut_off, names.covering({leaf for leaf in idle if bit_of(leaf) & in_vain})
+
+
+def _applied_beside(walks: list[Pass], state: Runtime) -> int:
+    """The leaves that the same steps update, from any backward."""
+    times, leaves = {step.moment.time for walk in walks for step in walk.steps}, 0
+    for other in state.tape.passes:
+        for step in other.steps:
+            leaves |= step.leaves if step.moment.time in times else 0
+    return leaves
+
+
+def _latest(severed: Iterable[Severance]) -> GraphCut:
+    return _worded(max(severed, key=lambda severance: severance.when.time).cut)
+
+
+def _worded(cut: Cut) -> GraphCut:
+    return GraphCut(explain_cut(cut)[0], span_of(where_cut(cut)))

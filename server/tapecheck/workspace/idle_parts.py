@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import reduce
+from operator import or_
 
 from tapecheck.autograd.graph import Cut, Node, Pass, Severance, Tensor
-from tapecheck.autograd.severances import severances_behind
+from tapecheck.autograd.severances import severances_behind, severed_by
 from tapecheck.checks.learning.dead_terms import Addend, dead_addends
 from tapecheck.checks.learning.weights import bit_of, bits_of
 from tapecheck.checks.rules.no_graph import explain_cut, where_cut
@@ -57,21 +59,34 @@ def rebuilt_terms(terms: dict[str, list[Node]], state: Runtime) -> dict[str, Gra
 def idle_weights(walks: list[Pass], names: Names, state: Runtime) -> tuple[list[CutOff], list[str]]:
     """Those that feed the loss only across a cut, and those that its optimizers hold in vain."""
     idle = names.trainable.difference(*(walk.reached for walk in walks))
-    stepped, by_cut = 0, dict[GraphCut, set[Tensor]]()
-    for walk in walks:
-        stepped |= walk.stepped
-        for severance in sorted(severances_behind(walk.roots), key=lambda each: each.when.time):
-            if behind := {leaf for leaf in idle if bit_of(leaf) & severance.leaves}:
-                idle -= behind
-                weights = (w for w in behind if w.is_parameter or bit_of(w) & state.training.owned)
-                by_cut.setdefault(_worded(severance.cut), set()).update(weights)
-    in_vain = stepped & ~_applied_beside(walks, state)
+    idle = {leaf for leaf in idle if leaf.is_parameter or bit_of(leaf) & state.training.owned}
+    by_cut, left = dict[GraphCut, set[Tensor]](), bits_of(idle)
+    for severance in _all_severances([root for walk in walks for root in walk.roots if left]):
+        if severance.leaves & left:
+            behind = {leaf for leaf in idle if bit_of(leaf) & severance.leaves}
+            by_cut.setdefault(_worded(severance.cut), set()).update(behind)
+            idle, left = idle - behind, left & ~severance.leaves
+    in_vain = reduce(or_, (walk.stepped for walk in walks)) & ~_applied_beside(walks, state)
     cut_off = [
         CutOff((*names.covering(weights),), cut, bool(bits_of(weights) & in_vain))
         for cut, weights in by_cut.items()
-        if weights
     ]
     return cut_off, names.covering({leaf for leaf in idle if bit_of(leaf) & in_vain})
+
+
+def _all_severances(roots: list[Node]) -> list[Severance]:
+    """Also those that lie behind another, in the order of the run."""
+    found: list[Severance] = []
+    pending, seen = list(roots), set(roots)
+    while pending:
+        node = pending.pop()
+        own = [severance for _, severed in node.fed for severance in severed]
+        own += severed_by(node.leaf.cut) if node.leaf is not None else ()
+        found += own
+        sources = [severance.source for severance in own]
+        pending += (fresh := [n for n in dict.fromkeys((*node.parents, *sources)) if n not in seen])
+        seen.update(fresh)
+    return sorted(found, key=lambda severance: severance.when.time)
 
 
 def _applied_beside(walks: list[Pass], state: Runtime) -> int:

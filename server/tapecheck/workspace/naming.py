@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from itertools import takewhile
 
-from tapecheck.autograd.graph import Tensor
+from tapecheck.autograd.graph import Tensor, ancestry
 from tapecheck.interpreter.machine import Frame, Machine, Scope
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
@@ -14,6 +14,7 @@ from tapecheck.interpreter.values.objects import Object, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, is_parameter, parameters_of
+from tapecheck.libraries.torch.tensor.value import value_of
 from tapecheck.runs.attribute_paths import steps_from
 
 MOST_PARTS = 4  # of one module that are named one by one
@@ -28,6 +29,8 @@ class Names:
         self._paths: dict[Value, Steps] = {}
         for variables in (first or {}, *_variables(frame)):
             self._search([((name,), value) for name, value in variables.items()])
+        for module in [value for value in self._paths if isinstance(value, ModuleValue)]:
+            self._name_weights_of(module)
         receiver = frame.receiver if frame.function and frame.function.owner else None
         steps, self._weights = vm.steps, dict[Value, frozenset[Tensor]]()
         for value in self._paths:
@@ -35,11 +38,6 @@ class Names:
                 self._weights[value] = frozenset([value])
             elif isinstance(value, (ModuleValue, Unknown)) and value is not receiver:
                 self._weights[value] = frozenset(parameters_of(vm, value))
-        # A module's weight is not known by a loop's variable, or by its place in some list.
-        for module in [value for value in self._paths if isinstance(value, ModuleValue)]:
-            for step, part in steps_from(module):
-                if is_parameter(part) and not self._paths.get(part, ".")[-1].startswith("."):
-                    self._paths[part] = (*self._paths[module], step)
         vm.steps = steps  # a replay must keep the times of its run
         self.trainable = {w for held in self._weights.values() for w in held if w.requires_grad}
 
@@ -51,6 +49,17 @@ class Names:
                 if value not in self._paths:
                     self._paths[value] = path
                     queue += [((*path, step), part) for step, part in steps_from(value)]
+
+    def _name_weights_of(self, module: ModuleValue) -> None:
+        """They are not known by a loop's variable, or by their places in some list."""
+        for step, part in steps_from(module):
+            if is_parameter(part) and not self._paths.get(part, ".")[-1].startswith("."):
+                self._paths[part] = (*self._paths[module], step)
+            elif isinstance(part, Tensor) and part.node and part.node.leaves.bit_count() == 1:
+                # All that is kept of the weight in `nn.Parameter(...).to(...)` is what it gave.
+                for weight in (node.leaf for node in ancestry([part.node])):
+                    if weight is not None and weight.is_parameter:
+                        self._paths.setdefault(value_of(weight), (*self._paths[module], step))
 
     def of(self, value: object) -> str | None:
         return (

@@ -17,17 +17,19 @@ def false_claim(finding, path):
 
 
 def _blocked(finding, path):
-    weights, reached, observer = _subject(finding, " feed", path)
-    if not weights & observer.held:
-        return "no optimizer holds them"
-    return weights & reached and "they get gradients"
+    observer, reached = _observed(path)
+    for name, meanings in _named(finding.message.partition(" feed")[0], observer):
+        if not any(weights & observer.held and not weights & reached for weights in meanings):
+            return f"{name} gets gradients, or no optimizer holds it"
+    return None
 
 
 def _untrained(finding, path):
-    weights, reached, observer = _subject(finding, " never learn", path)
-    if not weights & reached:
-        return "no loss reaches them"
-    return weights & observer.changed and "a step changes them"
+    observer, reached = _observed(path)
+    for name, meanings in _named(finding.message.partition(" never learn")[0], observer):
+        if not any(weights & reached and not weights & observer.changed for weights in meanings):
+            return f"a step changes {name}, or no loss reaches it"
+    return None
 
 
 def _dead(finding, path):
@@ -47,27 +49,26 @@ def _line(finding, label):
     return (places or [finding.culprit])[0].span.position.line
 
 
-def _subject(finding, verb, path):
-    """The weights that the message names, and all that get a gradient."""
+def _observed(path):
     (observer := Observer(path, {})).run()
-    weights = set()
-    for name in re.findall("`(.+?)`", finding.message.partition(verb)[0]):
-        for call in observer.calls:
-            tensors = tensors_of(_meaning(name, call.names, finding.culprit.span))
-            weights |= {observer.weight(tensor) for tensor in tensors if tensor.requires_grad}
-    return weights, set().union(*(call.reached for call in observer.calls)), observer
+    return observer, set().union(*(call.reached for call in observer.calls))
 
 
-def _meaning(name, names, culprit):
-    """Within a network's class, `self` is one of its instances."""
-    classes = re.findall(r"class (\w+)", culprit.source.text[: culprit.start])
+def _named(subject, observer):
+    """Each name with the weights that it may mean, since `self` may be any module."""
+    names = observer.calls[-1].names
     values = [*names.values(), *(vars(names["self"]).values() if "self" in names else ())]
-    modules = (part for v in values if isinstance(v, nn.Module) for part in v.modules())
-    instances = [module for module in modules if type(module).__name__ in classes[-1:]]
-    for scope in (names, *({"self": instance} for instance in instances)):
-        with suppress(NameError, AttributeError):
-            return eval(name, {}, scope)
-    return []
+    modules = [part for value in values if isinstance(value, nn.Module) for part in value.modules()]
+    scopes = [names, *({"self": module, type(module).__name__: module} for module in modules)]
+    trainable = set().union(*(call.trainable for call in observer.calls))
+    for name in re.findall("`(.+?)`", subject):
+        meanings = []
+        for scope in scopes:
+            with suppress(NameError, AttributeError, LookupError):
+                tensors = tensors_of(eval(name, {}, scope))
+                meanings.append(trainable.intersection(map(observer.weight, tensors)))
+        if "(" not in name:  # which is the call that makes a weight
+            yield name, meanings
 
 
 CHECKS = {

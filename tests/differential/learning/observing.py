@@ -220,6 +220,7 @@ def _leaves(names):
         elif isinstance(value, nn.Module):
             plain = {key: item for key, item in vars(value).items() if not key.startswith("_")}
             members = {**value._parameters, **value._modules, **plain}
-            queue += [(f"{name}.{key}", item) for key, item in members.items()]
+            kept = {k: tensors_of(v)[0] if torch.is_tensor(v) else v for k, v in members.items()}
+            queue += [(f"{name}.{key}", item) for key, item in kept.items()]
         elif type(value).__module__ == "__main__":
             queue += [(f"{name}.{key}", item) for key, item in vars(value).items()]

@@ -55,6 +55,7 @@ def test_a_gan(tmp_path):
         gan.py:10:5: followed: (critic(fake.detach()).mean() - critic(real).mean()).backward()
           term:   critic(fake.detach()).mean()  trains critic
           term:   critic(real).mean()           trains critic
+          cut:    generator: `fake.detach()` detaches it, on line 10
           step:   critic_optimizer updates critic, on line 11
 
         gan.py:15:5: followed: (fooling + 0.1 * likeness).backward()
@@ -111,6 +112,110 @@ def test_a_running_total_is_not_the_name_of_its_first_term(tmp_path):
     """
     [entry] = flow(tmp_path, script(text))
     assert [term["text"] for term in entry["terms"]] == ["model(x).sum()"]
+
+
+IDLE = """\
+import torch
+from torch import nn
+encoder, decoder, spare = nn.Linear(4, 4), nn.Linear(4, 4), nn.Linear(4, 4)
+optimizer = torch.optim.SGD(nn.ModuleList([encoder, decoder, spare]).parameters(), lr=0.1)
+for x in torch.rand(3, 2, 4):
+    mean = encoder(x)
+    code = torch.distributions.Normal(mean, 1.0).sample()
+    error = (decoder(code) - x).square().mean()
+    prior = mean.square().mean().item()
+    size = torch.tensor(code.norm().item(), requires_grad=True)
+    optimizer.zero_grad()
+    (error + 0.1 * prior + size).backward()
+    optimizer.step()
+"""
+
+
+def test_what_does_not_learn(tmp_path):
+    names = oracle.run(plant(tmp_path, {"vae.py": IDLE}) / "vae.py").names
+    modules = ("encoder", "decoder", "spare")
+    assert [name for name in modules if names[name].weight.grad is not None] == ["decoder"]
+    assert tapecheck(tmp_path, "flow").stdout == textwrap.dedent("""\
+        vae.py:12:5: followed: (error + 0.1 * prior + size).backward()
+          term:   error        trains decoder
+          term:   0.1 * prior  trains nothing: {item} turns it into plain numbers, on line 9
+          term:   size         trains nothing: {sample} draws without a graph, on line 7
+          cut:    encoder: {sample} draws without a graph, on line 7
+          unused: spare
+          step:   optimizer updates decoder, on line 13
+
+    """).format(
+        item="`mean.square().mean().item()`",
+        sample="`torch.distributions.Normal(mean, 1.0).sample()`",
+    )
+    [entry] = flow(tmp_path, {})
+    assert [term["text"] for term in entry["terms"]] == ["error", "size"]
+    dead = [(term["text"], term["cut"]["line"]) for term in entry["dead_terms"]]
+    assert dead == [("0.1 * prior", 9), ("size", 7)]
+    assert [(part["modules"], part["cut"]["line"]) for part in entry["cut_off"]] == [
+        (["encoder"], 7)
+    ]
+    assert entry["unused"] == ["spare"]
+
+
+def test_a_gap_may_hide_the_use_of_a_weight(tmp_path):
+    [entry] = flow(tmp_path, {"vae.py": "import zoo\n" + IDLE.replace("(error", "(zoo.f(error)")})
+    assert (entry["status"], entry["cut_off"], entry["unused"]) == ("partial", [], [])
+    assert [term["text"] for term in entry["dead_terms"]] == ["0.1 * prior"]
+
+
+def test_what_learns_in_some_rounds_or_from_another_backward_is_not_idle(tmp_path):
+    text = """
+        heads = nn.ModuleList([nn.Linear(4, 1), nn.Linear(4, 1)])
+        by = torch.optim.SGD([*model.parameters(), *heads.parameters()], lr=0.1)
+        for step in range(2):
+            by.zero_grad()
+            size = model(x).norm()
+            (heads[0](x).sum() + (size.detach() if step else size)).backward()
+            heads[1](x).sum().backward()
+            by.step()
+    """
+    first, second = flow(tmp_path, script(text))
+    assert [term["trains"] for term in first["terms"]] == [["heads[0]"], ["model"]]
+    assert [first[key] for key in ("dead_terms", "cut_off", "unused")] == [[], [], []]
+    assert "heads[0]" not in second["unused"]
+
+
+def test_a_helper_is_told_for_each_of_its_callers(tmp_path):
+    text = """
+        head = nn.Linear(4, 1)
+        def update(loss, by):
+            by.zero_grad()
+            loss.backward()
+            by.step()
+        update(model(x).sum(), optimizer)
+        update(head(x).sum(), torch.optim.SGD(head.parameters(), lr=0.1))
+    """
+    [entry] = flow(tmp_path, script(text))
+    assert sorted(term["trains"] for term in entry["terms"]) == [["head"], ["model"]]
+
+
+def test_the_models_of_earlier_folds_are_not_told(tmp_path):
+    text = """
+        for fold in range(3):
+            net = nn.Linear(4, 1)
+            by = torch.optim.SGD(net.parameters(), lr=0.1)
+            net(x).sum().backward()
+            by.step()
+    """
+    [entry] = flow(tmp_path, script(text))
+    assert [(step["optimizer"], step["updates"]) for step in entry["steps"]] == [("by", ["net"])]
+
+
+def test_two_optimizers_apply_one_gradient(tmp_path):
+    text = """
+        other = torch.optim.SGD(model.parameters(), lr=0.1)
+        model(x).sum().backward()
+        optimizer.step()
+        other.step()
+    """
+    [entry] = flow(tmp_path, script(text))
+    assert [step["optimizer"] for step in entry["steps"]] == ["optimizer", "other"]
 
 
 def test_weights_that_the_code_updates_itself(tmp_path):

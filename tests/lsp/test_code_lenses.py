@@ -1,6 +1,7 @@
 """The lens over each backward, and the count that VS Code's status item shows."""
 
 import asyncio
+import textwrap
 
 import pytest
 
@@ -53,6 +54,22 @@ async def test_a_lens_says_what_is_trained_or_where_track_was_lost(editor, torch
         ("loss.backward()", "trains encoder, decoder"),
         ("critic(batch).sum().backward()", "lost track at train.py:13"),
         ("loss.backward()  # never", "not reached; lost track at train.py:15"),
+    ]
+
+
+async def test_a_lens_says_what_does_not_learn_but_leaves_a_teacher_out(editor, torch_says):
+    text = textwrap.dedent("""\
+        import torch
+        body, head, spare, teacher = (torch.nn.Linear(2, 2) for _ in range(4))
+        optimizer = torch.optim.SGD(torch.nn.ModuleList([body, head, spare]).parameters())
+        x = torch.ones(1, 2)
+        size = body(x).norm().item()
+        (head(body(x).detach()).dist(teacher(x).detach()) + size).backward()
+        optimizer.step()
+    """)
+    assert torch_says(text) is None
+    assert await titles(editor, editor.open(text)) == [
+        "trains head; size trains nothing; cut off from body; does not use spare"
     ]
 
 

@@ -180,6 +180,25 @@ def test_the_hover_on_a_backward(program):
     )
 
 
+def test_the_hover_on_a_backward_says_what_does_not_learn(program):
+    text = (
+        "import torch\n"
+        "body, head, spare = (torch.nn.Linear(2, 2) for _ in range(3))\n"
+        "by = torch.optim.SGD(torch.nn.ModuleList([body, head, spare]).parameters())\n"
+        "code = body(torch.ones(1, 2)).detach()\n"
+        "(head(code).sum() + code.norm()).backward()\n"
+        "by.step()\n"
+    )
+    cut = "`body(torch.ones(1, 2)).detach()` detaches it, on line 4."
+    assert program(text).hover(".backward()", "backward").lines[1:] == (
+        "`head(code).sum()` trains `head`.",
+        f"`code.norm()` trains nothing: {cut}",
+        f"Cut off from `body`: {cut}",
+        "In the optimizer, but unused by this loss: `spare`.",
+        "`by` updates `head` on line 6.",
+    )
+
+
 def test_the_hover_on_a_backward_says_where_track_was_lost(program):
     text = LINEAR.replace("torch.nn.Linear(2, 1)", "eval('torch.nn.Linear(2, 1)')")
     status, *_, lost, help = program(text).hover(".backward()", "backward").lines

@@ -64,7 +64,7 @@ def _named(subject, observer):
     for name in re.findall("`(.+?)`", subject):
         meanings = []
         for scope in scopes:
-            with suppress(NameError, AttributeError, LookupError):
+            with suppress(NameError, AttributeError, LookupError, TypeError):
                 tensors = tensors_of(eval(name, {}, scope))
                 meanings.append(trainable.intersection(map(observer.weight, tensors)))
         if "(" not in name:  # which is the call that makes a weight

@@ -55,6 +55,8 @@ class PeftModel(nn.Module):
         self._adapters = _adapters(model, peft_config.target_modules if is_lora else None)
         if is_seen(model) and not (is_lora and peft_config._is_plain):
             hand_over(model)
+        elif is_lora and peft_config._is_plain and peft_config.inference_mode is True:
+            self._let_learn(False)
 
     @classmethod
     def from_pretrained(cls, model, model_id=None, adapter_name=None, is_trainable=False, **kwargs):

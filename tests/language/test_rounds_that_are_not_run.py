@@ -5,6 +5,7 @@ import textwrap
 import pytest
 
 from snippets import check, check_no_error
+from tapecheck.interpreter.values import gaps
 
 PROGRAMS = {
     "a window that forgets": """
@@ -79,3 +80,19 @@ def test_a_window_that_outlives_a_step_still_fails():
             window.append(model(x).square().mean())  # error: backward-twice
             sum(window).backward()
     """)
+
+
+def test_a_generator_is_not_walked_toward_a_round_that_is_out_of_reach(analyse):
+    run = analyse("""
+        import torch
+        model = torch.nn.Linear(4, 4)
+        def batches():
+            while True:
+                yield torch.rand(2, 4)
+        for step, batch in enumerate(batches(), 1):
+            model(batch).sum().backward()
+            if step % 500 == 0:
+                model.zero_grad()
+    """)
+    assert 2 <= len(run.state.tape.passes) <= 3
+    assert run.vm.gaps.has(gaps.DETAIL_LIMIT)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from snippets import check, offered
+from snippets import check, check_fix, offered
 
 # Its second batch has no label.
 SPARSE_LABELS = """
@@ -220,4 +220,24 @@ def test_a_frozen_model_beside_something_unseen_that_learns(name):
         prompt = torch.zeros(4, requires_grad=True)
         other = torch.optim.SGD([prompt], lr=0.1)
         """,
+    )
+
+
+def test_adapters_that_are_built_for_inference():
+    check_fix(
+        """
+        import peft, transformers
+        sizes = dict(vocab_size=8, hidden_size=4, intermediate_size=4, num_hidden_layers=1)
+        configuration = transformers.LlamaConfig(num_attention_heads=2, **sizes)
+        model = transformers.AutoModelForCausalLM.from_config(configuration)
+      - lora = peft.LoraConfig(r=2, inference_mode=True)  # warning: no-graph
+      + lora = peft.LoraConfig(r=2, inference_mode=False)
+        model = peft.get_peft_model(model, lora)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for tokens in torch.randint(8, (2, 2, 3)):
+            optimizer.zero_grad()
+            model(tokens, labels=tokens).loss.backward()
+            optimizer.step()
+        """,
+        safe=False,
     )

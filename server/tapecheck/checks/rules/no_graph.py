@@ -25,6 +25,7 @@ from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.batch_clues import checks_for_numbers
 from tapecheck.libraries.torch.weight_cache import REUSED_CAST
 from tapecheck.runs.running import Run
+from tapecheck.source.local_values import assigned_value
 from tapecheck.source.module import Site, attribute_name, has_position, is_store, method_name
 from tapecheck.source.text import Edit
 
@@ -76,6 +77,7 @@ UNRECORDED: dict[object, tuple[str, str]] = {
         ),
     ),
 }
+ADAPTERS_OFF = "inference_mode"
 NOT_DIFFERENTIABLE = ("is not differentiable", "compute the loss from the values before it")
 
 
@@ -92,7 +94,17 @@ def explain_cut(cut: Cut) -> tuple[str, str]:
 def where_cut(cut: Cut) -> Site:
     """For `x.requires_grad = False`, the whole assignment."""
     site: Site = cut.moment.site
-    return site.statement if is_store(site.node) else site
+    return site.statement if is_store(site.node) else _freezing_setting(cut) or site
+
+
+def _freezing_setting(cut: Cut) -> Site | None:
+    """The `inference_mode=True` of a configuration, by which a library freezes its adapters."""
+    call = cut.moment.site
+    if cut.reason != "frozen" or not cut.moment.in_library or not isinstance(call.node, ast.Call):
+        return None
+    given = map(call.at, [*call.node.args, *(each.value for each in call.node.keywords)])
+    settings = (inline_edits.keyword(assigned_value(each) or each, ADAPTERS_OFF) for each in given)
+    return next(filter(None, settings), None)
 
 
 def diagnose(fact: NoGraph, evidence: Evidence) -> Diagnosis:
@@ -169,6 +181,9 @@ def reconnect(cut: Cut, backward: Moment) -> Iterator[Proposal | None]:
         case "detach", ast.Call(_, [value, *_]):  # `Variable(x)`
             edit = inline_edits.replace(site, inline_edits.operand_text(site.at(value)))
             yield Proposal(f"Use {quote(site.at(value))} itself; {FLOWS}", [edit], False)
+        case "frozen", _ if setting := _freezing_setting(cut):
+            edits = inline_edits.set_keyword(setting.parent, ADAPTERS_OFF, "False")
+            yield Proposal(f"Pass `{ADAPTERS_OFF}=False`; {FLOWS}", edits, False)
         case "gradient", _:
             title = f"Pass `create_graph=True`; {FLOWS}"
             yield Proposal(title, inline_edits.set_keyword(site, "create_graph", "True"), False)

@@ -291,7 +291,10 @@ class Loop:
                     return 0
             elif changes := self._coming_changes(remaining):
                 if is_rare or any(map(self._may_surprise, changes)):
-                    return self._jump(min(changes.values()) - 1)
+                    wait = min(changes.values())
+                    if wait <= limits.ROUNDS * limits.OUTER_ROUNDS or self.cursor.can_skip():
+                        return self._jump(wait - 1)
+                    self._give_up(gaps.DETAIL_LIMIT, f"{most} rounds of a loop")  # out of reach
         return 0 if self._count < needed else None
 
     def awaits_a_guard(self) -> bool:

@@ -1,10 +1,11 @@
 """Accelerate."""
 
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 
 import torch
 from tapecheck.frameworks import (
     autocast,
+    distribute,
     may_accumulate,
     may_be_mixed,
     mix_precision,
@@ -13,13 +14,42 @@ from tapecheck.frameworks import (
     skip_some_steps,
 )
 
-from tapecheck import is_seen, lend, number, unknown, unseen_classes
+from tapecheck import (
+    is_seen,
+    launches_several_processes,
+    lend,
+    number,
+    unknown,
+    unseen_classes,
+    unwrapped,
+)
 
 # These shard or cast the weights, and take over the backward and the step.
 _ENGINES = (
     *("deepspeed_plugin", "deepspeed_plugins", "fsdp_plugin", "megatron_lm_plugin"),
     *("torch_tp_plugin", "parallelism_config"),
 )
+
+
+class DistributedDataParallelKwargs:
+    def __init__(self, *args, find_unused_parameters=False, static_graph=False, **settings):
+        self.find_unused_parameters = unknown() if args else find_unused_parameters
+        self.static_graph = static_graph
+
+    def __getattr__(self, name):
+        return unknown()
+
+
+def _ddp_settings(handlers):
+    """None if they are not seen, or if nothing shows that DDP is meant."""
+    handlers = [] if is_seen(handlers) and handlers is None else handlers
+    if not is_seen(handlers):
+        return None
+    for handler in handlers:
+        if is_seen(handler) and isinstance(handler, DistributedDataParallelKwargs):
+            return handler
+    is_known = all(name.endswith("Kwargs") for each in handlers for name in unseen_classes(each))
+    return DistributedDataParallelKwargs() if is_known and launches_several_processes() else None
 
 
 # The unknown base answers for whatever is left out.
@@ -32,6 +62,7 @@ class Accelerator(unknown()):
         gradient_accumulation_steps=None,
         cpu=False,
         *args,
+        kwargs_handlers=None,
         **settings,
     ):
         given = list(settings)
@@ -40,6 +71,8 @@ class Accelerator(unknown()):
         self._device = None if stays else self.device
         self._is_mixed = may_be_mixed(mixed_precision)
         self._engines = [settings[name] for name in _ENGINES if name in given]
+        self._ddp = None if self._engines else _ddp_settings(kwargs_handlers)
+        self._skips_sync = False
         steps = gradient_accumulation_steps
         if "gradient_accumulation_plugin" in given:
             steps = number()
@@ -50,9 +83,10 @@ class Accelerator(unknown()):
         self._may_have_unseen_loader = False
 
     def prepare(self, *objects, device_placement=None):
+        prepared = tuple([self.prepare_model(each) for each in objects])
         for each in objects:
-            self.prepare_data_loader(self.prepare_optimizer(self.prepare_model(each)))
-        return objects[0] if len(objects) == 1 else objects
+            self.prepare_data_loader(self.prepare_optimizer(each))
+        return prepared[0] if len(prepared) == 1 else prepared
 
     def prepare_model(self, model, *args, **kwargs):
         place(model, self._device)
@@ -61,7 +95,13 @@ class Accelerator(unknown()):
         for engine in self._engines:
             if unseen_classes(engine):
                 lend(engine, model)
-        return model
+        if self._ddp is None or args or "evaluation_mode" in list(kwargs):
+            return model
+        return distribute(model, self._ddp, self._synchronizes, not launches_several_processes())
+
+    def _synchronizes(self):
+        """With an unknown period, each batch may be the one that does."""
+        return not self._skips_sync and (not is_seen(self.sync_gradients) or self.sync_gradients)
 
     def prepare_optimizer(self, optimizer, *args, **kwargs):
         if is_seen(optimizer) and isinstance(optimizer, torch.optim.Optimizer):
@@ -83,7 +123,7 @@ class Accelerator(unknown()):
             self._batches = 0
 
     def unwrap_model(self, model, *args, **kwargs):
-        return model
+        return unwrapped(model)
 
     def backward(self, loss, **kwargs):
         loss.backward(**kwargs)
@@ -124,7 +164,13 @@ class Accelerator(unknown()):
     def _if_in_sync(self, method):
         return lambda *args, **kwargs: method(*args, **kwargs) if self.sync_gradients else None
 
+    @contextmanager
     def no_sync(self, *args, **kwargs):
+        before, self._skips_sync = self._skips_sync, True
+        yield
+        self._skips_sync = before
+
+    def profile(self, *args, **kwargs):
         return nullcontext()
 
     def clip_grad_norm_(self, *args, **kwargs):
@@ -138,7 +184,7 @@ class Accelerator(unknown()):
         pass
 
     prepare_scheduler = skip_first_batches = unwrap_model
-    main_process_first = local_main_process_first = profile = no_sync
+    main_process_first = local_main_process_first = profile
     check_trigger = get_tracker = save_state = clip_grad_norm_
     gather_for_metrics = reduce = pad_across_processes = get_state_dict = gather
     log = save = save_model = clip_grad_value_ = unscale_gradients = print

@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from configured import analysed
 from snippets import check, check_no_error
 from tapecheck.interpreter.values import gaps
 
@@ -82,8 +83,8 @@ def test_a_window_that_outlives_a_step_still_fails():
     """)
 
 
-def test_a_generator_is_not_walked_toward_a_round_that_is_out_of_reach(analyse):
-    run = analyse("""
+def test_a_generator_is_not_walked_toward_a_round_that_is_out_of_reach(tmp_path):
+    program = """
         import torch
         model = torch.nn.Linear(4, 4)
         def batches():
@@ -93,6 +94,7 @@ def test_a_generator_is_not_walked_toward_a_round_that_is_out_of_reach(analyse):
             model(batch).sum().backward()
             if step % 500 == 0:
                 model.zero_grad()
-    """)
+    """
+    run = analysed(tmp_path, program).run
     assert 2 <= len(run.state.tape.passes) <= 3
     assert run.vm.gaps.has(gaps.DETAIL_LIMIT)

@@ -304,6 +304,16 @@ LEAKS = {
             critic_loss(batch).backward()  # warning: stale-gradients
             critic_optimizer.step()
     """,
+    "both step at the end": """
+        for batch in batches:
+            generator_optimizer.zero_grad()
+            critic_optimizer.zero_grad()
+            generator_loss(batch).backward()
+      +     critic_optimizer.zero_grad()
+            critic_loss(batch).backward()  # warning: stale-gradients
+            generator_optimizer.step()
+            critic_optimizer.step()
+    """,
     "one function makes both updates": """
         def update(optimizer, loss):
       +     optimizer.zero_grad()
@@ -332,6 +342,23 @@ def test_a_backward_that_leaks_into_another_step(name):
     checked = check_fix(GAN + LEAKS[name], safe=False)
     network = "generator" if "not detached" in name else "critic"
     leaked, clean = (each.names[network][0].weight for each in (checked.outcome, checked.corrected))
+    assert not torch.allclose(leaked, clean)
+
+
+def test_a_backward_that_leaks_into_gradients_that_are_waiting():
+    checked = check(f"""{GAN}
+        for batch in batches:
+            generator_optimizer.zero_grad()
+            critic_optimizer.zero_grad()
+            critic_loss(batch).backward()
+      -     generator_loss(batch).backward()  # warning: stale-gradients
+      +     generator_loss(batch).backward(inputs=list(generator.parameters()))
+            critic_optimizer.step()
+            generator_optimizer.step()
+    """)
+    leaked, clean = (
+        each.names["critic"][0].weight for each in (checked.outcome, checked.corrected)
+    )
     assert not torch.allclose(leaked, clean)
 
 
@@ -369,7 +396,7 @@ NO_LEAKS = {
     "one loss serves both": """
         for index, batch in enumerate(batches):
             generator_loss(batch).backward()
-            critic_loss(batch).backward()
+            critic(batch).mean().backward()
             generator_optimizer.step()
             generator_optimizer.zero_grad()
             if index % 2:

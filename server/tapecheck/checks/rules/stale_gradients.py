@@ -75,6 +75,16 @@ def _diagnose_leak(fact: LeakedGradients, evidence: Evidence) -> Diagnosis:
         Mark(step, "applies both"),
     ]
 
+    if fact.own.time < fact.foreign.time < fact.moment.time:
+        message = (
+            f"this backward is for {quote(foreign_step)}, but also adds to the gradients that "
+            f"{evidence.line(own)} computed for {quote(step)}"
+        )
+        advice = "step and clear that network first, or pass `inputs=` to this backward"
+        related = [Mark(own, "computes that network's own gradients"), *related[1:]]
+        culprit = Mark(foreign, "leaves gradients in both networks")
+        return Diagnosis(message, culprit, related, advice, severity=Severity.WARNING)
+
     def propose() -> Iterator[Proposal]:
         for backward, update in turn:
             for line in _clearings(update):

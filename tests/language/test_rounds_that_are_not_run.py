@@ -6,6 +6,7 @@ import pytest
 
 from configured import analysed
 from snippets import check, check_no_error
+from tapecheck.interpreter import limits
 from tapecheck.interpreter.values import gaps
 
 PROGRAMS = {
@@ -96,5 +97,5 @@ def test_a_generator_is_not_walked_toward_a_round_that_is_out_of_reach(tmp_path)
                 model.zero_grad()
     """
     run = analysed(tmp_path, program).run
-    assert 2 <= len(run.state.tape.passes) <= 3
+    assert 2 <= len(run.state.tape.passes) < limits.ROUNDS
     assert run.vm.gaps.has(gaps.DETAIL_LIMIT)

@@ -33,6 +33,11 @@ RULE_OF_MESSAGE = {
     r"No inf checks were recorded|but _scale is None|\(\) has already been called": "scaler-misuse",
     r"unscale_\(\) is being called after step": "scaler-misuse",
     "incorrect number of gradients|gradient different than None at": "wrong-gradient-count",
+    "mutate a captured Tensor|Batch norm got a batched tensor": "leaf-modified",
+    "vmap: It looks like you|Cannot access data pointer of Tensor": "needs-detach",
+    r"backward\(\) called inside a functorch": "no-graph",
+    r"attempting to call Tensor.requires_grad_\(\)": "not-a-leaf",
+    "to return a scalar Tensor": "non-scalar-backward",
     "NoneType": "missing-gradient",
 }
 EXCEPTION_RULES = frozenset(RULE_OF_MESSAGE.values())

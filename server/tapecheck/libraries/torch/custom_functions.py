@@ -22,7 +22,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.libraries.stdlib.record_classes import namespace
-from tapecheck.libraries.torch import custom_backwards
+from tapecheck.libraries.torch import custom_backwards, transform_scopes
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import Mode, recording_if, unrecorded
 from tapecheck.libraries.torch.nested_values import tensors_in
@@ -37,6 +37,8 @@ def _apply_function(call: Call) -> Value:
     vm, cls, tape = call.vm, call.args[0], runtime(call.vm).tape
     if not isinstance(cls, Class):
         return vm.unmodelled(*call.values)
+    for scope in transform_scopes.running(vm):
+        scope.is_strict = False
     args, are_all = _inputs_of(cls, call.rest())
     inputs = [tensor for value in args if (tensor := as_tensor(vm, value)) is not None]
     marked: dict[str, list[Value]] = {}

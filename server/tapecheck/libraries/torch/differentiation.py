@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tapecheck.autograd import engine
 from tapecheck.autograd.graph import Pass
+from tapecheck.autograd.transforms import BackwardInTransform
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List, collect
@@ -16,7 +17,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
-from tapecheck.libraries.torch import scaling
+from tapecheck.libraries.torch import scaling, transform_scopes
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import unrecorded
 from tapecheck.libraries.torch.hook_handles import removable_handle
@@ -70,6 +71,7 @@ def _start(call: Call, outputs: Value, given: Value, first_switch: int, kind: st
 
 def _backward(call: Call, given: Value, inputs: Value) -> None:
     state = runtime(call.vm)
+    transform_scopes.refuse(call.vm, BackwardInTransform)
     current = _start(call, loss := call.get(0, "tensors"), given, 2, "backward")
     gap = loss.gap if isinstance(loss, Unknown) else None
     state.backward_calls.append(BackwardCall(call.vm.now(), current, gap))
@@ -161,7 +163,7 @@ def _grad(call: Call) -> Value:
 
 
 def _unrelated(call: Call) -> Value:
-    """Transforms such as `jacobian` and `vmap` differentiate in ways that we do not follow."""
+    """`jacobian` and its kin differentiate in ways that we do not follow."""
     call.vm.host.hand_over(gap := call.vm.gap(UNSEEN_BACKWARD), call.values)
     return Unknown(gap=gap)
 

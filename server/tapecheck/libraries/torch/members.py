@@ -25,6 +25,7 @@ from tapecheck.libraries.torch import (
     grad_modes,
     optimizers,
     scaling,
+    transforms,
     versions,
 )
 from tapecheck.libraries.torch.nn import module_methods, reparametrizations, sequential_layers
@@ -86,6 +87,7 @@ MODELS: dict[str, Model] = {
     **optimizers.MODELS,
     **reparametrizations.MODELS,
     **scaling.MODELS,
+    **transforms.MODELS,
     **versions.MODELS,
     **{f"torch.{name}": _as_method(name) for name in ("detach", "numel", "is_floating_point")},
     **dict.fromkeys(("torch.jit.is_tracing", "torch.compiler.is_compiling"), lambda call: False),

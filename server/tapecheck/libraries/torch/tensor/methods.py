@@ -9,6 +9,7 @@ from functools import cache, partial
 from tapecheck.autograd import engine
 from tapecheck.autograd.facts import DiscardedResult, GraphInTheWay
 from tapecheck.autograd.graph import Gradient, Layout, Shape, Tensor, ViewKind
+from tapecheck.autograd.transforms import LeafInTransform
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.classes import Instance
@@ -25,7 +26,7 @@ from tapecheck.interpreter.values.objects import (
     Value,
 )
 from tapecheck.interpreter.values.origins import USER
-from tapecheck.libraries.torch import differentiation, global_changes
+from tapecheck.libraries.torch import differentiation, global_changes, transform_scopes
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_GRADIENT
 from tapecheck.libraries.torch.missing_gradients import FutileRequests, absent_gradient
 from tapecheck.libraries.torch.nested_values import cut_in
@@ -70,6 +71,7 @@ class ModelledTensor(TensorValue):
     def set_attribute(self, vm: Machine, name: str, value: Value) -> None:
         state = runtime(vm)
         if name == "requires_grad":
+            transform_scopes.refuse(vm, LeafInTransform)
             factories.require_grad(vm, self, value, is_assignment=True)
         elif name == "grad":
             state.training.clear([self])
@@ -116,12 +118,15 @@ class ModelledTensor(TensorValue):
 
     def truth(self, vm: Machine) -> bool | Unknown:
         runtime(vm).values_read += 1
+        transform_scopes.refuse_numbers(vm, self)
         version = len(self.counter.writes) + len(self.counter.untracked_writes)
         answer = _remembered(self, f"truth at {version}")
         return answer if isinstance(answer, Unknown) else vm.truth(answer)
 
     def operate(self, vm: Machine, method: str, *others: Value) -> Value | Missing:
         if method in ("__float__", "__int__", "__round__", "__sqrt__", "__log__", "__str__"):
+            if method != "__str__":
+                transform_scopes.refuse_numbers(vm, self)
             return _numbers(self, Call(vm, [self], {}))
         if (operator := table.operator(f"torch.Tensor.{method}")) is None:
             return MISSING
@@ -257,6 +262,8 @@ def _dtype(vm: Machine, tensor: TensorValue) -> Value:
 def _numpy(tensor: TensorValue, call: Call) -> Value:
     tape = runtime(call.vm).tape
     tape.note_hazard()
+    if transform_scopes.refuse_numbers(call.vm, tensor, needs_memory=True):
+        return _numbers(tensor, call)
     if tensor.needs_grad and tape.recording and call.keywords.get("force", False) is False:
         fact = GraphInTheWay(tape.now(), "numpy", origin_of(tensor), tape.leaves_behind([tensor]))
         tape.report_on(tensor, fact)
@@ -266,6 +273,11 @@ def _numpy(tensor: TensorValue, call: Call) -> Value:
 def _numbers(tensor: TensorValue, call: Call) -> Value:
     runtime(call.vm).values_read += 1
     return graphless(cut_in(call.vm, tensor, "item"))
+
+
+def _to_list(tensor: TensorValue, call: Call) -> Value:
+    transform_scopes.refuse_numbers(call.vm, tensor)
+    return _numbers(tensor, call)
 
 
 def _item(tensor: TensorValue, call: Call) -> Value:
@@ -291,6 +303,7 @@ def _detach_in_place(tensor: TensorValue, call: Call) -> Value:
 
 
 def _requires_grad(tensor: TensorValue, call: Call) -> Value:
+    transform_scopes.refuse(call.vm, LeafInTransform)
     factories.require_grad(call.vm, tensor, call.get(1, "requires_grad", True))
     if tensor.node is not None:
         runtime(call.vm).part(FutileRequests)[tensor] = call.vm.now()
@@ -358,7 +371,7 @@ METHODS: dict[str, TensorMethod] = {
     **factories.METHODS,
     "item": _item,
     "register_hook": differentiation.register_hook,
-    "tolist": _numbers,
+    "tolist": _to_list,
     **dict.fromkeys(("dim", "ndimension"), lambda tensor, call: _rank(call.vm, tensor)),
     **dict.fromkeys(
         ("numel", "nelement"),

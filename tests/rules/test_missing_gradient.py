@@ -175,6 +175,38 @@ def test_an_update_replaces_the_leaf():
     )
 
 
+def test_an_attack_of_several_steps_is_one_finding():
+    check_fix(
+        """
+        #- use training
+        attacked = x.clone().requires_grad_()
+        for _ in range(4):
+            model(attacked).sum().backward()
+            attacked = attacked + 0.1 * attacked.grad.sign()
+      -     attacked = attacked.clamp(0, 1)  # error: missing-gradient
+      +     attacked = attacked.clamp(0, 1).detach().requires_grad_()
+        """,
+        safe=False,
+    )
+
+
+def test_unseen_data_hides_no_gradient():
+    check(
+        """
+        #- use training
+        from loaders import load
+        for batch in load():
+            model(batch).sum().backward()
+      -     optimizer.zero_grad()
+            print(model[0].weight.grad.norm())  # error: missing-gradient
+        """,
+        unseen="""
+        import sys, types
+        sys.modules["loaders"] = types.SimpleNamespace(load=lambda: torch.rand(2, 2, 4))
+        """,
+    )
+
+
 def test_an_update_under_no_grad_gives_a_tensor_that_needs_none():
     check("""
         #- use leaves

@@ -468,6 +468,25 @@ def test_a_scaler_that_only_an_option_builds():
     assert "`options.amp` is true" in checked.message
 
 
+def test_one_setting_that_is_read_in_two_ways():
+    check(
+        f"""{START}
+        for batch in batches:
+            optimizer.zero_grad()
+            loss = model(batch).sum()
+            if settings.get("amp"):
+                loss = scaler.scale(loss)
+            loss.backward()
+            if settings["precision"] == 16:
+                scaler.step(optimizer)
+                scaler.update()
+            else:
+                optimizer.step()
+        """,
+        unseen="settings = dict(amp=True, precision=16)",
+    )
+
+
 def test_related_conditions_that_we_cannot_see():
     check(
         f"""{START}

@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from tapecheck.autograd.facts import Failure
-from tapecheck.autograd.graph import Cut, Moment, Tensor
+from tapecheck.autograd.graph import Cut, Moment, Node, Tensor
 from tapecheck.autograd.severances import severances_behind
 from tapecheck.autograd.training import Training
 
@@ -44,6 +44,11 @@ class MissingGradient(Failure):
             absence.asked_at,
             absence.cut and absence.cut.moment,
         )
+
+    @property
+    def nodes(self) -> list[Node]:
+        node = self.absence.tensor.node
+        return [node] if node and self.absence.lack is Lack.NOT_A_LEAF else []
 
 
 def absence_in(leaf: Tensor, read_at: Moment, training: Training) -> Absence:

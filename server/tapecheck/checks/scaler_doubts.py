@@ -55,7 +55,9 @@ def _names_of(scaler: Scaler) -> set[str]:
 def _is_of_the_protocol(call: tuple[str, str], scaler: Scaler) -> bool:
     """Schedulers have a `step` too, and meters an `update`."""
     owner, method = call
-    return method in ("unscale_", "backward") or (method in PROTOCOL and owner in _names_of(scaler))
+    return method in (*OF_A_SCALER, "backward") or (
+        method in PROTOCOL and owner in _names_of(scaler)
+    )
 
 
 def _would_go_otherwise_if_enabled(scaler: Scaler, run: Run) -> bool:
@@ -66,7 +68,7 @@ def _would_go_otherwise_if_enabled(scaler: Scaler, run: Run) -> bool:
         for each in switches
     )
     return is_off and any(
-        method in OF_A_SCALER | CLIPPING or _is_of_the_protocol((owner, method), scaler)
+        method in CLIPPING or _is_of_the_protocol((owner, method), scaler)
         for branch in run.vm.branches
         for owner, method in untaken_calls(branch, run)
     )

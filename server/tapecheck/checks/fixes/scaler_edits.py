@@ -6,7 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.autograd.scaling import Breach, Misuse, ScalerCall
-from tapecheck.checks.evidence import Proposal, loss_of, quote, receiver, scope_of
+from tapecheck.checks.evidence import Proposal, quote, receiver, scope_of
 from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.checks.fixes.statement_edits import block_of, lines_of
 from tapecheck.libraries.torch.scaling import leaves_of
@@ -51,15 +51,10 @@ def _calls_beside(site: Site, misuse: Misuse, method: str) -> list[ScalerCall]:
 
 def _name_of_scaler(site: Site, misuse: Misuse) -> str | None:
     """As that function spells it."""
-    for method in ("step", "update", "unscale_"):
+    for method in ("step", "update", "scale"):
         for call in _calls_beside(site, misuse, method):
             if (owner := receiver(call.moment.site)) is not None:
                 return owner.text
-    scaled = (
-        loss_of(misuse.earlier) if method_name(misuse.earlier.site.node) == "backward" else None
-    )
-    if scaled and method_name(scaled.node) == "scale" and scope_of(scaled) == scope_of(site):
-        return (receiver(scaled) or scaled).text
     return None
 
 

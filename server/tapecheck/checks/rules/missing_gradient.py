@@ -53,13 +53,23 @@ def _culprit(absence: Absence) -> Site:
 def _is_meant_as_a_leaf(absence: Absence) -> bool:
     """It is one of the program's own leaves, only moved, scaled or updated."""
     node = absence.tensor.node
-    if absence.lack is not Lack.NOT_A_LEAF or node is None or len(node.parents) != 1:
+    if absence.lack is not Lack.NOT_A_LEAF or node is None:
         return False
-    leaf, statement = node.parents[0].leaf, node.moment.site.statement
+    if not isinstance(node.moment.site.node, (ast.expr, ast.stmt)):
+        return False
+    statement = node.moment.site.statement
+    while len(parents := {parent for parent in node.parents if parent.real}) == 1:
+        [node] = parents
+    leaf = node.leaf
     if leaf is None or leaf.created is None or not isinstance(statement.node, ast.Assign):
         return False
-    is_rebound = statement.at(statement.node.targets[0]).text in inline_edits.names_read(statement)
-    return is_rebound or statement.holds(leaf.created.site)
+    if not isinstance(leaf.created.site.node, ast.expr):
+        return False
+    name = statement.at(statement.node.targets[0]).text
+    made = leaf.created.site.statement
+    return made == statement or name in inline_edits.names_read(made) | inline_edits.names_bound(
+        made
+    )
 
 
 def _explanation(absence: Absence, evidence: Evidence) -> tuple[str, str, str]:
@@ -129,8 +139,8 @@ def _keep_the_gradient(absence: Absence) -> Iterator[Proposal]:
                     edits = inline_edits.suffixed(statement.at(value), RESTART)
                     title = f"Make a new leaf of {quote(name)}; gradients then stop there"
                     yield Proposal(title, edits, False, restructures=True)
-                line = f"{name.text}.retain_grad()"
-                if not absence.asked_at:
+                elif not absence.asked_at:
+                    line = f"{name.text}.retain_grad()"
                     edits = statement_edits.insert_after(statement, [line])
                     yield Proposal(f"Call {quote(line)}; its gradient is then kept", edits, False)
 

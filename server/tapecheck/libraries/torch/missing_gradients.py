@@ -9,6 +9,7 @@ from functools import partial
 from tapecheck.autograd.absent_gradients import Absence, Lack, MissingGradient, absence_in
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine, Moment
+from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import MISSING, Missing, NotedNone, Unknown, Value
 from tapecheck.interpreter.values.origins import USER
@@ -21,6 +22,8 @@ OPERANDS = frozenset(
     {"input", "self", "other", "tensors", "tensor1", "tensor2", "src", "mat2", "end", "target"}
     | {"x", "x1", "x2", "A"}
 )
+# Such code reaches only what it is given, and that carries its gap.
+FROM_OUTSIDE = (gaps.UNSEEN_LIBRARY, gaps.UNREAD_IMPORT)
 HANDLERS = frozenset({"Exception", "AttributeError", "TypeError", "RuntimeError"})
 
 
@@ -98,7 +101,7 @@ def unused_input(vm: Machine, tensor: Tensor) -> AbsentGradient:
 
 
 def surely_lacks_a_gradient(state: Runtime, leaf: Tensor) -> bool:
-    """Since the run began. Unknown data hides no gradient, but what a gap has made may."""
+    """Since the run began. Unknown data hides no gradient, but a graph that we lost may."""
     if leaf.gradient is not None or not leaf.is_leaf or leaf.maybe_leaf:
         return False
     if state.tape.may_have_unseen_gradient(leaf):
@@ -109,6 +112,5 @@ def surely_lacks_a_gradient(state: Runtime, leaf: Tensor) -> bool:
         return False
     if any(call.walk is None or call.gap for call in state.backward_calls):
         return False
-    return not any(
-        node in state.unseen_values for backward in state.tape.passes for node in backward.guesses
-    )
+    made = (state.unseen_values.get(node) for each in state.tape.passes for node in each.guesses)
+    return all(gap is None or gap.origin.kind in FROM_OUTSIDE for gap in made)

@@ -83,6 +83,7 @@ def _on_scaler(model: Callable[[Scaler, Runtime, Call], Value]) -> Model:
 
 def _scale(scaler: Scaler, state: Runtime, call: Call) -> None:
     scaler.has_scaled = True
+    scaler.calls.append(ScalerCall("scale", None, state.vm.now()))
     for tensor in tensors_in(call.get(0)):
         if tensor.node is not None:
             state.part(Scaling).scaled_losses[tensor.node] = scaler

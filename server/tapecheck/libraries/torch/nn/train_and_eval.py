@@ -48,6 +48,7 @@ class Modes:
         self.switches: dict[ModuleValue, Switch] = {}  # the latest, of those in eval mode
         self.training_since: dict[ModuleValue, int] = {}  # where it was ever switched back
         self.calls: set[Site] = set()  # all that have led to a change of mode
+        self.asked_to_train: set[ModuleValue] = set()  # by the user's own call
 
 
 def note_mode(vm: Machine, root: ModuleValue, members: list[ModuleValue], mode: Value) -> None:
@@ -56,6 +57,8 @@ def note_mode(vm: Machine, root: ModuleValue, members: list[ModuleValue], mode: 
     modes = state.part(Modes)
     modes.calls.update(now.sites)
     now = _as_called(now)
+    if mode is True and now.origin is USER:
+        modes.asked_to_train.add(root)
     switch = _new_switch(state, root, now) if mode is False and now.origin is USER else None
     for member in members:
         before, is_training = modes.switches.pop(member, None), member.peek("training") is True

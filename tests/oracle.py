@@ -38,7 +38,7 @@ RULE_OF_MESSAGE = {
     r"backward\(\) called inside a functorch": "no-graph",
     r"attempting to call Tensor.requires_grad_\(\)": "not-a-leaf",
     "to return a scalar Tensor": "non-scalar-backward",
-    "NoneType": "missing-gradient",
+    "NoneType|cannot register a hook on a tensor that|can't retain_grad": "missing-gradient",
 }
 EXCEPTION_RULES = frozenset(RULE_OF_MESSAGE.values())
 

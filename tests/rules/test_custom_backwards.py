@@ -161,3 +161,56 @@ def test_a_backward_writes_what_an_earlier_operation_saved():
       +         return value.mul(2) * gradient
         Square.apply(a.tanh()).sum().backward()
     """)
+
+
+def test_a_hook_writes_what_an_earlier_operation_saved():
+    check("""
+        #- use leaves
+        first = a.tanh()
+        second = first + b
+        def rescale(gradient):
+      -     first.mul_(0.5)  # error: saved-tensor-modified
+      +     b.mul_(0.5)
+        second.register_hook(rescale)
+        second.sum().backward()
+    """)
+
+
+def test_a_hook_may_write_what_is_no_longer_needed():
+    check("""
+        #- use leaves
+        first = a + 1
+        second = first.tanh()
+        first.register_hook(lambda gradient: second.zero_())
+        second.sum().backward()
+    """)
+
+
+@pytest.mark.parametrize("call", ["register_hook(print)", "retain_grad()"])
+def test_a_forward_that_hooks_a_gradient_also_runs_in_validation(call):
+    check_fix(
+        f"""
+        #- use training
+        def forward(batch):
+            hidden = model[0](batch)
+      -     hidden.{call}  # error: missing-gradient
+      +     if hidden.requires_grad:
+      +         hidden.{call}
+            return model[2](hidden)
+        forward(x).sum().backward()
+        with torch.no_grad():
+            forward(x)
+        """,
+        safe=False,
+    )
+
+
+def test_a_hook_that_never_has_a_graph_is_one_finding_on_the_cut():
+    check("""
+        #- use training
+      - with torch.no_grad():  # error: missing-gradient
+      + with torch.enable_grad():
+            hidden = model[0](x)
+            hidden.register_hook(print)
+            model[2](hidden).sum().backward()
+    """)

@@ -359,3 +359,20 @@ def test_a_function_whose_caller_may_have_run_a_backward():
             for parameter in model.parameters():
                 parameter.data.add_(parameter.grad, alpha=-0.1)
     """)
+
+
+def test_a_network_that_we_cannot_see_into():
+    check(
+        """
+        network = build()
+        weights = list(network.parameters())
+        network.encode(torch.rand(4)).sum().backward()
+        print(weights[0].grad.norm())
+        """,
+        unseen="""
+        def build():
+            layer = nn.Linear(4, 4)
+            layer.encode = layer.forward
+            return layer
+        """,
+    )

@@ -51,6 +51,16 @@ class MissingGradient(Failure):
         return [node] if node and self.absence.lack is Lack.NOT_A_LEAF else []
 
 
+@dataclass(eq=False, repr=False)
+class HookWithoutGraph(Failure):
+    """Or `retain_grad()`."""
+
+    cut: Cut | None
+
+    def _others(self) -> tuple[Moment, ...]:
+        return (self.cut and self.cut.moment,)
+
+
 def absence_in(leaf: Tensor, read_at: Moment, training: Training) -> Absence:
     if not leaf.requires_grad:
         if leaf.cut is not None and leaf.cut.reason == "frozen":

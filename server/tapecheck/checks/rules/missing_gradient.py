@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterator
 
 from tapecheck.autograd.absent_gradients import Absence, Lack, MissingGradient
+from tapecheck.checks import hooks_without_a_graph
 from tapecheck.checks.credibility import needs_no_guess
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise, Proposal, quote, receiver
 from tapecheck.checks.fixes import inline_edits, statement_edits
@@ -67,9 +68,8 @@ def _is_meant_as_a_leaf(absence: Absence) -> bool:
         return False
     name = statement.at(statement.node.targets[0]).text
     made = leaf.created.site.statement
-    return made == statement or name in inline_edits.names_read(made) | inline_edits.names_bound(
-        made
-    )
+    first_names = inline_edits.names_read(made) | inline_edits.names_bound(made)
+    return made == statement or name in first_names
 
 
 def _explanation(absence: Absence, evidence: Evidence) -> tuple[str, str, str]:
@@ -195,3 +195,4 @@ def _its_reason(fact: MissingGradient) -> Cause:
 RULE = Rule(
     "missing-gradient", MissingGradient, diagnose, _is_credible, _its_reason, is_about_absence=True
 )
+VARIANTS = (hooks_without_a_graph.RULE,)

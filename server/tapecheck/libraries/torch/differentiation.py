@@ -21,7 +21,7 @@ from tapecheck.libraries.torch import scaling, transform_scopes
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD, UNSEEN_GRADIENT
 from tapecheck.libraries.torch.grad_modes import unrecorded
 from tapecheck.libraries.torch.hook_handles import removable_handle
-from tapecheck.libraries.torch.missing_gradients import unused_input
+from tapecheck.libraries.torch.missing_gradients import note_hooking, unused_input
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import train_and_eval
 from tapecheck.libraries.torch.state import BackwardCall, BackwardHook, runtime
@@ -92,25 +92,44 @@ def _run_hooks(vm: Machine, current: Pass) -> None:
     """What a hook returns is ignored, but it may clear a cache or reset a state."""
     for hook in list(runtime(vm).backward_hooks):
         if hook.is_due(current):
-            gradients = [vm.unknown(UNSEEN_GRADIENT) for _ in range(hook.gradients)]
-            with unrecorded(vm, "hook"):
-                vm.call(hook.function, *hook.owners, *gradients)
+            _run_hook(vm, hook)
+
+
+def _run_hook(vm: Machine, hook: BackwardHook) -> None:
+    gradients = [vm.unknown(UNSEEN_GRADIENT) for _ in range(hook.gradients)]
+    with unrecorded(vm, "hook"):
+        vm.call(hook.function, *hook.owners, *gradients)
 
 
 def _register_on_tensor(
     tensor: TensorValue, call: Call, owners: tuple[Value, ...], gradients: int
 ) -> Value:
+    note_hooking(call.vm, tensor)
     hooks = runtime(call.vm).backward_hooks
     node, hook = tensor.node, call.get(1, "hook")
     is_unseen = node is not None and not node.real
 
+    served: set[Pass] = set()
+
+    def run_on_the_way(current: Pass) -> None:
+        """Before the nodes behind it, which may need what the hook writes."""
+        if entry in hooks:
+            served.add(current)
+            place = call.vm.module, call.vm.node
+            _run_hook(call.vm, entry)
+            call.vm.module, call.vm.node = place
+
     def is_due(current: Pass) -> bool:
+        if current in served:
+            return False
         return is_unseen or (node.last_pass is current if node else tensor in current.reached)
 
     if is_unseen:  # so any backward may call the hook
         gap, unsure = call.vm.gap(gaps.UNMODELLED), [hook]
         hook = Builtin(lambda later: later.vm.host.hand_over(gap, unsure))
     hooks.append(entry := BackwardHook(is_due, hook, owners, gradients))
+    if node is not None and node.real and node.nested is None:
+        node.nested = run_on_the_way
     remove = Builtin(lambda _: hooks.remove(entry) if entry in hooks else None)
     return removable_handle(call.vm, remove)
 
@@ -128,6 +147,7 @@ def tensor_backward(tensor: TensorValue, call: Call) -> None:
 
 
 def retain_grad(tensor: TensorValue, call: Call) -> None:
+    note_hooking(call.vm, tensor)
     tensor.retains_grad = True
 
 

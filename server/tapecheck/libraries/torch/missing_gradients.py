@@ -6,16 +6,24 @@ import ast
 from collections.abc import Callable
 from functools import partial
 
-from tapecheck.autograd.absent_gradients import Absence, Lack, MissingGradient, absence_in
+from tapecheck.autograd.absent_gradients import (
+    Absence,
+    HookWithoutGraph,
+    Lack,
+    MissingGradient,
+    absence_in,
+)
 from tapecheck.autograd.graph import Tensor
 from tapecheck.interpreter.machine import Machine, Moment
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.iterators import Cursor
 from tapecheck.interpreter.values.objects import MISSING, Missing, NotedNone, Unknown, Value
-from tapecheck.interpreter.values.origins import USER
+from tapecheck.interpreter.values.origins import STUB, USER
 from tapecheck.libraries.torch.gap_kinds import UNSEEN_BACKWARD
+from tapecheck.libraries.torch.listings import Listings
 from tapecheck.libraries.torch.nested_values import parts
 from tapecheck.libraries.torch.state import Runtime, runtime
+from tapecheck.source.module import Site
 
 # Parameters of operators that never take `None`.
 OPERANDS = frozenset(
@@ -29,6 +37,10 @@ HANDLERS = frozenset({"Exception", "AttributeError", "TypeError", "RuntimeError"
 
 class FutileRequests(dict[Tensor, Moment]):
     """Where `requires_grad_()` was called on a tensor that already has a graph."""
+
+
+class Hookings(set[Site]):
+    """Where a gradient was hooked or retained, on a tensor that could have one."""
 
 
 class AbsentGradient(NotedNone):
@@ -95,6 +107,14 @@ def absent_gradient(vm: Machine, tensor: Tensor) -> AbsentGradient | None:
     return None
 
 
+def note_hooking(vm: Machine, tensor: Tensor) -> None:
+    state = runtime(vm)
+    if tensor.may_need_grad:
+        state.part(Hookings).add(vm.site)
+    elif vm.frame.origin is USER and not any(vm.catching):
+        state.tape.report(HookWithoutGraph(vm.now(), tensor.cut))
+
+
 def unused_input(vm: Machine, tensor: Tensor) -> AbsentGradient:
     absence = Absence(Lack.UNUSED_INPUT, tensor, vm.now())
     return AbsentGradient(lambda: absence)
@@ -104,7 +124,7 @@ def surely_lacks_a_gradient(state: Runtime, leaf: Tensor) -> bool:
     """Since the run began. Unknown data hides no gradient, but a graph that we lost may."""
     if leaf.gradient is not None or not leaf.is_leaf or leaf.maybe_leaf:
         return False
-    if state.tape.may_have_unseen_gradient(leaf):
+    if state.tape.may_have_unseen_gradient(leaf) or _stands_for_unseen_weights(state, leaf):
         return False
     if leaf.created is None:  # it has never needed one
         return True
@@ -114,3 +134,8 @@ def surely_lacks_a_gradient(state: Runtime, leaf: Tensor) -> bool:
         return False
     made = (state.unseen_values.get(node) for each in state.tape.passes for node in each.guesses)
     return all(gap is None or gap.origin.kind in FROM_OUTSIDE for gap in made)
+
+
+def _stands_for_unseen_weights(state: Runtime, leaf: Tensor) -> bool:
+    is_of_a_stub = leaf.created is not None and leaf.created.origin is STUB
+    return is_of_a_stub or leaf in state.part(Listings).stand_ins

@@ -376,3 +376,21 @@ def test_a_network_that_we_cannot_see_into():
             return layer
         """,
     )
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "nn.TransformerEncoder(template, 2, nn.LayerNorm(4))",
+        "nn.TransformerEncoderLayer(4, 2, 8, activation=nn.PReLU())",
+    ],
+)
+def test_a_composite_layer_uses_its_parts_but_not_its_template(layer):
+    check(f"""
+        template = nn.TransformerEncoderLayer(4, 2, 8)
+        layer = {layer}
+        layer(torch.rand(3, 4)).sum().backward()
+      - for parameter in template.parameters():
+      + for parameter in layer.parameters():
+            print(parameter.grad.norm())  # error: missing-gradient
+    """)

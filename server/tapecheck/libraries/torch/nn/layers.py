@@ -21,7 +21,12 @@ from tapecheck.interpreter.values.objects import (
 )
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn import layer_weights
-from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue, is_parameter
+from tapecheck.libraries.torch.nn.module_tree import (
+    POOLED_WEIGHTS,
+    ModuleValue,
+    is_parameter,
+    parameters_of,
+)
 from tapecheck.libraries.torch.operators import saved_copies, table
 from tapecheck.libraries.torch.operators.argument_matching import bind, describe, unmeasured
 from tapecheck.libraries.torch.operators.prepared_operators import Recipe, recipe
@@ -41,6 +46,7 @@ PAIRED_STATE = frozenset({"LSTM", "LSTMCell"})
 # Settings that are read from the layer at each call, as are any that the program has assigned.
 LIVE_SETTINGS = ("training", "inplace", "p", "reduction")
 WEIGHTS = ("weight", "bias")
+TEMPLATES = ("encoder_layer", "decoder_layer")  # a stack holds only copies of them
 OUTPUT_SIZES = frozenset({"out_features", "out_channels", "embedding_dim"})
 REMEMBERED_CALLS = 2048
 
@@ -109,7 +115,7 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
     dtype, device = _dtype_and_device(given.pop("dtype", None), given.pop("device", None), call)
     module.settings, module.given = tuple(settings.items()), given
     module.attributes |= {**layer.defaults, **given, "weight": None, "bias": None}
-    for name in ("dtype", "device"):  # layers do not keep these
+    for name in ("dtype", "device", *TEMPLATES):  # layers do not keep these
         module.attributes.pop(name, None)
     if settings.get("reduction") is table.Given.UNKNOWN:
         module.attributes["reduction"] = Unknown()
@@ -209,9 +215,12 @@ def _operand(vm: Machine, module: ModuleValue, name: str) -> Value:
     if computed := module.computed.get(name):
         return computed.compute(vm, module.attributes)
     found = module.attributes.get(name)
-    if name == POOLED_WEIGHTS and isinstance(found, tuple):  # their names
-        return tuple(_operand(vm, module, str(each)) for each in found)
-    return found
+    if name != POOLED_WEIGHTS:
+        return found
+    if isinstance(found, tuple):  # their names
+        found = tuple(_operand(vm, module, str(each)) for each in found)
+    parts = [part for key, part in module.children() if key in module.given]  # such as a `norm`
+    return (found, *(w for part in parts for w in parameters_of(vm, part))) if parts else found
 
 
 def _recur(

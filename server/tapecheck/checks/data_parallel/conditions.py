@@ -1,4 +1,4 @@
-"""The conditions that a run only supposed, and which of them depend on the batch."""
+"""The conditions that a run only supposed, and the code that they kept it from."""
 
 from __future__ import annotations
 
@@ -6,13 +6,16 @@ import ast
 from collections.abc import Iterator
 from functools import cached_property
 
+from tapecheck.checks.data_parallel.batch_conditions import depends_on_the_batch
 from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values import gaps
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
+from tapecheck.libraries.torch.data_parallel import Wrapper
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, called_name, is_store, last_name, method_name
-from tapecheck.source.summaries import imported_names, summary_of
+from tapecheck.source.definitions import definitions
+from tapecheck.source.module import Site, is_store, last_name
+from tapecheck.source.summaries import summary_of
 
 EXITS = (ast.Return, ast.Continue, ast.Break)
 # What decides which parameters the reducer waits for.
@@ -22,18 +25,13 @@ CURES = frozenset(
         *("_set_static_graph", "_ddp_params_and_buffers_to_ignore"),
     }
 )
-READING_VALUES = frozenset({"any", "all", "sum", "count_nonzero"})
-SELECTING = frozenset({"nonzero", "where", "masked_select", "argwhere", "unique"})
-# A check for these is a defence against what should never happen.
-DEFENCES = frozenset({"isnan", "isinf", "isfinite"})
-DRAWING = frozenset({"random", "rand", "uniform", "uniform_"})
-DEEPEST_DEFINITION = 3
 
 
 class Conditions:
-    def __init__(self, run: Run, wrapped_at: Moment) -> None:
+    def __init__(self, run: Run, wrapper: Wrapper) -> None:
         self.run = run
-        self.wrapped_at = wrapped_at
+        self.wrapper = wrapper
+        self.wrapped_at = wrapper.wrapped_at
 
     @cached_property
     def flipped(self) -> set[Site]:
@@ -65,8 +63,30 @@ class Conditions:
 
     @cached_property
     def may_skip_a_cure(self) -> bool:
-        mentioned = (summary_of(part) for b in self.supposed for part in self.left_out(b))
+        """Whether a supposed branch leaves out one, or the call of a function that holds one."""
+        left_out = [part for branch in self.supposed for part in self.left_out(branch)]
+        called = {name for part in left_out for name in summary_of(part).called}
+        modules = {site.module for site in (*self.run.vm.called, *left_out)} if called else ()
+        functions = [
+            function.site
+            for module in modules
+            if module.path.is_absolute()
+            for function in definitions(module).values()
+            if function.name[-1] in called
+        ]
+        mentioned = map(summary_of, (*left_out, *functions))
         return any(not CURES.isdisjoint(each.attributes | each.keywords) for each in mentioned)
+
+    @cached_property
+    def attributes_left_alone(self) -> set[str]:
+        """Those that an arm which was left out would have replaced or deleted."""
+        return {
+            node.attr
+            for branch in self.supposed
+            for part in self.left_out(branch)
+            for node in ast.walk(part.node)
+            if isinstance(node, ast.Attribute) and not isinstance(node.ctx, ast.Load)
+        }
 
     @cached_property
     def that_skip_code(self) -> list[Site]:
@@ -84,6 +104,15 @@ class Conditions:
                 or self.leaves_early(branch)
             )
         ]
+
+    def other_choices(self, scopes: set[Site]) -> Iterator[Site]:
+        """The `try` statements with a way to go on that was not run, and the `match` statements."""
+        for attempt in self.run.vm.unfailed_tries:
+            handlers = attempt.node.handlers if isinstance(attempt.node, ast.Try) else []
+            if any(not isinstance(each.body[-1], (ast.Raise, ast.Continue)) for each in handlers):
+                yield attempt
+        for scope in (scope for scope in scopes if ast.Match in summary_of(scope).kinds):
+            yield from (scope.at(node) for node in ast.walk(scope.node) if type(node) is ast.Match)
 
     def left_out(self, branch: Site) -> Iterator[Site]:
         """The statements of an arm, if the other was ever taken."""
@@ -131,7 +160,7 @@ class Conditions:
         node = self.run.vm.chooser.flipped_node
         for branch in self.flipped:
             if node is not None and node in _test_nodes(branch):
-                return test if _depends_on_the_batch(test := branch.at(node)) else None
+                return test if depends_on_the_batch(test := branch.at(node), self.wrapper) else None
         return None
 
 
@@ -157,59 +186,16 @@ def _statements_before(inner: Site, outer: Site) -> list[Site]:
     return []
 
 
-def _depends_on_the_batch(test: Site) -> bool:
-    """It counts the entries of a mask, asks whether a selection is empty, or draws a number."""
-    behind = list(_with_definitions(test, DEEPEST_DEFINITION))
-    if any(called_name(site.node) in DEFENCES for site in behind):
-        return False
-    near = list(_with_definitions(test, 1))
-    if any(map(_reads_values, near)) or _is_a_draw(test):
-        return True
-    return any(map(_is_a_size, near)) and _asks_for_zero(test) and any(map(_selects, behind))
-
-
-def _with_definitions(expression: Site, depth: int) -> Iterator[Site]:
-    """Its parts, and those of what its function has assigned to its variables."""
-    yield from (expression.at(node) for node in ast.walk(expression.node))
-    names, scope = summary_of(expression).names, scope_of(expression)
-    for node in scope.nodes_mentioning(*names) if depth and names else ():
-        if isinstance(node, ast.Assign) and scope.at(node).span.end <= expression.span.start:
-            targets = (each for target in node.targets for each in ast.walk(target))
-            if any(type(t) is ast.Name and is_store(t) and t.id in names for t in targets):
-                yield from _with_definitions(scope.at(node.value), depth - 1)
-
-
-def _reads_values(site: Site) -> bool:
-    """As `mask.any()` does, where the mask is no attribute, which may be a constant buffer."""
-    if method_name(site.node) not in READING_VALUES:
-        return False
-    return bool(summary_of(site).names - imported_names(site.module).keys() - {"self"})
-
-
-def _is_a_draw(test: Site) -> bool:
-    """Only a literal probability is known to be neither 0 nor 1."""
+def may_vary(branch: Site) -> bool:
+    """Whether its condition reads a variable, which another round of a loop may change."""
+    test, scope = condition_of(branch), scope_of(branch)
     match test.node:
-        case ast.Compare(drawn, [_], [ast.Constant(float(probability))]) if 0 < probability < 1:
-            parts = _with_definitions(test.at(drawn), 1)
-            return any(called_name(part.node) in DRAWING for part in parts)
-    return False
-
-
-def _is_a_size(site: Site) -> bool:
-    return called_name(site.node) in ("len", "numel", "size") or last_name(site.node) == "shape"
-
-
-def _asks_for_zero(test: Site) -> bool:
-    match test.node:
-        case ast.Compare(_, [_], [ast.Constant(0)]):
-            return True
-        case ast.Compare(_, [ast.Lt() | ast.GtE()], [ast.Constant(1)]):
-            return True
-    return not isinstance(test.node, ast.Compare)
-
-
-def _selects(site: Site) -> bool:
-    if isinstance(site.node, ast.Subscript):
-        keys = _with_definitions(site.at(site.node.slice), 1)
-        return any(isinstance(key.node, ast.Compare) for key in keys)
-    return called_name(site.node) in SELECTING
+        case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
+            return any(is_store(node) and last_name(node) == name for node in ast.walk(scope.node))
+    variables = {
+        node.arg if isinstance(node, ast.arg) else last_name(node)
+        for node in ast.walk(scope.node)
+        if isinstance(node, ast.arg) or is_store(node)
+    }
+    read = summary_of(test)
+    return not (variables - {"self"}).isdisjoint(read.names | read.attributes)

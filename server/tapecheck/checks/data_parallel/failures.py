@@ -37,6 +37,7 @@ class ReadyTwice(Failure):
     part: Part
     first: Ready | None  # None if `find_unused_parameters` took it for unused
     second: Ready
+    output_is_hidden: bool
 
     def _others(self) -> tuple[Moment, ...]:
         marks = [ready for ready in (self.first, self.second) if ready is not None]
@@ -45,7 +46,11 @@ class ReadyTwice(Failure):
 
 
 def premises_of(wrapper: Wrapper) -> list[Premise]:
-    return [Premise("several processes train")] if wrapper.is_supposed else []
+    holding = {
+        "several processes train": wrapper.is_supposed,
+        "the switches of DistributedDataParallel keep their defaults": wrapper.keeps_a_default,
+    }
+    return [Premise(text) for text, is_needed in holding.items() if is_needed]
 
 
 def reducer_failures(run: Run) -> Iterator[Fact]:
@@ -60,7 +65,8 @@ def _of_wrapper(wrapper: Wrapper, run: Run) -> Iterator[Fact]:
         return  # we do not know when the gradients of a custom backward's own pass arrive
     events: list[Check | Arming | Pass] = [*wrapper.events, *passes]
     events.sort(key=lambda event: event.moment.time)
-    conditions, judged = Conditions(run, wrapper.wrapped_at), set[object]()
+    events += _next_round(wrapper, run)
+    conditions, judged = Conditions(run, wrapper), set[object]()
     for failure in reducer.failures(wrapper.expected, events, run.state.part(Segments)):
         key = tuple(failure.missing), isinstance(failure, MarkedTwice) and failure.second.leaf
         if key in judged or conditions.may_skip_a_cure:
@@ -76,6 +82,14 @@ def _of_wrapper(wrapper: Wrapper, run: Run) -> Iterator[Fact]:
         if fact is not None:
             yield fact
             return
+
+
+def _next_round(wrapper: Wrapper, run: Run) -> list[Check]:
+    """The forward that would follow, had the run not left the last epoch after its first batch."""
+    last = wrapper.forwards[-1].moment if wrapper.forwards else None
+    if last is None or not last.rounds or last.rounds[-1].number > 1:
+        return []
+    return [Check(last)] if last.rounds[-1].loop in run.vm.shortened_loops else []
 
 
 def _unfinished(failure: Unfinished, iteration: Iteration) -> Fact | None:
@@ -97,7 +111,9 @@ def _marked_twice(failure: MarkedTwice, iteration: Iteration) -> Fact | None:
     part = next((each for each in parts if second.leaf in each.leaves), None)
     if part is None or (waiting := _keeping_it_open(failure, part, iteration)) is None:
         return None
-    fact = ReadyTwice(second.during.moment, wrapper, part, first, second)
+    fact = ReadyTwice(
+        second.during.moment, wrapper, part, first, second, iteration.result.is_hidden
+    )
     fact.assumptions = _unchanged([second.leaf, *waiting], iteration)
     return fact
 
@@ -106,7 +122,7 @@ def _keeping_it_open(failure: MarkedTwice, part: Part, iteration: Iteration) -> 
     """A parameter that the reducer surely still waits for, if it takes one. None if in doubt."""
     first, second = failure.first, failure.second
     if first is None:
-        is_hidden = second.segment is not None
+        is_hidden = second.segment is not None or iteration.result.is_hidden
         is_outside = iteration.result.is_plain and unused_parts.is_seen_whole(part, iteration)
         is_outside = is_outside and not iteration.may_be_differentiated_unseen(second.leaf)
         return [] if is_hidden or is_outside else None

@@ -9,9 +9,10 @@ from itertools import takewhile
 
 from tapecheck.autograd.graph import Node, Pass, Tensor, ancestry
 from tapecheck.autograd.reducer import Arming
-from tapecheck.checks.data_parallel.conditions import Conditions
+from tapecheck.checks.data_parallel.conditions import Conditions, may_vary
 from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.gaps import Gap, GapKind
 from tapecheck.libraries.torch import gap_kinds
 from tapecheck.libraries.torch.data_parallel import Wrapper
@@ -26,7 +27,9 @@ BRIDGED = frozenset(
     }
 )
 # What these made unknown may be one of the module's own parts.
-LOSING_A_PART = frozenset({gaps.COMPUTED_NAME, gaps.SHORTENED_LOOP, gaps.DETAIL_LIMIT})
+LOSING_A_PART = frozenset(
+    {gaps.COMPUTED_NAME, gaps.SHORTENED_LOOP, gaps.DETAIL_LIMIT, gap_kinds.UNMEASURED_OPERATOR}
+)
 
 
 class Iteration:
@@ -103,16 +106,40 @@ class Iteration:
         )
 
     @cached_property
-    def is_seen_whole(self) -> bool:
-        """Whether no gap and no guess can hide a way from a parameter to the loss."""
-        state, vm = self.run.state, self.run.vm
+    def has_shortened_loops(self) -> bool:
         outer = {each.loop for each in self.forward.moment.rounds}
         rounds = {node.moment.rounds for node in self.nodes if node.moment}
         loops = {each.loop for nested in rounds for each in nested} - outer
+        return not loops.isdisjoint(self.run.vm.shortened_loops)
+
+    @cached_property
+    def lacks_layers(self) -> bool:
+        """Whether a module holds a list of which the run built only some items."""
+        return any(
+            isinstance(held, Container) and held.absent != 0
+            for module in self.wrapper.modules
+            for held in module.attributes.values()
+        )
+
+    def may_turn_later(self, branch: Site) -> bool:
+        """In a round that was not run."""
+        callers = {scope_of(site) for site in self.forward.moment.sites if has_position(site.node)}
+        around = set(branch.ancestors()) - {each.loop for each in self.forward.moment.rounds}
+        is_cut_short = self.has_shortened_loops
+        is_cut_short |= self.lacks_layers and scope_of(branch) not in callers
+        is_cut_short |= not around.isdisjoint(self.run.vm.shortened_loops)
+        return is_cut_short and may_vary(branch)
+
+    @cached_property
+    def is_seen_whole(self) -> bool:
+        """Whether no gap and no guess can hide a way from a parameter to the loss."""
+        state, vm = self.run.state, self.run.vm
+        one_sided = (site for site, known in vm.branches.items() if len(known.taken) == 1)
         return (
             self.gap_kinds_are_bridged
             and not self.may_call_any_part
-            and loops.isdisjoint(vm.shortened_loops)
+            and not self.has_shortened_loops
+            and not any(self.may_hold(b) and self.may_turn_later(b) for b in one_sided)
             and all(
                 gap.kind is gaps.UNSEEN_LIBRARY
                 for node, gap in self._unseen_calls()
@@ -120,6 +147,7 @@ class Iteration:
             )
             and not any(map(self.may_hold, self.conditions.that_skip_code))
             and not any(map(self.may_hold, vm.gaps.stale_reads))
+            and not any(map(self.may_hold, self.conditions.other_choices(self.scopes)))
             and not self._has_other_backwards
         )
 

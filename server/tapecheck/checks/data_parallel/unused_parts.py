@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
 
-from tapecheck.autograd.graph import Node, Tensor, ancestry
+from tapecheck.autograd.graph import Cut, Node, Tensor, ancestry
+from tapecheck.autograd.severances import severances_behind
 from tapecheck.checks.data_parallel import mentions
 from tapecheck.checks.data_parallel.conditions import condition_of
 from tapecheck.checks.data_parallel.iterations import Iteration
@@ -19,6 +20,7 @@ from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue
 from tapecheck.source.module import Site, has_position, is_store
 from tapecheck.source.summaries import summary_of
 
+ASSIGNMENTS = (ast.Assign, ast.AugAssign)
 # The arguments of a layer that decide which parameters it has.
 SHAPING = ("bias", "affine", "elementwise_affine", "_freeze")
 # These come at a module's parts without naming them.
@@ -33,12 +35,15 @@ REFLECTION = frozenset(
 class Reason(Enum):
     NEVER_USED = auto()
     SKIPPED = auto()  # by a branch that the configuration decides
+    SOMETIMES_USED = auto()
     SOMETIMES_SKIPPED = auto()  # by a branch on the batch or on a counter
     FROZEN_LATE = auto()
     REPLACED = auto()
     IDLE_CHECKPOINT = auto()
     UNRECORDED = auto()
+    CUT = auto()
     OUTPUT_LEFT_OUT = auto()
+    TERM_SKIPPED = auto()  # by a branch around the loss
     RESULT_DROPPED = auto()
 
 
@@ -69,6 +74,7 @@ class Unused(NamedTuple):
     part: Part
     reason: Reason
     place: Site | None = None  # the branch's condition, the freezing, or the last operation
+    cut: Cut | None = None
 
 
 def parts_of(missing: list[Tensor], iteration: Iteration) -> Iterator[Part]:
@@ -121,7 +127,23 @@ def _surely_exists(part: Part, iteration: Iteration) -> bool:
     if any(isinstance(layer.given.get(name), Unknown) for layer in layers[:2] for name in SHAPING):
         return False
     conditions = iteration.conditions
+    if _may_be_tied(part):
+        return False
+    if not conditions.attributes_left_alone.isdisjoint(member.name for member in part.path):
+        return False
     return not all(leaf.created is None or conditions.lead_to(leaf.created) for leaf in part.leaves)
+
+
+def _may_be_tied(part: Part) -> bool:
+    """An unseen base may tie the weights that its subclass lists by name."""
+    names = [member.name for member in part.path]
+    return any(
+        isinstance(node, ast.Constant) and str(names[depth]) in str(node.value).split(".")
+        for depth, member in enumerate(part.path)
+        if _has_an_unseen_base(member.owner)
+        for body in mentions.class_bodies(member.owner)
+        for node in body.nodes_mentioning(str(names[depth]))
+    )
 
 
 def _skipped_for_this_batch(part: Part, iteration: Iteration, test: Site) -> Unused | None:
@@ -165,7 +187,6 @@ def is_seen_whole(part: Part, iteration: Iteration) -> bool:
         iteration.is_seen_whole
         and conditions.knows_the_configuration
         and not any(each.loop in shortened for moment in made for each in moment.rounds)
-        and not any(_has_an_unseen_base(member.owner) for member in part.path)
         and all(bodies.isdisjoint(branch.ancestors()) for branch in conditions.that_skip_code)
     )
 
@@ -196,6 +217,8 @@ def _unmentioned(part: Part, iteration: Iteration) -> Unused | None:
     tests = list(map(condition_of, branches))
     if not conditions.knows_the_configuration or any(map(conditions.may_set, tests)):
         return None
+    if any(map(iteration.may_turn_later, branches)):
+        return None
     return Unused(part, Reason.SKIPPED, tests[0])
 
 
@@ -211,9 +234,11 @@ def _may_be_reflected_on(owner: ModuleValue, iteration: Iteration) -> bool:
 
 
 def _not_run(part: Part, iteration: Iteration) -> Unused | None:
-    if not is_seen_whole(part, iteration):
+    if iteration.lacks_layers or not is_seen_whole(part, iteration):
         return None
-    (owner, _, value), conditions = part.path[-1], iteration.conditions
+    if any(_has_an_unseen_base(member.owner) for member in part.path):
+        return None  # which may call it
+    (owner, name, value), conditions = part.path[-1], iteration.conditions
     if all(each is not value for _, each in owner.members()):
         return Unused(part, Reason.REPLACED)
     named = next(
@@ -223,10 +248,39 @@ def _not_run(part: Part, iteration: Iteration) -> Unused | None:
     tests = [condition_of(branch) for use in uses for branch, _ in conditions.skipping(use)]
     if any(map(conditions.may_set, tests)):
         return None
-    if not tests:
-        return Unused(part, Reason.NEVER_USED)
-    is_ever_used = any(part.leaves[0] in backward.reached for backward in iteration.wrapper.sights)
-    return Unused(part, Reason.SOMETIMES_SKIPPED if is_ever_used else Reason.SKIPPED, tests[0])
+    is_named = bool(mentions.assignments(owner, str(name))) and "_members" not in owner.attributes
+    ran = (use for use in uses if scope_of(use) in iteration.scopes)
+    if is_named and any(not any(conditions.skipping(use)) for use in ran):
+        return None  # it was given to something, and the tape may not know what that does
+    if _is_ever_reached(part, iteration):
+        reason = Reason.SOMETIMES_SKIPPED if tests else Reason.SOMETIMES_USED
+    else:
+        reason = Reason.SKIPPED if tests else Reason.NEVER_USED
+    return Unused(part, reason, tests[0] if tests else None)
+
+
+def _is_ever_reached(part: Part, iteration: Iteration) -> bool:
+    return any(part.leaves[0] in backward.reached for backward in iteration.wrapper.sights)
+
+
+def _cut_of(part: Part, iteration: Iteration) -> Unused | None:
+    """The loss is computed from it, across this cut."""
+    bits = iteration.run.state.training.mask(part.leaves)
+    roots = (root for backward in iteration.passes for root in backward.roots)
+    cut = next((each.cut for each in severances_behind(roots) if each.leaves & bits), None)
+    return None if cut is None else Unused(part, Reason.CUT, cut.moment.site, cut)
+
+
+def _branch_in_the_loss(iteration: Iteration) -> Site | None:
+    """The only one after the forward that leaves out an assignment, if there is just one."""
+    bodies = {b for module in iteration.wrapper.modules for b in mentions.class_bodies(module)}
+    found = [
+        branch
+        for branch, known in iteration.run.vm.branches.items()
+        if known.matters and iteration.may_hold(branch) and bodies.isdisjoint(branch.ancestors())
+        if any(type(p.node) in ASSIGNMENTS for p in iteration.conditions.left_out(branch))
+    ]
+    return condition_of(found[0]) if len(found) == 1 else None
 
 
 def _unrecorded(part: Part, iteration: Iteration, called: int) -> Unused | None:
@@ -246,22 +300,27 @@ def _left_behind(part: Part, iteration: Iteration, ends: list[Node]) -> Unused |
         map(iteration.may_be_differentiated_unseen, part.leaves)
     ):
         return None
-    members = (member.value for member in iteration.wrapper.members)
-    modules = [each for each in (iteration.wrapper.root, *members) if type(each) is ModuleValue]
-    if iteration.forward.is_compiled or any(module.is_compiled for module in modules):
+    if iteration.forward.is_compiled or any(m.is_compiled for m in iteration.wrapper.modules):
         return None  # a compiled backward gives zeros for the outputs that the loss leaves out
     if not all(node.real for node in ends) or any(map(_may_be_stored_unseen, ends)):
         return None
+    if not iteration.lacks_layers and (cut := _cut_of(part, iteration)) is not None:
+        return cut
     bits = iteration.run.state.training.mask(part.leaves)
     if returned := [node for node in iteration.result.outputs if node.leaves & bits]:
+        if (test := _branch_in_the_loss(iteration)) is not None:
+            return Unused(part, Reason.TERM_SKIPPED, test)
         last = next((n for n in ancestry(returned) if n.leaf is None), None)
         return Unused(part, Reason.OUTPUT_LEFT_OUT, last.moment.site if last else None)
+    if iteration.lacks_layers:
+        return None  # one of those may take the result in
     return Unused(part, Reason.RESULT_DROPPED, ends[-1].moment.site)
 
 
 def _may_be_stored_unseen(end: Node) -> bool:
     """A write may go through an alias, or into an unknown, of which the tape knows nothing."""
-    if end.operation == "setitem" or end.operation.endswith("_"):
+    name = end.operation
+    if "setitem" in name or name.startswith("__i") or (name.endswith("_") and name[:2] != "__"):
         return True
     for site in (site for site in end.moment.sites if has_position(site.node)):
         statement = site.statement

@@ -24,6 +24,11 @@ def diagnose(fact: ReadyTwice, evidence: Evidence) -> Diagnosis:
             f"{evidence.line(second.during.moment)} belongs to the same reduction"
         )
         advice = "add the losses up and call `backward` once, or run a forward before each"
+    elif fact.output_is_hidden and first is None:
+        segment = None
+        culprit = Mark(fact.wrapper.configured_at, "takes every parameter for unused")
+        why = "`find_unused_parameters` finds no tensor in the object that the forward returns"
+        advice = "return a tuple, a dict or a dataclass"
     elif segment is not None:
         culprit = Mark(segment.moment.site, "runs a backward of its own")
         if first is None:

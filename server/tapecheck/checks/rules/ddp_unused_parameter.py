@@ -10,6 +10,7 @@ from tapecheck.checks.data_parallel.unused_parts import Reason, Unused
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, listed, quote
 from tapecheck.checks.fixes import data_parallel
 from tapecheck.checks.rule import Cause, Rule
+from tapecheck.checks.rules.no_graph import reconnect
 from tapecheck.source.module import Site
 
 MOST_FURTHER_PARTS = 5
@@ -30,6 +31,21 @@ WORDS = {
         "{place} can skip {it}",
         "skips it in some iterations",
         f"use it in every iteration, if only on an empty selection; or {SEARCH}",
+    ),
+    Reason.SOMETIMES_USED: (
+        "the forward uses {it} only in some iterations",
+        "",
+        SEARCH,
+    ),
+    Reason.CUT: (
+        "{place} cuts the graph",
+        "the graph is cut here",
+        "keep the graph, or freeze the layer with `requires_grad_(False)` before wrapping",
+    ),
+    Reason.TERM_SKIPPED: (
+        "{place} can leave its output out of the loss",
+        "leaves a term out",
+        f"keep the term and weigh it with zero, or {SEARCH}",
     ),
     Reason.FROZEN_LATE: (
         "this freezes {it} after the wrapping",
@@ -102,11 +118,13 @@ def diagnose(fact: UnusedParameters, evidence: Evidence) -> Diagnosis:
         Mark(fact.moment.site, "raises in the next iteration", raises=True),
     ]
 
-    def propose() -> Iterator[Proposal]:
+    def propose() -> Iterator[Proposal | None]:
         idle = [u.place for u in fact.unused if u.place and u.reason is Reason.IDLE_CHECKPOINT]
         if idle:
             title = "Pass `use_reentrant=False`; the checkpointed layers then train"
             yield Proposal(title, data_parallel.without_reentry(idle), False)
+        elif first.cut is not None:  # a search would hide that these weights do not learn
+            yield from reconnect(first.cut, fact.backward)
         elif fact.output_is_plain and all(u.reason is not Reason.REPLACED for u in fact.unused):
             edits = data_parallel.with_a_search(fact.wrapper)
             title = "Let DDP search for unused parameters; those that it finds do not train"

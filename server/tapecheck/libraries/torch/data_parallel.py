@@ -15,7 +15,7 @@ from tapecheck.interpreter.machine import Machine, Moment
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List, collect
-from tapecheck.interpreter.values.gaps import Gap, GapKind
+from tapecheck.interpreter.values.gaps import UNSEEN_CONFIGURATION, Gap, GapKind
 from tapecheck.interpreter.values.objects import (
     MISSING,
     Builtin,
@@ -25,6 +25,7 @@ from tapecheck.interpreter.values.objects import (
     Unknown,
     Value,
 )
+from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.torch.nested_values import parts, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, is_parameter, named_tensors
 from tapecheck.libraries.torch.state import runtime
@@ -64,6 +65,7 @@ class Result:
 
     outputs: list[Node]
     is_plain: bool  # tensors in tuples, lists and dicts, where the search for them finds them all
+    is_hidden: bool  # in an object of the program's own class, where it finds none
     frozen: dict[Tensor, Moment]
     called_at: dict[Value, int]
 
@@ -81,6 +83,9 @@ class Wrapper(Object):
         self.is_supposed = call.get(2, default=False) is True  # a single process would not wrap
         self.is_seen = isinstance(root, ModuleValue)
         self.members = _members(root)
+        held = (root, *(member.value for member in self.members))
+        self.modules = [value for value in held if isinstance(value, ModuleValue)]
+        self.keeps_a_default = False  # of an option that could switch the search on
         self.expected = self._expected(vm)
         self.first_sight = self._sight()
         self.events: list[Check | Arming] = []
@@ -146,19 +151,23 @@ class Wrapper(Object):
             for tensor in tensors_in(output, instances=True)
             if (edge := tensor.node or tensor.accumulator) is not None
         ]
-        self.events.append(arming := Arming(call.vm.now(), outputs if searches else None))
+        is_hidden = _hides_its_tensors(output)
+        searched = ([] if is_hidden else outputs) if searches else None
+        self.events.append(arming := Arming(call.vm.now(), searched))
         self.results[arming.moment.time] = Result(
             outputs,
             all(map(_is_plain, parts(output))),
+            is_hidden,
             {p: p.cut.moment for p in self.expected if not p.requires_grad and p.cut is not None},
-            {m.value: m.value.called_at for m in self.members if type(m.value) is ModuleValue},
+            {module: module.called_at for module in self.modules},
         )
 
     def _switch(self, given: Value) -> bool | None:
-        """A default tells nothing unless a launch leaves it so: it is there to be switched."""
         if isinstance(value := resolve(given), Unknown):
-            is_launched = self.state.launch is not None and value.prior is not MISSING
-            return bool(value.prior) if is_launched else None
+            if value.prior is MISSING or self.state.vm.gaps.has(UNSEEN_CONFIGURATION):
+                return None
+            self.keeps_a_default |= self.state.launch is None
+            return bool(value.prior) if value.answer is None else value.answer
         return None if isinstance(value, Object) else bool(value)
 
 
@@ -183,6 +192,15 @@ def _members(root: Value) -> list[Member]:
         for name, value in owner.members()
         if type(value) is ModuleValue or is_parameter(value)
     ]
+
+
+def _hides_its_tensors(output: Value) -> bool:
+    if type(output) is not Instance or output.contents is not None:
+        return False
+    return all(
+        cls.origin is USER and not (cls.is_open or cls.is_decorated or cls.fields)
+        for cls in output.cls.order
+    )
 
 
 def _is_plain(part: Value) -> bool:

@@ -86,3 +86,11 @@ def test_two_backwards_for_one_forward():
     check(program(HEAD, forward, f"{start}\n{partial}{ERROR}\n{whole})"))
     check(program(HEAD, forward, f"{start}\n{whole}retain_graph=True)\nfeatures.sum().backward()"))
     check(program(HEAD, forward, f"{start}\n{partial}\n{whole})", SEARCHING))
+
+
+def test_the_search_finds_no_tensor_in_an_object_that_is_no_dataclass():
+    forward, training = "return Output(self.head(self.body(x)))", "model(x).logits.sum().backward()"
+    plain = "class Output:\n    def __init__(self, logits):\n        self.logits = logits"
+    record = "import dataclasses\n@dataclasses.dataclass\nclass Output:\n    logits: object"
+    check(program(HEAD, forward, training, SEARCHING + ERROR, plain))
+    check(program(HEAD, forward, training, SEARCHING, record))

@@ -49,7 +49,7 @@ def test_a_layer_that_is_never_used():
             "with torch.no_grad():\n    target = self.head(x)\nreturn self.body(x) - target",
             "gradients disabled",
         ),
-        (HEAD, f"return self.body(x) - self.head(x).detach(){ERROR}", "does not lead to the loss"),
+        (HEAD, f"return self.body(x) - self.head(x).detach(){ERROR}", "cuts the graph"),
         (HEAD, f"hidden = self.head(x){ERROR}\n{BODY}", "does not lead to the loss"),
     ],
 )
@@ -68,6 +68,23 @@ def test_what_leaves_a_parameter_out(built, forward, name):
         (HEAD, "return getattr(self, os.environ.get('PART', 'head'))(self.body(x))"),
         (HEAD, "out = x.clone()\nout.reshape(-1, 4)[0] = self.head(x)[0]\nreturn self.body(out)"),
         (HEAD + "\nself.steps = [self.body, self.head]", "return self.steps[1](self.steps[0](x))"),
+        (HEAD, "return self.body(torch.vmap(self.head)(x))"),
+        (HEAD, "try:\n    import absent\nexcept ImportError:\n    x = self.head(x)\n" + BODY),
+        (
+            HEAD,
+            "match str(os.getpid()):\n    case '0': pass\n    case _: x = self.head(x)\n" + BODY,
+        ),
+        (
+            HEAD,
+            "for t in range(500):\n    x = self.body(x)\n    if t * t == 240100: x = self.head(x)\n"
+            "return x",
+        ),
+        (
+            HEAD + "\nself.blocks = nn.ModuleList(nn.Sequential(nn.PReLU()) for _ in range(200))",
+            "for i, block in enumerate(self.blocks):\n    x = block(x)\n"
+            "    if i in (150, 190): x = self.head(x)\n" + BODY,
+        ),
+        (HEAD, "if x.abs().sum() < 1e6:\n    x = self.head(x)\n" + BODY),
         ("self.extra = [nn.Linear(4, 4)]", BODY),
         (HEAD + "\nself._ddp_params_and_buffers_to_ignore = ['head.weight', 'head.bias']", BODY),
         (HEAD, "if os.getpid() < 0:\n    return self.body(x)\n" + BOTH),
@@ -124,6 +141,9 @@ def test_a_layer_uses_all_its_parameters(layer):
         "model = DDP(net, **eval('dict(find_unused_parameters=True)'))",
         "model = DDP(net) if os.getpid() < 0 else DDP(net, find_unused_parameters=True)",
         "model = DDP(net).module",
+        "if os.getpid() < 0: pass\nelse: net.head = None\nmodel = DDP(net)",
+        "def fix(m): m.requires_grad_(False)\nif os.getpid() < 0: pass\nelse: fix(net.head)\n"
+        "model = DDP(net)",
         "model = nn.DataParallel(net)",
         "if os.getpid() < 0: pass\nelse: net.head.requires_grad_(False)\nmodel = DDP(net)",
         "eval('lambda m: m.head.requires_grad_(False)')(net)\nmodel = DDP(net)",
@@ -164,6 +184,48 @@ def test_an_output_that_the_loss_leaves_out():
     assert "leaves out the output" in check(program(HEAD, PAIR + ERROR, training)).message
     check(program(HEAD, PAIR, training + "\n    extra.sum().backward()"))
     check(program(HEAD, PAIR, training, "model = DDP(net, find_unused_parameters=True)"))
+
+
+@pytest.mark.parametrize("condition", ["epoch >= 1", "epoch < 2"])
+def test_a_term_that_only_some_epochs_have(condition):
+    training = f"""
+        for epoch in range(3):
+            for batch in torch.rand(50, 3, 4):
+                logits, extra = model(batch)
+                loss = logits.sum()
+                if {condition}:{ERROR}
+                    loss = loss + extra.sum()
+                loss.backward()
+    """
+    check(program(HEAD, PAIR, training))
+
+
+def test_the_fix_for_a_cut_keeps_the_graph():
+    source = program(HEAD, f"return self.body(x) - self.head(x).detach(){ERROR}")
+    check_fix(with_edit(source, ".detach()", ""), safe=False)
+
+
+def test_a_switch_that_is_off_by_default():
+    options = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--search", action="store_true")
+    """
+    wrapping = "model = DDP(net, find_unused_parameters=parser.parse_args().search)"
+    assert "defaults" in check(program(HEAD + WARNING, BODY, LOOP, wrapping, options)).message
+
+
+def test_a_layer_that_is_dropped_at_random():
+    forward = f"if torch.rand(1) < self.rate:{{}}\n    {BODY}\n{BOTH}"
+    check(program(HEAD + "\nself.rate = 0.6", forward.format(WARNING)))
+    check(program(HEAD + "\nself.rate = 0.0", forward.format("")))
+
+
+def test_weights_that_a_librarys_base_class_ties():
+    sizes = "vocab_size=4, hidden_size=4, num_hidden_layers=1, num_attention_heads=1"
+    built = f"self.text = transformers.BertForMaskedLM(transformers.BertConfig({sizes}))"
+    forward = "return self.body(self.text(input_ids=x.long()).logits)"
+    check(program(built, forward, before="import transformers"))
 
 
 def test_a_layer_may_be_used_outside_the_forward():

@@ -210,6 +210,7 @@ class Tensor:
     # Most tensors keep these defaults and are never asked for them, so the class holds them.
     view_kind = ViewKind.PLAIN
     viewed_at: Moment = None
+    data_of: Tensor | None = None  # whose `.data` it is
     node_version = 0  # of the counter, when a view's node was last brought up to date
     maybe_leaf = False  # a conversion that may have changed nothing
     is_copy_on_a_gpu = False  # such a conversion, which copies if the program finds a GPU

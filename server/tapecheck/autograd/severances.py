@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from tapecheck.autograd.graph import Cut, Node, Severance, ancestry
+from tapecheck.autograd.graph import Cut, Node, Severance, Tensor, ancestry
 
 MOST_SEVERANCES = 16  # of one value; losing one can only lose a finding
+OVERWRITTEN = "overwritten"  # the role of what changed a node's result afterwards
 Severances = tuple[Severance, ...]
 
 
@@ -47,6 +48,15 @@ def feed(node: Node, role: str, cut: Cut | None) -> None:
     """Note that the node took in a value with this cut."""
     if severed := severed_by(cut):
         node.fed += ((role, severed),)
+
+
+def overwrite(target: Tensor, cut: Cut | None) -> None:
+    """Note that numbers with this cut went into its memory, unrecorded."""
+    for alias in filter(None, (target, target.base, target.data_of)):
+        if alias.node is not None:
+            feed(alias.node, OVERWRITTEN, cut)
+        if not alias.is_parameter and (alias is target or not alias.may_need_grad):
+            alias.cut = together(alias.cut, cut)
 
 
 def severances_behind(roots: Iterable[Node]) -> Iterator[Severance]:

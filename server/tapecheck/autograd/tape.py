@@ -48,6 +48,7 @@ class Tape(Generic[Made_co]):
         self.facts: list[Fact] = []
         self.passes: list[Pass] = []
         self.nodes: list[Node] = []  # all, in the order of their making
+        self.reentered: list[range] = []  # the serials of the nodes in each reentrant checkpoint
         self.hazards: list[Moment] = []  # operations that fail on some tensors
         self.detachings: list[Moment] = []  # of tensors that had a graph
         self.grad_enabled = True
@@ -263,6 +264,7 @@ class Tape(Generic[Made_co]):
             counter = Counter(counter.memory or counter)
         result = self._tensor_type(counter)
         result.describe_like(source)
+        result.data_of = source if reason == "data" else None
         result.inference_at, result.cut = source.inference_at, self._detaching(source, reason)
         result.is_writable = self.inference_at is None
         return result

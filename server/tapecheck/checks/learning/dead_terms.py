@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tapecheck.autograd.graph import Node, Pass, Severance, ancestry
 from tapecheck.autograd.learning_facts import DeadTerm
-from tapecheck.autograd.severances import Severances, severances_behind
+from tapecheck.autograd.severances import OVERWRITTEN, Severances, severances_behind
 from tapecheck.autograd.training import MOST_TERMS
 from tapecheck.checks.learning import cuts, sight
 from tapecheck.checks.learning.weights import Weights, bits_of
@@ -43,7 +43,7 @@ def dead_addends(backward: Pass, learning: int) -> tuple[list[Addend], set[Node]
         if (name := _name(node)) in SUMS:
             is_reduced = is_reduced and name != "stack"
             is_reflected = node.operation.startswith("__r")
-            for role, severed in node.fed:
+            for role, severed in (fed for fed in node.fed if fed[0] != OVERWRITTEN):
                 found.append(Addend(node, severed, (role != "other") != is_reflected, is_reduced))
             for parent in node.parents:
                 if parent not in live and not _may_train_unseen(parent, backward):

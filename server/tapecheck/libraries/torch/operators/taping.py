@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 
-from tapecheck.autograd.graph import Cut, Layout, Node, Shape, ViewKind
-from tapecheck.autograd.severances import feed, together
+from tapecheck.autograd.graph import INTEGRAL, Cut, Layout, Node, Shape, ViewKind
+from tapecheck.autograd.severances import feed, overwrite, together
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.containers import List
@@ -89,8 +89,10 @@ class Operation:
             self.vm.effects += 1
             for target in self.operands.get(name, ()):
                 tape.write(target, recipe.name, self.node)
-                if not target.is_parameter:
-                    target.cut = together(target.cut, self.cut)
+                if self.cut is not None:
+                    overwrite(target, self.cut)
+                elif target.data_of is not None and not target.data_of.is_parameter:
+                    overwrite(target.data_of, tape.cut_from([target], "data"))
         results = []
         for result in recipe.behaviour.results:
             results.append(self._result(result))
@@ -188,6 +190,9 @@ class Operation:
         for value in self.arguments.values():
             if type(value) is Unknown:
                 cut = together(cut, cut_of_numbers(value))
+        for tensor in self.all if len(self.all) > len(inputs) else ():
+            if tensor.dtype in INTEGRAL:  # an index or a mask
+                cut = together(cut, tensor.cut)
         return cut
 
     def _result(self, result: Result) -> Value:

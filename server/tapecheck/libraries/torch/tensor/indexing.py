@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tapecheck.autograd.graph import Shape, ViewKind
-from tapecheck.autograd.severances import feed, together
+from tapecheck.autograd.severances import feed, overwrite, together
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values.containers import List
@@ -12,7 +12,7 @@ from tapecheck.libraries.torch.nested_values import cut_in
 from tapecheck.libraries.torch.operators import memory_layouts
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.tensor.value import TensorValue
-from tapecheck.libraries.torch.usage_of_unknowns import as_tensor, is_graphless
+from tapecheck.libraries.torch.usage_of_unknowns import as_tensor
 
 
 def _parts(key: Value) -> list[Value]:
@@ -87,8 +87,11 @@ def set_item(vm: Machine, tensor: TensorValue, key: Value, value: Value) -> None
         for part in parts:
             if real and isinstance(part, TensorValue) and _is_advanced(part):
                 tape.save(node, part, "index")
-    elif (source is not None or is_graphless(value)) and not tensor.is_parameter:
-        tensor.cut = together(tensor.cut, cut_in(vm, value, "no_grad"))
+        for given in (*operands, *parts):
+            if isinstance(given, TensorValue) and not given.may_need_grad:
+                feed(node, "input", given.cut)
+    elif not tensor.is_parameter:
+        overwrite(tensor, cut_in(vm, (value, *parts), "no_grad"))
     tape.write(tensor, "setitem", node)
 
 

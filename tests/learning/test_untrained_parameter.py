@@ -133,7 +133,26 @@ def test_a_group_that_is_never_appended():
 
 def test_a_random_head_that_the_optimizer_is_not_given():
     checked = check(program(setup=f"optimizer = torch.optim.SGD(model.body.parameters()){MARK}"))
+    assert checked.message.startswith("`nn.Linear(4, 4)` in `model` never learns")
     assert stepped(checked.outcome) == 2
+
+
+def test_a_second_network_that_is_put_in_train_mode():
+    setup = f"decoder = nn.Linear(4, 4)\ndecoder.train()\n{OPTIMIZER}{MARK}"
+    checked = check(program(setup=setup, loss="F.mse_loss(decoder(model(x)), x)"))
+    assert checked.message.startswith("`decoder` never learns")
+    assert stepped(checked.outcome) == 4
+
+
+def test_a_layer_without_a_name_is_told_by_its_call():
+    parts = "self.part = nn.Sequential(nn.Linear(4, 3), nn.Linear(3, 4))"
+    setup = f"""
+        chosen = [model.body, model.head, model.part[0]]
+        optimizer = torch.optim.SGD([p for part in chosen for p in part.parameters()]){MARK}
+    """
+    checked = check(program(parts, "self.part(h)", setup))
+    assert checked.message.startswith("`nn.Linear(3, 4)` in `model.part` never learns")
+    assert stepped(checked.outcome) == 6
 
 
 def test_a_parameter_of_the_loss_that_the_optimizer_is_not_given():

@@ -11,9 +11,10 @@ from tapecheck.source.module import Module, Site, last_name, per_module
 ANY_PART = "*"
 
 
-def may_be_loaded(names: list[str], run: Run) -> bool:
+def may_be_loaded(names: list[str], run: Run, as_a_whole: bool = False) -> bool:
     """Whether some code loads a part of that name, or whatever a checkpoint happens to have."""
-    parts = {part for name in names for part in re.findall(r"\w+", name)[1:]} | {ANY_PART}
+    first = 0 if as_a_whole else 1  # a whole model is also loaded only to resume its training
+    parts = {part for name in names for part in re.findall(r"\w+", name)[first:]} | {ANY_PART}
     modules = {site.module for site in run.vm.called if site.module.path.is_absolute()}
     modules.add(run.vm.importer.first.module)
     return any(not parts.isdisjoint(_loaded_parts(module)) for module in modules)

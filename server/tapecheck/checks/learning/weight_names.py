@@ -7,11 +7,12 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.graph import Tensor
 from tapecheck.checks.evidence import quote, receiver
+from tapecheck.checks.learning.construction import builder_of, sites_in, target_of
+from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.listings import Listing, Listings
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, has_position
 
 
 def names_of(weights: list[Tensor], listings: Listings, run: Run) -> list[str]:
@@ -21,7 +22,7 @@ def names_of(weights: list[Tensor], listings: Listings, run: Run) -> list[str]:
         if left and (root := _root_of(listing)):
             names += map(quote, _covering(root, listing.module, left, run))
     run.vm.steps = steps
-    names += (name_at(weight.created.site) for weight in weights if weight in left)
+    names += (_by_construction(weight.created) for weight in weights if weight in left)
     return list(dict.fromkeys(names))
 
 
@@ -29,8 +30,10 @@ def _root_of(listing: Listing) -> str:
     owner = None if listing.moment.in_library else receiver(listing.moment.site)
     if owner is not None and owner.text != "self":
         return owner.text
-    module = listing.module
-    return module.cls.name.rpartition(".")[2] if isinstance(module, ModuleValue) else ""
+    if not isinstance(module := listing.module, ModuleValue):
+        return ""
+    target = target_of(module.created)
+    return target.text if target else module.cls.name.rpartition(".")[2]
 
 
 def _covering(name: str, value: Value, left: set[Tensor], run: Run) -> Iterator[str]:
@@ -48,12 +51,16 @@ def _covering(name: str, value: Value, left: set[Tensor], run: Run) -> Iterator[
                 yield from _covering(part, member, left, run)
 
 
-def name_at(made: Site) -> str:
-    """What the statement that makes it assigns, or else the call that does."""
-    if has_position(made.node):
-        match made.statement.node:
-            case ast.Assign([target], value) | ast.AnnAssign(target, _, value) if (
-                value and not isinstance(target, ast.Tuple)
-            ):
-                return quote(made.at(target))
-    return quote(made)
+def _by_construction(made: Moment) -> str:
+    """Such as `model.head`, after `model = Net()` and `self.head = nn.Linear(...)`."""
+    calls = dict.fromkeys([*(builder_of(made) or ())[-1:], *sites_in("__init__", made), made.site])
+    path = ""
+    for call in calls:
+        around = (call, *call.ancestors())
+        calls_around = (s for s in around if isinstance(s.node, ast.Call))
+        if (target := next(filter(None, map(target_of, calls_around)), None)) is not None:
+            owner, dot, attribute = target.text.partition(".")
+            path = f"{path}.{attribute}" if path and dot and owner == "self" else target.text
+    if target_of(made.site) is not None:
+        return quote(path)
+    return f"{quote(made.site)} in {quote(path)}" if path else quote(made.site)

@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable
 from functools import cache
 
 from tapecheck.autograd.graph import Pass, Tensor, Write
+from tapecheck.checks.learning.construction import is_a_copy
 from tapecheck.checks.learning.sight import is_in_the_same_training
 from tapecheck.interpreter.values.origins import INSTALLED
 from tapecheck.libraries.torch.listings import Group, Listings
 from tapecheck.libraries.torch.tensor.value import value_of
 from tapecheck.runs.running import Run
-from tapecheck.source.module import called_name, has_position
+from tapecheck.source.module import has_position
 
 COPYING = frozenset({"load_state_dict", "copy_"})
 Identity = int  # of a weight, by the code that made it: the same in another run
@@ -80,7 +81,7 @@ class Weights:
             weight in self.listings.stand_ins
             or weight in self.listings.evaluating
             or weight.created.origin is INSTALLED
-            or called_name(weight.created.site.node) in ("deepcopy", "from_pretrained")
+            or is_a_copy(weight)
             or (weight.cut is not None and weight.cut.severed)
             or any(w.operation in COPYING and w.moment.time < self._began for w in writes)
         )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from snippets import check, check_fix, offered
+from snippets import check, check_fix, findings_for, judged, offered
 
 
 def program(body, arguments, parameters="ctx, *inputs", decorator="staticmethod"):
@@ -214,3 +214,32 @@ def test_a_hook_that_never_has_a_graph_is_one_finding_on_the_cut():
             hidden.register_hook(print)
             model[2](hidden).sum().backward()
     """)
+
+
+@pytest.mark.parametrize(
+    "parameters, returned, is_wrong",
+    [
+        ("value, factor", "gradient * ctx.factor", True),
+        ("value, factor", "gradient * ctx.factor, None", False),
+        ("value, factor", "both(gradient)", False),
+        ("value, factor=2", "gradient * ctx.factor", False),
+    ],
+)
+def test_a_function_that_nothing_in_sight_applies(parameters, returned, is_wrong):
+    program = f"""
+        class Scale(torch.autograd.Function):
+            @staticmethod
+            def forward(ctx, {parameters}):
+                ctx.factor = factor
+                return value * factor
+            @staticmethod
+            def backward(ctx, gradient):
+                return {returned}
+    """
+    assert [each.rule for each in findings_for(program)] == ["wrong-gradient-count"] * is_wrong
+    factor = "" if "=" in parameters else ", 2"
+    use = f"""
+        def both(gradient): return gradient, None
+        Scale.apply(torch.rand(3, requires_grad=True){factor}).sum().backward()
+    """
+    assert set(judged(program + use)) == {"wrong-gradient-count" if is_wrong else None}

@@ -396,6 +396,7 @@ CLIPS_WHILE_SCALED = """
     #- use training
     parser = argparse.ArgumentParser()
     parser.add_argument("--amp", action="store_true")
+    parser.add_argument("--bits", type=int, default=32)
     options = parser.parse_args()
     scaler = {}
     for batch in batches:
@@ -414,6 +415,11 @@ CLIPS_WHILE_SCALED = """
     [
         ("torch.amp.GradScaler('cpu', enabled=False)", "", None),
         ("torch.amp.GradScaler('cpu', enabled=options.amp)", "", ("`options.amp` is true",)),
+        (
+            "torch.amp.GradScaler('cpu', enabled=options.bits == 16)",
+            "",
+            ("`options.bits == 16` is true",),
+        ),
         ("torch.cuda.amp.GradScaler()", "", ("a GPU is available",)),
         ("torch.amp.GradScaler()", "device = 'cuda'", ()),
         ("torch.cuda.amp.GradScaler(1024.0)", "device = 'cpu'", None),

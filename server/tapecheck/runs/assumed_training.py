@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import ast
+
 from tapecheck.autograd import engine
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.loops import Loop, Round
-from tapecheck.interpreter.values.classes import EMPTY_BASES, Instance
+from tapecheck.interpreter.values.classes import EMPTY_BASES, Class, Instance
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.iterators import Counting
 from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call, Unknown, Value
+from tapecheck.libraries.torch import custom_backwards
 from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
 from tapecheck.libraries.torch.state import runtime
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import usage
 from tapecheck.runs.other_methods import OtherMethods
 
@@ -61,14 +65,37 @@ def run_forward(vm: Machine, module: Instance, forward: Value) -> None:
     if not isinstance(module, ModuleValue):
         return
     tape = state.tape
-    source = tape.tensor()
-    source.requires_grad = True
-    tape.note_leaf(source)
-    state.assumed_input = state.training.mask([source])
+    source = _assumed_source(vm)
     state.input_may_be_data = any(parameters_of(vm, child) for _, child in module.children())
     given = usage(first).tensor = tape.tensor()
     tape.follow(given, "input", [source])
-    result = vm.apply(forward, Call(vm, [first], {UNSEEN_ARGUMENTS: None}))
+    _differentiate(vm, vm.apply(forward, Call(vm, [first], {UNSEEN_ARGUMENTS: None})))
+
+
+def run_custom_function(vm: Machine, cls: Class) -> None:
+    """Apply it to inputs that may all be tensors, if their number is beyond doubt."""
+    node = cls.definition and cls.definition.node
+    if not isinstance(node, ast.ClassDef) or not (count := custom_backwards.input_count(node)):
+        return
+    tape, source = runtime(vm).tape, _assumed_source(vm)
+    inputs = [Unknown() for _ in range(count)]
+    for each in inputs:
+        given = usage(each).tensor = tape.tensor()
+        tape.follow(given, "input", [source])
+    _differentiate(vm, vm.call_method(cls, "apply", *inputs))
+
+
+def _assumed_source(vm: Machine) -> TensorValue:
+    state = runtime(vm)
+    source = state.tape.tensor()
+    source.requires_grad = True
+    state.tape.note_leaf(source)
+    state.assumed_input = state.training.mask([source])
+    return source
+
+
+def _differentiate(vm: Machine, result: Value) -> None:
+    state, tape = runtime(vm), runtime(vm).tape
     outputs = [tensor for tensor in tensors_in(result, instances=True) if tensor.needs_grad]
     if outputs and (current := engine.start_pass(tape, outputs, False, False, False, "backward")):
         engine.backward(tape, current)

@@ -10,7 +10,7 @@ from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values.classes import EMPTY_BASES, Class, Instance
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import MISSING, UNSEEN_ARGUMENTS, Call, wrapped_by
-from tapecheck.libraries.torch import syntax_clues
+from tapecheck.libraries.torch import custom_backwards, syntax_clues
 from tapecheck.runs import assumed_training
 from tapecheck.runs.scenarios import Entry
 from tapecheck.source.definitions import Definition, definitions
@@ -117,8 +117,14 @@ def _risky_functions(module: Module) -> set[Definition]:
     return {
         f
         for f in definitions(module).values()
-        if may_fail(f) or syntax_clues.discards_a_copy(f.site)
+        if may_fail(f) or _may_miscount(f, classes) or syntax_clues.discards_a_copy(f.site)
     }
+
+
+def _may_miscount(function: Definition, classes: dict[str, ast.ClassDef]) -> bool:
+    name = function.name
+    is_a_backward = name[1:] == ("backward",) and name[0] in classes
+    return is_a_backward and custom_backwards.looks_miscounted(classes[name[0]])
 
 
 def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
@@ -132,6 +138,9 @@ def enter(vm: Machine, namespace: Namespace, name: tuple[str, ...]) -> None:
         return
     vm.node, vm.module = function.node, function.namespace.module
     if isinstance(owner, Class):
+        if name[1] == "backward" and owner.derives_from("torch.autograd.Function"):
+            assumed_training.run_custom_function(vm, owner)
+            return
         if name[1] == "__init__":
             owner.call(Call(vm, [], {UNSEEN_ARGUMENTS: None}))
             return

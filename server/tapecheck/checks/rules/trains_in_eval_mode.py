@@ -15,7 +15,7 @@ from tapecheck.checks.untaken_code import doubtful_branches
 from tapecheck.interpreter.values.functions import own_nodes
 from tapecheck.libraries.torch.nn.train_and_eval import Modes
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, arguments_of, callee_of, method_name
+from tapecheck.source.module import Site, callee_of
 from tapecheck.source.summaries import summary_of
 
 
@@ -68,6 +68,7 @@ def _is_credible(fact: TrainsInEvalMode, run: Run) -> bool:
     if any("train" in summary_of(branch).methods for branch in _unsettled_branches(fact, run)):
         return False
     seen = run.state.part(Modes).calls | {s for moment in fact.moments for s in moment.sites}
+    seen |= {site for backward in run.state.tape.passes for site in backward.moment.stack}
     return all(call in seen or _was_passed_by(call, run) for call in _written_switches(fact, run))
 
 
@@ -100,9 +101,9 @@ def _written_switches(fact: TrainsInEvalMode, run: Run) -> Iterator[Site]:
     """What looks like a `train()`, in the code around the story. We may not know its receiver."""
     for scope in scopes_of(fact.moments):
         for node in own_nodes(scope.node) if "train(" in scope.module.source.text else ():
-            given = arguments_of(node)
-            if method_name(node) == "train" and all(type(a) is ast.Constant for a in given):
-                yield scope.at(node)
+            match node:
+                case ast.Call(ast.Attribute(_, "train"), [] | [_], [] | [ast.keyword("mode")]):
+                    yield scope.at(node)
 
 
 def _was_passed_by(call: Site, run: Run) -> bool:

@@ -16,7 +16,11 @@ from tapecheck.source.text import Edit
 def diagnose(fact: WrongGradients, evidence: Evidence) -> Diagnosis:
     returned, applied, inputs = fact.returned_at.site, fact.node.moment.site, len(fact.are_tensors)
     subject, place = f"`{fact.node.operation}.backward`", evidence.line(applied)
-    if fact.misplaced is None:
+    related = [Mark(applied, "gives the inputs"), Mark(fact.moment.site, "raises here", True)]
+    if isinstance(applied.node, ast.FunctionDef):  # no call was seen
+        counts = _counted(fact.count, "gradient"), _counted(inputs, "input")
+        message, related = "{} returns {}, but its forward takes {}".format(subject, *counts), []
+    elif fact.misplaced is None:
         message = (
             f"{subject} returns {_counted(fact.count, 'gradient')}, but {place} "
             f"gives its forward {_counted(inputs, 'input')}"
@@ -29,7 +33,6 @@ def diagnose(fact: WrongGradients, evidence: Evidence) -> Diagnosis:
             f"{subject} returns a gradient for input {fact.misplaced + 1}, "
             f"but on {place} {name} is no tensor"
         )
-    related = [Mark(applied, "gives the inputs"), Mark(fact.moment.site, "raises here", True)]
     advice = "return one value for each input of `forward`, in order, with `None` for the others"
     culprit = Mark(returned, "returned here")
     return Diagnosis(message, culprit, related, advice, lambda: _proposals(fact, returned))

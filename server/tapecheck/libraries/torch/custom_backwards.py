@@ -37,6 +37,33 @@ def _is_none(node: ast.expr | None) -> bool:
     return node is None or (isinstance(node, ast.Constant) and node.value is None)
 
 
+def _methods(cls: ast.ClassDef) -> dict[str, ast.FunctionDef]:
+    return {each.name: each for each in cls.body if isinstance(each, ast.FunctionDef)}
+
+
+def input_count(cls: ast.ClassDef) -> int | None:
+    """None unless every call gives its forward the same number."""
+    methods = _methods(cls)
+    if (forward := methods.get("forward")) is None or not forward.decorator_list:
+        return None
+    spec = forward.args
+    if spec.defaults or spec.vararg or spec.kwarg or spec.kwonlyargs:
+        return None
+    return len(spec.posonlyargs + spec.args) - ("setup_context" not in methods)
+
+
+def looks_miscounted(cls: ast.ClassDef) -> bool:
+    """Then it is worth a run of its own. One that gives only `None` is never differentiated."""
+    if not (count := input_count(cls)):
+        return False
+    returns = (n for n in own_nodes(_methods(cls)["backward"]) if isinstance(n, ast.Return))
+    return any(
+        not all(map(_is_none, given))
+        and (len(given) < count or not all(map(_is_none, given[count:])))
+        for given in (_written(each) or [each.value] for each in returns)
+    )
+
+
 def cuts_of(vm: Machine, backward: Function, inputs: list[Value]) -> dict[int, Cut]:
     """The inputs for which it returns `None` on every path, unless it may serve them itself."""
     site = backward.signature.site

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -57,6 +58,9 @@ def _create(call: Call) -> None:
         call = Call(call.vm, [call.args[0], device, *call.args[1:]], call.keywords)
     enabled = call.get(6, "enabled", Unknown() if is_open else True)
     on_a_gpu = kind_of(place_of(call.get(1, "device", device))) == "cuda"
+    if enabled is False and _compares_a_setting(call.vm.node):
+        enabled = Unknown(prior=False)
+        enabled.answer = False
     if not enabled or (on_a_gpu and state.has_cuda is False):
         return
     scaling = state.part(Scaling)
@@ -67,6 +71,16 @@ def _create(call: Call) -> None:
         needs_a_gpu=on_a_gpu and state.has_cuda is not True,
         switch=enabled if isinstance(enabled, Unknown) else None,
         starts_at_one=call.get(2, "init_scale", INITIAL_SCALE) == 1,
+    )
+
+
+def _compares_a_setting(creation: ast.AST) -> bool:
+    """As `enabled=args.dtype == "float16"` does, which another launch makes true."""
+    keywords = creation.keywords if isinstance(creation, ast.Call) else []
+    return any(
+        isinstance(each.value, ast.Compare) and isinstance(each.value.left, ast.Attribute)
+        for each in keywords
+        if each.arg == "enabled"
     )
 
 

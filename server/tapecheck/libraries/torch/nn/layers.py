@@ -187,7 +187,8 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
         described += ((name, describe(vm, name, value)),)
     outer, vm.actor = vm.actor, module
     try:
-        if (measured := _recipe(layer, settings, described, runtime(vm).release)) is None:
+        measured = _recipe(layer, settings, described, runtime(vm).release)
+        if measured is None or (len(arguments) > 1 and _has_a_learnt_mask(arguments)):
             weights = [value for value in attributes.values() if is_parameter(value)]
             return unmeasured(vm, layer.name, [*arguments.values(), *weights])
         named = module.given.copy()
@@ -209,6 +210,12 @@ def _forward(layer: table.Layer, module: Value, call: Call) -> Value:
         return record(vm, measured, named, [])
     finally:
         vm.actor = outer
+
+
+def _has_a_learnt_mask(arguments: dict[str, Value]) -> bool:
+    """Attention was measured with constant masks."""
+    masks = (known_tensor(value) for name, value in arguments.items() if name.endswith("mask"))
+    return any(mask is not None and mask.needs_grad for mask in masks)
 
 
 def _operand(vm: Machine, module: ModuleValue, name: str) -> Value:

@@ -9,6 +9,7 @@ from functools import cache, partial
 from tapecheck.autograd import engine
 from tapecheck.autograd.facts import DiscardedResult, GraphInTheWay
 from tapecheck.autograd.graph import Gradient, Layout, Shape, Tensor, ViewKind
+from tapecheck.autograd.severances import overwrite
 from tapecheck.autograd.transforms import LeafInTransform
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths.chooser import resolve
@@ -89,6 +90,7 @@ class ModelledTensor(TensorValue):
         """It keeps its history and its version, but leaves its memory to the earlier aliases."""
         self.describe_like(source)
         self.has_other_data = True
+        overwrite(self, source.cut)
         if source.counter is not self.counter and source.counter.memory is not self.counter:
             for counter in self.data_aliases or ():
                 counter.memory = None

@@ -96,6 +96,21 @@ def test_clearing_in_the_middle_of_an_accumulation(name):
     assert applied(checked.corrected) == 8
 
 
+def test_clearing_between_two_backward_calls():
+    checked = check_fix(
+        f"""{ONE_WEIGHT_A_BATCH}
+        for real, fake in batches.view(4, 2, 8):
+            optimizer.zero_grad()
+            model(real).sum().backward()
+      -     optimizer.zero_grad()  # warning: step-without-gradients
+            model(fake).sum().backward()
+            optimizer.step()
+        """,
+        safe=False,
+    )
+    assert (applied(checked.outcome), applied(checked.corrected)) == (4, 8)
+
+
 def test_an_accumulation_that_an_option_switches_on():
     program = ONE_WEIGHT_A_BATCH + INTERRUPTED["at the top"].replace("% 4", "% args.accumulate")
     assert check(program).message.endswith("(if gradients accumulate over more than one batch)")
@@ -245,6 +260,39 @@ CORRECT = {
             noise.data += noise.grad.sign()
             if (index + 1) % PERIOD == 0:
                 optimizer.step()
+    """,
+    "a clearing that is an operand": """
+        for index, batch in enumerate(batches):
+            model(batch).sum().backward()
+            if (index + 1) % PERIOD == 0:
+                optimizer.step()
+            (index + 1) % PERIOD == 0 and optimizer.zero_grad()
+    """,
+    "a condition that is written twice": """
+        for index, batch in enumerate(batches):
+            optimizer.zero_grad()
+            if index % PERIOD == 0:
+                model(batch).sum().backward()
+            if index % PERIOD == 0:
+                optimizer.step()
+    """,
+    "attempts until the gradients are finite": """
+        for batch in batches:
+            for attempt in range(1 + PERIOD):
+                optimizer.zero_grad()
+                model(batch).sum().backward()
+                if nn.utils.clip_grad_norm_(model.parameters(), 1).isfinite():
+                    break
+            optimizer.step()
+    """,
+    "a backward that is only measured": """
+        for batch in batches:
+            optimizer.zero_grad()
+            model(batch).sum().backward()
+            norm = nn.utils.clip_grad_norm_(model.parameters(), PERIOD)
+            optimizer.zero_grad()
+            (model(batch).sum() / norm).backward()
+            optimizer.step()
     """,
     "a batch that is dropped on purpose": """
         for index, batch in enumerate(batches):

@@ -120,6 +120,20 @@ def test_a_moving_centre_of_recorded_features():
     assert nodes_behind(checked.outcome.names["centre"]) >= 6 * 4
 
 
+def test_predictions_that_are_joined_batch_by_batch():
+    checked = check_fix(
+        """
+        #- use training
+        joined = torch.empty(0, 4)
+        for batch in batches:
+      -     joined = torch.cat([joined, model(batch)])  # warning: graph-accumulation
+      +     joined = torch.cat([joined, model(batch).detach()])
+        """,
+        safe=True,
+    )
+    assert nodes_behind(checked.outcome.names["joined"]) >= 6 * 4
+
+
 def test_an_evaluation_is_blamed_on_its_forward():
     checked = check_fix(
         f"""{AVERAGED}

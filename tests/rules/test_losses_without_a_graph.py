@@ -241,3 +241,25 @@ def test_adapters_that_are_built_for_inference():
         """,
         safe=False,
     )
+
+
+@pytest.mark.parametrize(
+    "freezing",
+    [
+        "for weight in list(model.parameters())[:2]: weight.requires_grad = False",
+        "for index, weight in enumerate(model.parameters()): weight.requires_grad_(index >= 2)",
+    ],
+)
+def test_an_unseen_network_that_is_frozen_in_part(freezing):
+    check(
+        f"""
+        model = build()
+        {freezing}
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for batch in batches:
+            optimizer.zero_grad()
+            model(batch).sum().backward()
+            optimizer.step()
+        """,
+        unseen="#- use training\ndef build(): return model",
+    )

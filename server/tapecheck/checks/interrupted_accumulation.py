@@ -10,13 +10,16 @@ from tapecheck.autograd.facts import InterruptedAccumulation
 from tapecheck.autograd.graph import Pass, Step
 from tapecheck.checks.evidence import scope_of
 from tapecheck.checks.fixes.inline_edits import keyword_value
+from tapecheck.checks.fixes.statement_edits import block_of
 from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.classes import Instance
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.source.local_values import assigned_value
 from tapecheck.source.module import Site, has_position
+from tapecheck.source.summaries import summary_of
 
 ACCELERATOR = "_tapecheck_accelerator"  # of an optimizer that is used under its `accumulate`
+NORMS = frozenset({"clip_grad_norm_", "clip_grad_norm", "get_total_norm", "grad_norm"})
 
 
 def interrupted_accumulations(state: Runtime) -> Iterator[InterruptedAccumulation]:
@@ -26,7 +29,10 @@ def interrupted_accumulations(state: Runtime) -> Iterator[InterruptedAccumulatio
             rounds.setdefault((each.moment.sites, each.moment.rounds[-1].started), []).append(each)
     for passes in rounds.values():
         applied = [each for each in passes if each.steps]
-        if not applied or not state.training.handled.keys().isdisjoint(passes):
+        if not state.training.handled.keys().isdisjoint(passes):
+            continue
+        if not applied:
+            yield from _never_applied(passes[0], state)
             continue
         if any(
             leaf in state.tape.inspected and not leaf.is_parameter for leaf in passes[0].reached
@@ -46,7 +52,7 @@ def _seen(
     resumptions = sum(not one.steps and bool(other.steps) for one, other in pairwise(passes))
     if not (
         resumptions > (0 if passes[0].steps else 1)
-        or not _is_in_loop_of(backward, step.moment)
+        or not (_is_in_loop_of(backward, step.moment) or _tries_again(backward.rounds[-1].loop))
         or _accelerator_of(step) is not None
         or any(map(_periods, _guards_of(step.moment, backward)))
     ):
@@ -56,6 +62,37 @@ def _seen(
         if clearing and _is_in_loop_of(backward, clearing) and not _skips_a_step(clearing, step):
             return InterruptedAccumulation(clearing, dropped.moment, step.moment, False)
     return None
+
+
+def _tries_again(loop: Site) -> bool:
+    """A loop that ends once the gradients are good means to keep only the last."""
+    return not summary_of(loop).kinds.isdisjoint((ast.Break, ast.While, ast.Return))
+
+
+def _never_applied(dropped: Pass, state: Runtime) -> Iterator[InterruptedAccumulation]:
+    """Of two backward calls before one step, with a clearing between them."""
+    tape, clearing = state.tape, state.training.cleared_at.get(dropped)
+    if clearing is None or tape.inspected or state.backward_hooks or state.unseen_steps:
+        return
+    if any(each.steps for each in tape.passes if each.moment.site == dropped.moment.site):
+        return
+    for later in tape.passes[tape.passes.index(dropped) + 1 :][:1]:
+        moments = [dropped.moment, clearing, later.moment, *(s.moment for s in later.steps[:1])]
+        if later.steps and {*later.reached} == {*dropped.reached} and _follow_plainly(moments):
+            if not dropped.retains or dropped.was_needed_again:
+                yield InterruptedAccumulation(clearing, dropped.moment, moments[-1], False)
+
+
+def _follow_plainly(moments: list[Moment]) -> bool:
+    """In this order in one block, with no norm of the gradients taken after the first."""
+    if any(each.rounds != moments[0].rounds or each.stack != moments[0].stack for each in moments):
+        return False
+    block = block_of(moments[0].site.statement)
+    places = [block.index(m.site.statement) for m in moments if m.site.statement in block]
+    if len(places) < len(moments) or places != sorted(places):
+        return False
+    read = (summary_of(each) for each in block[places[0] + 1 : places[1]])
+    return not any(NORMS & each.called or "grad" in each.attributes for each in read)
 
 
 def _skips_a_step(clearing: Moment, step: Step) -> bool:
@@ -77,6 +114,8 @@ def _supposed(
     clearing = cleared_at.get(passes[0])
     if clearing is None or not _is_in_loop_of(backward, clearing) or _guards_of(clearing, backward):
         return None
+    if any(map(_periods, _guards_of(backward, step.moment))) or _is_an_operand(clearing.site):
+        return None
     if step.moment.rounds[: len(backward.rounds)] != backward.rounds:
         return None
     if (accelerator := _accelerator_of(step)) is not None:
@@ -87,6 +126,10 @@ def _supposed(
     if any(not isinstance(period.node, ast.Constant) for period in periods):
         return InterruptedAccumulation(clearing, backward, step.moment, True)
     return None
+
+
+def _is_an_operand(call: Site) -> bool:
+    return any(isinstance(outer.node, (ast.BoolOp, ast.IfExp)) for outer in call.ancestors())
 
 
 def _accelerator_of(step: Step) -> Instance | None:

@@ -13,6 +13,7 @@ from tapecheck.libraries.torch.state import Runtime
 from tapecheck.source.module import Site, defined_name
 
 Kept = list[tuple[Moment, Node]]  # what each round adds
+JOINING = frozenset({"cat", "concat", "vstack", "hstack"})
 MIXING = frozenset({"add", "iadd", "radd", "sub", "isub", "lerp", "copy"})
 RESCALING = frozenset({"mul", "imul", "rmul", "div", "truediv", "itruediv", "to", "clone"})
 LONGEST_UPDATE = 4  # in operations, from one value of an average to the next
@@ -28,7 +29,7 @@ def kept_graphs(state: Runtime) -> Iterator[Accumulation]:
 
 def _totals(state: Runtime) -> Iterator[Kept]:
     totals: dict[Site, list[Node]] = {}
-    for node in state.sums:
+    for node in (*state.sums, *joins_in_loops(state)):
         totals.setdefault(node.moment.site, []).append(node)
     for nodes in totals.values():
         if any(node.last_pass for node in nodes):
@@ -39,6 +40,11 @@ def _totals(state: Runtime) -> Iterator[Kept]:
         ]
         if any(earlier in map(_unscaled, later.parents) for earlier, later in pairwise(nodes)):
             yield [(n.moment, added[-1]) for n, added in zip(nodes, addends, strict=True) if added]
+
+
+def joins_in_loops(state: Runtime) -> list[Node]:
+    nodes = state.tape.nodes
+    return [n for n in nodes if n.operation in JOINING and n.real and n.moment.rounds]
 
 
 def _unscaled(node: Node) -> Node:

@@ -11,7 +11,7 @@ from tapecheck.checks.data_parallel.failures import reducer_failures
 from tapecheck.checks.empty_batches import constant_losses
 from tapecheck.checks.hidden_cuts import cut_off_losses
 from tapecheck.checks.interrupted_accumulation import interrupted_accumulations
-from tapecheck.checks.kept_graphs import averaged_weights, kept_graphs
+from tapecheck.checks.kept_graphs import averaged_weights, joins_in_loops, kept_graphs
 from tapecheck.checks.leaks import leaked_gradients
 from tapecheck.checks.unseen_graphs import freed_unseen_graphs
 from tapecheck.libraries.torch import syntax_clues
@@ -45,7 +45,7 @@ def facts_of(run: Run) -> list[Fact]:
 def _left_a_backward_out(run: Run) -> bool:
     """Whether code that ran holds a backward that did not, which could use any graph."""
     state, module = run.state, run.reader.programs.module(run.entry.path)
-    if not (state.sums or state.appended or state.explicit_retains):
+    if not (state.sums or state.appended or state.explicit_retains or joins_in_loops(state)):
         return True
     ran = {site.node for p in state.tape.passes for site in p.moment.sites}
     scopes = [site for site in run.vm.called if site.module.path.is_absolute()]

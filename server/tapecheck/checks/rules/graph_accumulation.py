@@ -9,9 +9,10 @@ from tapecheck.autograd.facts import Accumulation
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, receiver, scope_of
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import inline_edits, statement_edits
+from tapecheck.checks.kept_graphs import JOINING
 from tapecheck.checks.rule import Rule
 from tapecheck.libraries.torch import syntax_clues
-from tapecheck.source.module import Site, defined_name, has_position
+from tapecheck.source.module import Site, defined_name, has_position, method_name
 
 
 def diagnose(fact: Accumulation, evidence: Evidence) -> Diagnosis | None:
@@ -119,6 +120,12 @@ def _holder_and_addend(site: Site) -> tuple[Site, Site] | None:
                     if has_position(part.node) and part.text in bound:
                         return part, site.at(addend)
             return site.at(right), site.at(left)
+        case ast.Call(_, [ast.List([holder, addend]) | ast.Tuple([holder, addend]), *_]) if site.at(
+            holder
+        ).text in inline_edits.names_bound(site.statement):
+            return site.at(holder), site.at(addend)
+        case ast.Call(_, [addend]) if method_name(site.node) in JOINING:
+            return None
         case ast.Call(_, [addend]) if owner := receiver(site):
             return owner, site.at(addend)
     return None

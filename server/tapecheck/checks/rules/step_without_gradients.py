@@ -62,6 +62,8 @@ def _diagnose_interruption(fact: InterruptedAccumulation, evidence: Evidence) ->
         f"{quote(cleared)} clears the gradients in the middle of an accumulation, so "
         f"{evidence.line(step)} applies only the last batch of each"
     )
+    if fact.step.rounds == fact.backward.rounds and not fact.is_supposed:
+        return _diagnose_lost_backward(fact, evidence)
     related = [Mark(fact.backward.site, "accumulates"), Mark(step, "runs for only some batches")]
     return Diagnosis(
         message,
@@ -70,6 +72,25 @@ def _diagnose_interruption(fact: InterruptedAccumulation, evidence: Evidence) ->
         "clear them right after the step",
         lambda: _clear_later(fact.moment, fact.step),
         Severity.WARNING,
+    )
+
+
+def _diagnose_lost_backward(fact: InterruptedAccumulation, evidence: Evidence) -> Diagnosis:
+    cleared = fact.moment.site
+    message = (
+        f"{quote(cleared)} clears the gradients of {evidence.line(fact.backward)}, so "
+        f"{evidence.line(fact.step)} applies only those of the later backward"
+    )
+
+    def propose() -> Iterator[Proposal]:
+        title = f"Remove {quote(cleared.statement)}; the step then applies both losses"
+        yield Proposal(title, statement_edits.remove(cleared.statement), False, True)
+        yield from _clear_later(fact.moment, fact.step)
+
+    related = [Mark(fact.backward.site, "computes them"), Mark(fact.step.site, "never gets them")]
+    advice = "clear them once, before the first backward"
+    return Diagnosis(
+        message, Mark(cleared, "drops them"), related, advice, propose, Severity.WARNING
     )
 
 

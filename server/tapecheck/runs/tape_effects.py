@@ -6,6 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from tapecheck.autograd.graph import Node, ancestry
+from tapecheck.libraries.torch.data_parallel import Wrappers
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Module, Site, has_position
 
@@ -27,6 +28,8 @@ def footprint_of(run: Run) -> Footprint:
     for backward in tape.passes:
         repeats = [each.number > 1 for each in backward.moment.rounds]
         events.add((name(backward.moment.site), backward.retains, *repeats))
+    for wrapper in run.state.part(Wrappers).all:  # DDP fails if one iteration leaves a layer out
+        events.update((len(backward.reached),) for backward in wrapper.sights)
     for node in _differentiated(run):
         here = name(node.moment.site)
         events.add((here, node.operation, *[parent.operation for parent in node.parents]))

@@ -22,7 +22,9 @@ def names_of(weights: list[Tensor], listings: Listings, run: Run) -> list[str]:
         if left and (root := _root_of(listing)):
             names += map(quote, _covering(root, listing.module, left, run))
     run.vm.steps = steps
-    names += (_by_construction(weight.created) for weight in weights if weight in left)
+    others = {leaf.created.sites for leaf in run.state.tape.leaves if leaf not in left and left}
+    for made in (weight.created for weight in weights if weight in left):
+        names.append("a part of " * (made.sites in others) + _by_construction(made))
     return list(dict.fromkeys(names))
 
 

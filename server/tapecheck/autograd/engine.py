@@ -76,6 +76,11 @@ def backward(tape: Tape[Tensor], current: Pass, inputs: Sequence[Tensor] | None 
     targets = None if inputs is None else set(tape.edges(inputs))
     nodes = _Walk(tape, current, targets).run()
     leaves = [node for node in nodes if node.leaf is not None]
+    if targets is not None and tape.reentered:
+        # The outer graph has no edge to the weights in a reentrant checkpoint, so it is not run.
+        outer = (node for node in nodes if not any(node.serial in each for each in tape.reentered))
+        seen = set(current.roots).union(*(node.parents for node in outer))
+        leaves = [leaf for leaf in leaves if leaf in seen]
     graphs = _graphs(tape, current, nodes, set())
     for node in leaves:
         if (leaf := node.leaf) is not None and leaf.requires_grad:

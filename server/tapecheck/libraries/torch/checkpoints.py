@@ -71,6 +71,7 @@ def _checkpoint(call: Call) -> Value:
     for node in outputs[:1] if is_reentrant else []:
         segment = Segment(entry.moment, start, tape.serial, set(tape.edges(inputs)))
         runtime(vm).part(Segments).all.append(segment)
+        tape.reentered.append(range(start, tape.serial + 1))
         if borrowed := _cut_borrowed(start, outputs, segment.arguments):
             node.nested = partial(engine.run_nested, tape, entry.moment, borrowed)
         for tensor in inputs:

@@ -37,10 +37,13 @@ class Net({base}):
     def __init__(self):
         super().__init__()
         self.body, self.head = nn.Linear(4, 4), nn.Linear(4, 4)
+        self.calls = 0
     def forward(self, x):
+        self.calls += 1
         return {result}
 """
 BODY, BOTH = "self.body(x)", "self.head(self.body(x))"
+LATER = f"{BOTH} if self.calls > 1 else {BODY}"
 CHECKPOINTED = "checkpoint(self.head, self.body(x), use_reentrant=True)"
 
 
@@ -163,8 +166,8 @@ def judge(folder, files, really_raised, rule, is_fixed):
 @pytest.mark.parametrize(
     ("program", "rule", "is_fixed"),
     [
-        (lightning(BODY, "strategy='ddp'"), UNUSED, True),
-        (lightning(BODY, "strategy=DDPStrategy()"), UNUSED, True),
+        (lightning(BODY, "strategy='ddp'"), UNUSED, False),
+        (lightning(LATER, "strategy=DDPStrategy()"), UNUSED, True),
         (lightning(BOTH, "strategy='ddp'"), None, False),
         (lightning(CHECKPOINTED, "strategy='ddp_find_unused_parameters_true'"), TWICE, True),
         (lightning(BOTH, "strategy='ddp'", TAKING_TURNS), UNUSED, True),
@@ -183,7 +186,7 @@ def test_lightning(tmp_path, program, rule, is_fixed):
 @pytest.mark.parametrize(
     ("program", "rule", "is_fixed"),
     [
-        (accelerate(BODY, "kwargs_handlers=[Settings()]"), UNUSED, True),
+        (accelerate(LATER, "kwargs_handlers=[Settings()]"), UNUSED, True),
         (accelerate(BODY, context="accelerator.no_sync(model)"), None, False),
         (transformers("ddp_find_unused_parameters=False"), UNUSED, False),
     ],

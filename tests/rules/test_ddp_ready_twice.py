@@ -69,8 +69,9 @@ def test_the_search_cannot_see_into_a_reentrant_checkpoint():
 
 
 def test_searching_is_no_fix_beside_a_reentrant_checkpoint():
-    built = f"{HEAD}\nself.spare = nn.Linear(4, 4)  # error: ddp-unused-parameter"
-    assert offered(program(built, f"x = self.body(x)\nreturn {CHECKPOINT}")) == []
+    built, forward = f"{HEAD}\nself.last = nn.Linear(4, 4)", f"x = self.body(x)\nx = {CHECKPOINT}"
+    wrapping = "model = DDP(net)\nnet.last.requires_grad_(False)  # error: ddp-unused-parameter"
+    assert offered(program(built, forward + "\nreturn self.last(x)", wrapping=wrapping)) == []
 
 
 def test_the_search_misses_a_layer_that_is_used_outside_the_forward():

@@ -2,7 +2,7 @@
 
 import pytest
 
-from snippets import check, check_fix, findings_for
+from snippets import check, check_fix, findings_for, offered
 from wrapped import LOOP, program, with_edit
 
 ERROR, WARNING = "  # error: ddp-unused-parameter", "  # warning: ddp-unused-parameter"
@@ -322,7 +322,12 @@ def test_an_option_that_nobody_sets_is_no_ground():
 
 def test_the_fix_lets_ddp_search():
     edit = "DDP(net)", "DDP(net, find_unused_parameters=True)"
-    check_fix(with_edit(program(FAULTY_HEAD, BODY), *edit), safe=False)
+    forward = f"if (x > 2).any():{WARNING}\n    x = self.head(x)\n{BODY}"
+    check_fix(with_edit(program(HEAD, forward), *edit), safe=False)
+
+
+def test_no_fix_hides_a_layer_that_never_learns():
+    assert offered(program(FAULTY_HEAD, BODY)) == []
 
 
 def test_a_reentrant_checkpoint_of_the_data_records_nothing():

@@ -13,7 +13,7 @@ from tapecheck.autograd.reducer import Arming, Check, MarkedTwice, Ready, Segmen
 from tapecheck.checks.data_parallel import unused_parts
 from tapecheck.checks.data_parallel.conditions import Conditions
 from tapecheck.checks.data_parallel.iterations import Iteration
-from tapecheck.checks.data_parallel.unused_parts import Part, Unused
+from tapecheck.checks.data_parallel.unused_parts import Part, Reason, Unused
 from tapecheck.checks.evidence import Premise
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.data_parallel import Wrapper, Wrappers
@@ -25,7 +25,7 @@ class UnusedParameters(Failure):
     wrapper: Wrapper
     backward: Moment
     unused: list[Unused]
-    output_is_plain: bool
+    search_would_do: bool  # it would work, and hide no layer that never learns
 
     def _others(self) -> tuple[Moment, ...]:
         return self.wrapper.wrapped_at, self.backward
@@ -99,8 +99,12 @@ def _unfinished(failure: Unfinished, iteration: Iteration) -> Fact | None:
         return None  # they may all be frozen, and then no reduction begins
     if not (unused := list(unused_parts.explained(failure.missing, iteration))):
         return None
-    backward, is_plain = failure.passes[-1].moment, iteration.result.is_plain
-    fact = UnusedParameters(failure.check.moment, wrapper, backward, unused, is_plain)
+    would_do = iteration.result.is_plain and all(
+        each.reason is Reason.FROZEN_LATE or unused_parts.is_ever_reached(each.part, iteration)
+        for each in unused
+    )
+    backward = failure.passes[-1].moment
+    fact = UnusedParameters(failure.check.moment, wrapper, backward, unused, would_do)
     fact.assumptions = _unchanged(unused[0].part.leaves[:1], iteration)
     return fact
 

@@ -252,14 +252,14 @@ def _not_run(part: Part, iteration: Iteration) -> Unused | None:
     ran = (use for use in uses if scope_of(use) in iteration.scopes)
     if is_named and any(not any(conditions.skipping(use)) for use in ran):
         return None  # it was given to something, and the tape may not know what that does
-    if _is_ever_reached(part, iteration):
+    if is_ever_reached(part, iteration):
         reason = Reason.SOMETIMES_SKIPPED if tests else Reason.SOMETIMES_USED
     else:
         reason = Reason.SKIPPED if tests else Reason.NEVER_USED
     return Unused(part, reason, tests[0] if tests else None)
 
 
-def _is_ever_reached(part: Part, iteration: Iteration) -> bool:
+def is_ever_reached(part: Part, iteration: Iteration) -> bool:
     return any(part.leaves[0] in backward.reached for backward in iteration.wrapper.sights)
 
 

@@ -123,11 +123,13 @@ def diagnose(fact: UnusedParameters, evidence: Evidence) -> Diagnosis:
         if idle:
             title = "Pass `use_reentrant=False`; the checkpointed layers then train"
             yield Proposal(title, data_parallel.without_reentry(idle), False)
-        elif first.cut is not None:  # a search would hide that these weights do not learn
+        elif first.cut is not None:
             yield from reconnect(first.cut, fact.backward)
-        elif fact.output_is_plain and all(u.reason is not Reason.REPLACED for u in fact.unused):
+        elif fact.search_would_do:
             edits = data_parallel.with_a_search(fact.wrapper)
-            title = "Let DDP search for unused parameters; those that it finds do not train"
+            title = (
+                "Let DDP search for unused parameters; each backward then walks the graph once more"
+            )
             yield Proposal(title, edits, False)
 
     return Diagnosis(message, culprit, related, advice, propose, premises=premises_of(fact.wrapper))

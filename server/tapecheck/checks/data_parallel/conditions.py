@@ -14,7 +14,7 @@ from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch.data_parallel import Wrapper
 from tapecheck.runs.running import Run
 from tapecheck.source.definitions import definitions
-from tapecheck.source.module import Site, is_store, last_name
+from tapecheck.source.module import Site, called_name, is_store, last_name
 from tapecheck.source.summaries import summary_of
 
 EXITS = (ast.Return, ast.Continue, ast.Break)
@@ -96,6 +96,7 @@ class Conditions:
             branch
             for branch in self.supposed
             if branch in branches
+            and not self._only_skips_the_end(branch)
             and (
                 any(not isinstance(p.node, (*EXITS, ast.Raise)) for p in self.left_out(branch))
                 or any(
@@ -104,6 +105,15 @@ class Conditions:
                 or self.leaves_early(branch)
             )
         ]
+
+    def _only_skips_the_end(self, branch: Site) -> bool:
+        """The arm that was left out ends the program."""
+        if self.run.vm.branches[branch].taken != {False} or not isinstance(branch.node, ast.If):
+            return False
+        match branch.node.body[-1]:
+            case ast.Expr(call):
+                return called_name(call) in ("exit", "quit")
+        return isinstance(branch.node.body[-1], ast.Raise)
 
     def other_choices(self, scopes: set[Site]) -> Iterator[Site]:
         """The `try` statements with a way to go on that was not run, and the `match` statements."""

@@ -72,10 +72,18 @@ class Iteration:
             if has_position(site.node)
         }
 
+    @cached_property
+    def outer_scopes(self) -> set[Site]:
+        """Those in which one call, outside any loop, holds both the forward and the backward."""
+        backward = self.passes[-1].moment
+        shared = set(self.forward.moment.stack).intersection(backward.stack)
+        looping = {scope_of(each.loop) for each in backward.rounds if has_position(each.loop.node)}
+        return {scope_of(call) for call in shared if has_position(call.node)} - looping
+
     def may_hold(self, site: Site) -> bool:
         """Whether this code may run between the start of the round and the backward."""
         scope, backward = scope_of(site), self.passes[-1].moment
-        if scope not in self.scopes:
+        if scope not in self.scopes or scope in self.outer_scopes:
             return False
         for call in backward.sites:
             if has_position(call.node) and scope_of(call) == scope:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import NamedTuple
@@ -24,12 +25,13 @@ ASSIGNMENTS = (ast.Assign, ast.AugAssign)
 # The arguments of a layer that decide which parameters it has.
 SHAPING = ("bias", "affine", "elementwise_affine", "_freeze")
 # These come at a module's parts without naming them.
-REFLECTION = frozenset(
+FINDING_LAYERS = frozenset(
     {
-        *("getattr", "vars", "__dict__", "_modules", "_parameters", "get_submodule", "parameters"),
-        *("named_parameters", "children", "named_children", "modules", "named_modules"),
+        *("getattr", "vars", "__dict__", "_modules", "get_submodule"),
+        *("children", "named_children", "modules", "named_modules"),
     }
 )
+REFLECTION = FINDING_LAYERS | {"_parameters", "parameters", "named_parameters"}
 
 
 class Reason(Enum):
@@ -136,13 +138,14 @@ def _surely_exists(part: Part, iteration: Iteration) -> bool:
 
 def _may_be_tied(part: Part) -> bool:
     """An unseen base may tie the weights that its subclass lists by name."""
-    names = [member.name for member in part.path]
+    names = [str(member.name) for member in part.path]
     return any(
-        isinstance(node, ast.Constant) and str(names[depth]) in str(node.value).split(".")
+        isinstance(node, ast.Constant)
+        and {names[depth], names[-1]} <= set(re.split(r"\W", str(node.value)))
         for depth, member in enumerate(part.path)
         if _has_an_unseen_base(member.owner)
         for body in mentions.class_bodies(member.owner)
-        for node in body.nodes_mentioning(str(names[depth]))
+        for node in body.nodes_mentioning(names[depth])
     )
 
 
@@ -204,7 +207,7 @@ def _unmentioned(part: Part, iteration: Iteration) -> Unused | None:
     is_shared = sum(member.value is value for member in iteration.wrapper.members) > 1
     if is_shared or "_members" in owner.attributes or _has_an_unseen_base(owner):
         return None
-    if iteration.may_call_any_part or _may_be_reflected_on(owner, iteration):
+    if _may_be_reflected_on(owner, iteration):
         return None
     if any(
         branch.holds(s) for branch in conditions.supposed for s in mentions.assignments(owner, name)
@@ -228,6 +231,10 @@ def _may_be_reflected_on(owner: ModuleValue, iteration: Iteration) -> bool:
     code = [
         scope for scope in iteration.scopes if has_position(scope.node) and scope.parent in bodies
     ]
+    if iteration.may_call_any_part:
+        finding = map(summary_of, (*bodies, *(iteration.scopes - iteration.outer_scopes)))
+        if any(not FINDING_LAYERS.isdisjoint(s.names | s.attributes) for s in finding):
+            return True
     for branch in filter(iteration.may_hold, conditions.that_skip_code):
         code += conditions.left_out(branch)
     return any(not REFLECTION.isdisjoint(s.names | s.attributes) for s in map(summary_of, code))

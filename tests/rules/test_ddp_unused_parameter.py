@@ -85,6 +85,15 @@ def test_what_leaves_a_parameter_out(built, forward, name):
             "    if i in (150, 190): x = self.head(x)\n" + BODY,
         ),
         (HEAD, "if x.abs().sum() < 1e6:\n    x = self.head(x)\n" + BODY),
+        (
+            "head = nn.Linear(4, 4)\nself.head = head\nself.steps = [head]",
+            "if os.getpid() < 0: pass\nelse: x = self.steps[0](x)\n" + BODY,
+        ),
+        (
+            HEAD,
+            "weights = list(self.head.parameters())\nif os.getpid() < 0: pass\n"
+            "else: x = x + weights[0].sum() + weights[1].sum()\n" + BODY,
+        ),
         ("self.extra = [nn.Linear(4, 4)]", BODY),
         (HEAD + "\nself._ddp_params_and_buffers_to_ignore = ['head.weight', 'head.bias']", BODY),
         (HEAD, "if os.getpid() < 0:\n    return self.body(x)\n" + BOTH),
@@ -226,6 +235,11 @@ def test_weights_that_a_librarys_base_class_ties():
     built = f"self.text = transformers.BertForMaskedLM(transformers.BertConfig({sizes}))"
     forward = "return self.body(self.text(input_ids=x.long()).logits)"
     check(program(built, forward, before="import transformers"))
+
+
+def test_a_function_that_a_guess_leaves_out_may_use_it():
+    forward = "if os.getpid() < 0: pass\nelse: x = refine(self, x)\n" + BODY
+    check(program(HEAD, forward, before="def refine(net, x):\n    return net.head(x)"))
 
 
 def test_a_layer_may_be_used_outside_the_forward():

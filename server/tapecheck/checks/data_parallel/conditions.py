@@ -62,19 +62,23 @@ class Conditions:
         return not (run.entry.name or is_guessed or is_unseen)
 
     @cached_property
-    def may_skip_a_cure(self) -> bool:
-        """Whether a supposed branch leaves out one, or the call of a function that holds one."""
+    def functions_left_out(self) -> list[Site]:
+        """Those that are named in an arm which a supposed branch left out."""
         left_out = [part for branch in self.supposed for part in self.left_out(branch)]
         called = {name for part in left_out for name in summary_of(part).called}
         modules = {site.module for site in (*self.run.vm.called, *left_out)} if called else ()
-        functions = [
+        return [
             function.site
             for module in modules
             if module.path.is_absolute()
             for function in definitions(module).values()
             if function.name[-1] in called
         ]
-        mentioned = map(summary_of, (*left_out, *functions))
+
+    @cached_property
+    def may_skip_a_cure(self) -> bool:
+        left_out = (part for branch in self.supposed for part in self.left_out(branch))
+        mentioned = map(summary_of, (*left_out, *self.functions_left_out))
         return any(not CURES.isdisjoint(each.attributes | each.keywords) for each in mentioned)
 
     @cached_property

@@ -8,8 +8,15 @@ from collections.abc import Iterator
 from tapecheck.checks.data_parallel.conditions import Conditions
 from tapecheck.checks.evidence import scope_of
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue
-from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, attribute_name, defined_name, is_store, last_name
+from tapecheck.source.module import (
+    Site,
+    attribute_name,
+    defined_name,
+    elements_of,
+    is_store,
+    last_name,
+)
+from tapecheck.source.summaries import imported_names
 
 # What is done with a layer apart from computing with it.
 UPKEEP = frozenset(
@@ -32,17 +39,49 @@ def assignments(owner: ModuleValue, name: str) -> list[Site]:
     return [site.statement for site in found if is_store(site.node) and _is_of_self(site)]
 
 
-def uses(owner: ModuleValue, name: str, run: Run) -> list[Site]:
-    """In its own classes, and through any other variable in the code that ran."""
-    script = run.vm.importer.first.module
-    ran = [site for site in run.vm.called if site.module.path.is_absolute()]
+def may_have_another_name(owner: ModuleValue, name: str) -> bool:
+    """Whether the attribute is assigned from a variable that is used again, or beside another."""
+    for statement in assignments(owner, name):
+        if isinstance(node := statement.node, ast.Assign):
+            given = {
+                each.id for each in (node.value, *elements_of(node.value)) if type(each) is ast.Name
+            }
+            names = (each for each in ast.walk(scope_of(statement).node) if type(each) is ast.Name)
+            reads = [each for each in names if each.id in given and not is_store(each)]
+            if len(node.targets) > 1 or len(reads) > len(given):
+                return True
+    return False
+
+
+def readings(owner: ModuleValue, name: str, conditions: Conditions) -> list[Site]:
+    """In its own classes, and through any other variable in the code that ran or might have."""
+    vm = conditions.run.vm
+    script = vm.importer.first.module
+    ran = [site for site in vm.called if site.module.path.is_absolute()]
+    scopes = (*ran, *conditions.functions_left_out, Site(script, script.tree))
     own = (site for body in class_bodies(owner) for site in _attributes(body, name))
-    others = (s for scope in (*ran, Site(script, script.tree)) for s in _attributes(scope, name))
+    others = (site for scope in scopes for site in _attributes(scope, name))
     found = {*own, *(site for site in others if not _is_of_self(site))}
     return sorted(
-        (site for site in found if not is_store(site.node) and not _is_upkeep(site)),
+        (site for site in found if not is_store(site.node) and _may_be_of_a_module(site)),
         key=lambda site: (site.module.path, site.span.start),
     )
+
+
+def uses(owner: ModuleValue, name: str, conditions: Conditions) -> list[Site]:
+    return [site for site in readings(owner, name, conditions) if not _is_upkeep(site)]
+
+
+def _may_be_of_a_module(attribute: Site) -> bool:
+    """Unlike `torch.norm` and `p.grad.norm`."""
+    match attribute.node:
+        case ast.Attribute(ast.Name(whole)):
+            return (
+                not imported_names(attribute.module).get(whole, "").startswith(("torch", "numpy"))
+            )
+        case ast.Attribute(ast.Attribute(_, "grad" | "data" | "linalg" | "functional")):
+            return False
+    return True
 
 
 def always_skipped_by(
@@ -50,7 +89,7 @@ def always_skipped_by(
 ) -> list[Site] | None:
     """The sure branches that keep the run from all its uses. None if some use may run."""
     run, found = conditions.run, []
-    for use in uses(owner, name, run):
+    for use in uses(owner, name, conditions):
         sure = (b for b, always in conditions.skipping(use) if always)
         if branches := [branch for branch in sure if branch not in conditions.supposed]:
             found.append(branches[0])
@@ -59,6 +98,8 @@ def always_skipped_by(
         method = defined_name(function.node)
         is_called_by_name = method not in ("", "forward") and not method.startswith("__")
         if function in run.vm.called or not (depth and is_called_by_name):
+            return None
+        if function.parent not in class_bodies(owner):
             return None
         if (further := always_skipped_by(owner, method, conditions, depth - 1)) is None:
             return None

@@ -18,7 +18,7 @@ from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.checkpoints import IdleCheckpoints
 from tapecheck.libraries.torch.data_parallel import Member
 from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue, is_parameter
-from tapecheck.source.module import Site, has_position, is_store
+from tapecheck.source.module import Site, attribute_name, has_position, is_store
 from tapecheck.source.summaries import summary_of
 
 ASSIGNMENTS = (ast.Assign, ast.AugAssign)
@@ -207,7 +207,12 @@ def _unmentioned(part: Part, iteration: Iteration) -> Unused | None:
     is_shared = sum(member.value is value for member in iteration.wrapper.members) > 1
     if is_shared or "_members" in owner.attributes or _has_an_unseen_base(owner):
         return None
-    if _may_be_reflected_on(owner, iteration):
+    if mentions.may_have_another_name(owner, name) or _may_be_reflected_on(owner, iteration):
+        return None
+    readings = mentions.readings(owner, name, conditions)
+    if any(
+        attribute_name(s.parent.node) in REFLECTION for s in filter(iteration.may_hold, readings)
+    ):
         return None
     if any(
         branch.holds(s) for branch in conditions.supposed for s in mentions.assignments(owner, name)
@@ -251,12 +256,14 @@ def _not_run(part: Part, iteration: Iteration) -> Unused | None:
     named = next(
         ((o, n) for o, n, _ in reversed(part.path) if "_members" not in o.attributes), None
     )
-    uses = mentions.uses(named[0], str(named[1]), iteration.run) if named else []
+    uses = mentions.uses(named[0], str(named[1]), conditions) if named else []
     tests = [condition_of(branch) for use in uses for branch, _ in conditions.skipping(use)]
     if any(map(conditions.may_set, tests)):
         return None
     is_named = bool(mentions.assignments(owner, str(name))) and "_members" not in owner.attributes
     ran = (use for use in uses if scope_of(use) in iteration.scopes)
+    if is_named and mentions.may_have_another_name(owner, str(name)):
+        return None
     if is_named and any(not any(conditions.skipping(use)) for use in ran):
         return None  # it was given to something, and the tape may not know what that does
     if is_ever_reached(part, iteration):

@@ -58,10 +58,12 @@ def rebuilt_terms(terms: dict[str, list[Node]], state: Runtime) -> dict[str, Gra
 
 def idle_weights(walks: list[Pass], names: Names, state: Runtime) -> tuple[list[CutOff], list[str]]:
     """Those that feed the loss only across a cut, and those that its optimizers hold in vain."""
-    idle = names.trainable.difference(*(walk.reached for walk in walks))
-    idle = {leaf for leaf in idle if leaf.is_parameter or bit_of(leaf) & state.training.owned}
+    roots = [root for walk in walks for root in walk.roots]
+    connected = reduce(or_, (root.leaves for root in roots), 0)
+    weights = (w for w in names.trainable if w.is_parameter or bit_of(w) & state.training.owned)
+    idle = {weight for weight in weights if not bit_of(weight) & connected}
     by_cut, left = dict[GraphCut, set[Tensor]](), bits_of(idle)
-    for severance in _all_severances([root for walk in walks for root in walk.roots if left]):
+    for severance in _all_severances(roots) if left else ():
         if severance.leaves & left:
             behind = {leaf for leaf in idle if bit_of(leaf) & severance.leaves}
             by_cut.setdefault(_worded(severance.cut), set()).update(behind)

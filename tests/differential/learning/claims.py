@@ -18,6 +18,9 @@ def false_claim(finding, path):
 
 def _blocked(finding, path):
     observer, reached = _observed(path)
+    if partly := re.search("never reaches (.+), which only the other", finding.message):
+        is_true = all(any(w & reached for w in each) for _, each in _named(partly[1], observer))
+        return not is_true and "no term trains them"
     for name, meanings in _named(finding.message.partition(" feed")[0], observer):
         if not any(weights & observer.held and not weights & reached for weights in meanings):
             return f"{name} gets gradients, or no optimizer holds it"

@@ -105,7 +105,7 @@ def _differences(backward, whole, by_term):
         real = whole.union(lambda call, line=line: call.applied.get(line, ()))
         yield from whole.differences("step", names, real)
     for term in backward.terms:
-        real = by_term.union(lambda call, text=term.text: call.terms[text])
+        real = by_term.union(lambda call, text=term.text: call.terms[text] & call.reached)
         trained = real & by_term.applied if by_term.applied else real
         yield from by_term.differences("term", term.trains, trained)
         yield from by_term.differences("term", term.passes_through, real - trained)
@@ -120,7 +120,7 @@ def _idle_differences(backward, whole, by_term, path):
     named = set().union(*map(whole.weights, idle))
     if reached := named & whole.reached:
         yield "idle weights", f"{idle} has {_listed(reached)}, which it reaches"
-    held = whole.union(lambda call: call.stepped & call.trainable)
+    held = whole.union(lambda call: () if call.is_restricted else call.stepped & call.trainable)
     if untold := held - whole.reached - named - whole.observer.changed:
         yield "idle weights", f"{idle} lacks {_listed(untold)}"
     if backward.unused and affect_the_loss(path, whole.calls[0].line, backward.unused):

@@ -86,6 +86,10 @@ BLOCKS = (
     "{out} = {y}.clone()\n{out}.data = {x}.data",
     "{out} = {y}.clone()\nwith torch.no_grad():\n    {out} += {x}",
     "{out} = {y}.clone()\n{out} += {x}",
+    "{out} = {y}.clone()\n{out}[{x} > 0] = 0",
+    "{out} = torch.zeros({rows})\n{out}.scatter_(1, {x}.argmax(1, keepdim=True), 1.0)",
+    "{out} = torch.zeros({rows})\n{out}[0].copy_({x}[0].detach())",
+    "{out} = torch.zeros({rows})\n{out}[0].add_({x}[0])",
     "{out} = {x}.detach().clone()\n{out}.requires_grad = True",
 )
 # The parameters, the forward, the backward, and the call.

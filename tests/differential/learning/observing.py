@@ -33,6 +33,7 @@ class Call:
     names: ChainMap  # the variables there, and those of the callers
     trainable: set[Weight]
     value: list  # of the loss
+    is_restricted: bool = False  # to some `inputs`
     reached: set[Weight] = field(default_factory=set)
     terms: dict[str, set[Weight]] = field(default_factory=dict)
     stepped: set[Weight] = field(default_factory=set)  # held by the optimizers that step next
@@ -78,6 +79,7 @@ class Observer:
         leaves = {self.weight(leaf, name): leaf for name, leaf in _leaves(names)}
         roots = args[0] if isinstance(args[0], list) else args[:1]
         call = Call(frames[0].f_lineno, names, set(leaves), [root.tolist() for root in roots])
+        call.is_restricted = kwargs.get("inputs") is not None
         self.calls.append(call)
         for text in self._terms.get(call.line, ()):
             term = eval(text, {}, names)

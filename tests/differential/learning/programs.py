@@ -21,7 +21,8 @@ from torch.distributions import Bernoulli, Categorical, Normal, kl_divergence
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 
-device = torch.device('cpu')"""
+device = torch.device('cpu')
+scaler = torch.amp.GradScaler('cpu', init_scale=1.0)"""
 PROCESS_GROUP = """\
 os.environ['GLOO_SOCKET_IFNAME'] = 'lo'
 store = torch.distributed.HashStore()
@@ -101,7 +102,7 @@ def _loop(w, networks, optimizers, is_distributed):
     style = w.weighted({"together": 5, "in turn": 4, "alternating": 0.7, "accumulating": 2})
     with w.block(f"for step in range({4 if style == 'accumulating' else w.pick(3, 4)}):"):
         if style == "accumulating":
-            _backward(w, _loss(w, networks))
+            _backward(w, _loss(w, networks), networks)
             with w.block(f"if {w.pick('(step + 1) % 2 == 0', 'step % 2 == 1')}:"):
                 w.line(*(f"{each}.step()\n{each}.zero_grad()" for each in optimizers))
         elif style == "together":
@@ -129,10 +130,18 @@ def _phase(w, networks, optimizers):
     w.line(*clearing if place == "first" else ())
     terms = _loss(w, networks)
     w.line(*clearing if place == "before the backward" else ())
-    _backward(w, terms)
+    if w.chance(8):
+        w.line(f"scaler.scale({_total(w, terms)}).backward()")
+        w.line(*(f"scaler.step({each})" for each in optimizers), "scaler.update()")
+        w.line(*clearing if place == "last" else ())
+        return
+    _backward(w, terms, networks)
+    if w.chance(10):  # as for the real and the fake batch of a critic
+        _backward(w, _loss(w, networks), networks)
     net = w.pick(*networks).name
     w.line(w.chance(10) and f"nn.utils.clip_grad_norm_({net}.parameters(), 1.0)")
     w.line(w.chance(4) and f"{net}.zero_grad()")
+    w.line(w.chance(4) and f"for p in {net}.parameters():\n    p.grad = None")
     w.line(*(f"{each}.step()" for each in optimizers))
     w.line(*clearing if place == "last" else ())
 
@@ -161,13 +170,22 @@ def _loss(w, networks):
         value = w.pick(*LOSSES).format(x=x, y=w.pick(data, w.tensor()))
         if term != terms[0]:
             value = w.pick(*PENALTIES).format(order[0].name) if w.chance(15) else value
+            value = _slope_penalty(w, order[0].name) if w.chance(5) else value
             value = w.pick(*LOSS_CUTS).format(value) if w.chance(30) else value
         w.line(f"{term} = {value}")
         x = w.pick(*w.tensors[1:])
     return terms
 
 
-def _backward(w, terms):
+def _slope_penalty(w, net):
+    point, slope = w.name("point"), w.name("slope")
+    w.line(f"{point} = torch.randn({w.rows}, requires_grad=True)")
+    graph = w.pick(", create_graph=True", ", create_graph=True", "")
+    w.line(f"{slope} = torch.autograd.grad({net}({point}).sum(), {point}{graph})[0]")
+    return f"({slope}.norm(dim=1) - 1).square().mean()"
+
+
+def _total(w, terms):
     loss, weighed = w.name("loss"), [w.pick("{}", "{}", "0.5 * {}", "{} / 2") for _ in terms]
     parts = [form.format(term) for form, term in zip(weighed, terms, strict=True)]
     forms = {
@@ -176,6 +194,13 @@ def _backward(w, terms):
         "\n".join([f"{loss} = 0", *(f"{loss} += {part}" for part in parts)]): 1.5,
     }
     w.line(w.weighted(forms))
+    return loss
+
+
+def _backward(w, terms, networks):
+    loss, chosen = _total(w, terms), w.pick(*networks).name
+    trainable = f"[p for p in {chosen}.parameters() if p.requires_grad]"
     calls = {f"{loss}.backward()": 10, f"({loss} / 2).backward()": 1}
     calls[f"torch.autograd.backward([{loss}])"] = 0.5
+    calls[f"{loss}.backward(inputs={trainable})"] = 0.7
     w.line(w.weighted(calls))

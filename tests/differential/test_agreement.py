@@ -13,6 +13,8 @@ from tests.differential.comparison import (
     compare_fix,
     compare_safe_fixes,
 )
+from tests.differential.learning.comparison import compare_flow
+from tests.differential.learning.programs import learning_programs
 from tests.differential.sampling import distinct_programs
 from tests.differential.shrinking import shrink
 
@@ -23,8 +25,8 @@ GENERATED_FAILURES = {
 }
 
 
-def verdicts(compare, seed, count, folder):
-    texts = islice(distinct_programs(seed), count)
+def verdicts(compare, seed, count, folder, programs=distinct_programs):
+    texts = islice(programs(seed), count)
     return {text: compare(text, folder / "train.py") for text in texts}
 
 
@@ -52,6 +54,14 @@ def test_safe_fixes_change_no_value_and_no_gradient(tmp_path):
     found = verdicts(compare_safe_fixes, "safe fixes", 120, tmp_path)
     assert not stories(found, set(Kind) - AGREEMENTS)
     assert sum(verdict.kind is Kind.UNCHANGED for verdict in found.values()) >= 5
+
+
+def test_flow_names_the_weights_that_pytorch_reaches_and_changes(tmp_path):
+    found = verdicts(compare_flow, "flow", 150, tmp_path, learning_programs)
+    assert not stories(found, set(Kind) - AGREEMENTS)
+    followed = Counter(v.rule for v in found.values() if v.kind is Kind.SAME_WEIGHTS)
+    assert followed["plain"] > len(found) / 2
+    assert followed["DDP"] >= 5
 
 
 @pytest.mark.parametrize("program", REGRESSIONS, ids=lambda path: path.stem)

@@ -64,12 +64,14 @@ def _named(subject, observer):
     modules = [part for value in values if isinstance(value, nn.Module) for part in value.modules()]
     scopes = [names, *({"self": module, type(module).__name__: module} for module in modules)]
     trainable = set().union(*(call.trainable for call in observer.calls))
-    for name in re.findall("`(.+?)`", subject):
+    for part, name in re.findall("(part of |in )?`(.+?)`", subject):
         meanings = []
         for scope in scopes:
             with suppress(NameError, AttributeError, LookupError, TypeError):
                 tensors = tensors_of(eval(name, {}, scope))
                 meanings.append(trainable.intersection(map(observer.weight, tensors)))
+        if part:
+            meanings = [{weight} for weights in meanings for weight in weights]
         if "(" not in name:  # which is the call that makes a weight
             yield name, meanings
 

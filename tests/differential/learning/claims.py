@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from itertools import product
 
 from torch import nn
 
@@ -66,9 +67,10 @@ def _named(subject, observer):
     trainable = set().union(*(call.trainable for call in observer.calls))
     for part, name in re.findall("(part of |in )?`(.+?)`", subject):
         meanings = []
-        for scope in scopes:
+        unwrapped = re.sub(r"net\d+", r"\g<0>.module", name)  # as it was named before DDP took it
+        for expression, scope in product((name, unwrapped), scopes):
             with suppress(NameError, AttributeError, LookupError, TypeError):
-                tensors = tensors_of(eval(name, {}, scope))
+                tensors = tensors_of(eval(expression, {}, scope))
                 meanings.append(trainable.intersection(map(observer.weight, tensors)))
         if part:
             meanings = [{weight} for weights in meanings for weight in weights]

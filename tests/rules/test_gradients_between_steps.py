@@ -393,6 +393,11 @@ def test_a_backward_that_leaks_into_another_step(name):
     assert not torch.allclose(leaked, clean)
 
 
+def test_a_leak_with_batches_that_are_not_seen():
+    loop = LEAKS["both are cleared at the top"].replace("in batches", "in load()")
+    check(GAN + loop, unseen="def load(): return torch.rand(4, 2, 4)")
+
+
 def test_a_backward_that_leaks_into_gradients_that_are_waiting():
     checked = check(f"""{GAN}
         for batch in batches:

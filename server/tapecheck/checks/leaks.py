@@ -40,6 +40,11 @@ def leaked_gradients(state: Runtime) -> Iterator[LeakedGradients]:
                 yield LeakedGradients(step.moment, foreign.moment, first.moment, own[0].moment)
 
 
+def _is_continued(backward: Pass) -> bool:
+    """A graph that is retained for a further loss is one objective, taken in two parts."""
+    return backward.retains and backward.was_needed_again
+
+
 def _is_made_for(backward: Pass, step: Step) -> bool:
     is_applied = any(each.moment is step.moment for each in backward.steps)
     return is_applied and bool(backward.stepped & step.leaves)
@@ -48,8 +53,7 @@ def _is_made_for(backward: Pass, step: Step) -> bool:
 def _takes_turns(foreign: Pass, own: list[Pass], step: Step, state: Runtime) -> bool:
     """Tasks that share a trunk each train something of their own with it, and end elsewhere."""
     mask, theirs = state.training.mask, foreign.steps[0].leaves
-    # A graph that is retained for a further loss is one objective, taken in two parts.
-    if foreign.was_needed_again or foreign.steps[0].moment.time > own[0].moment.time:
+    if _is_continued(foreign) or foreign.steps[0].moment.time > own[0].moment.time:
         return False
     if any(mask(each.reached) & each.stepped & ~mask(foreign.reached) for each in own):
         return False
@@ -62,7 +66,7 @@ def _before_both_steps(
     foreign: Pass, passes: list[Pass], state: Runtime
 ) -> Iterator[LeakedGradients]:
     """The optimizers step together, but a `detach` keeps the other loss to its own network."""
-    if len(foreign.steps) < 2 or foreign.was_needed_again or foreign in state.training.handled:
+    if len(foreign.steps) < 2 or _is_continued(foreign) or foreign in state.training.handled:
         return
     for theirs, step in permutations(foreign.steps, 2):
         if step.assumption or theirs.assumption or step.leaves & theirs.leaves:

@@ -6,6 +6,7 @@ import copy
 from typing import TypeVar
 
 from tapecheck.autograd.facts import NotALeaf
+from tapecheck.autograd.graph import Gradient
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
@@ -96,6 +97,8 @@ def _tensor(vm: Machine, tensor: TensorValue) -> TensorValue:
     if node is None and tensor.requires_grad:
         result.requires_grad = True
         tape.note_leaf(result)
+    if tensor.gradient is not None and not tensor.is_parameter:  # a `Parameter` leaves it behind
+        result.gradient = Gradient()
     return result
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from tapecheck.autograd import facts
 from tapecheck.autograd.assumptions import Assumption, Claim
 from tapecheck.autograd.facts import Fact
+from tapecheck.autograd.returned_gradients import WrongGradients
 from tapecheck.checks import file_settings, guesses
 from tapecheck.checks.credibility import hangs_on_assumed_input
 from tapecheck.checks.evidence import Premise, listed, quote, receiver
@@ -50,6 +51,8 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
         found.append(Premise(f"the input of `{run.entry.name[0]}` needs gradients"))
     elif run.entry.name[-1:] == ("forward",):
         found.append(Premise(f"`{run.entry.name[0]}` is trained"))
+    elif run.entry.name[1:] == ("backward",) and isinstance(fact, WrongGradients):
+        found.append(Premise(f"a backward goes through `{run.entry.name[0]}`"))
     elif run.entry.name and not found:
         found.append(Premise(f"{run.entry.title} is called with gradients enabled"))
     found += platform_premises(fact, run.state)

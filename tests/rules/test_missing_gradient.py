@@ -394,3 +394,39 @@ def test_a_composite_layer_uses_its_parts_but_not_its_template(layer):
       + for parameter in layer.parameters():
             print(parameter.grad.norm())  # error: missing-gradient
     """)
+
+
+@pytest.mark.parametrize(
+    "filling",
+    [
+        "a.sum().backward(); a = copy.deepcopy(a)",
+        "a.sum().backward(); a = copy.copy(a); a.grad = constant",
+        "a._grad = constant",
+        "a.grad = pickle.loads(pickle.dumps(constant))",
+        "a.grad = torch.from_numpy(constant.numpy())",
+        "a.sum().backward(); torch.optim.SGD([a]).zero_grad(set_to_none=bool(os.getenv('NONE')))",
+        "a.sum().backward(); torch.optim.SGD([a]).zero_grad(len(os.sep) > 1)",
+        "checkpoint(lambda v: v * a, b, use_reentrant=True).sum().backward()",
+        "list(map(torch.Tensor.backward, [a.sum()]))",
+    ],
+)
+def test_other_ways_to_have_a_gradient(filling):
+    check(f"""
+        import copy, os, pickle
+        from torch.utils.checkpoint import checkpoint
+        #- use leaves
+        {filling}
+        print(a.grad.norm())
+    """)
+
+
+def test_an_imported_file_may_have_run_a_backward():
+    check("""
+        from training import model
+        print(model[0].weight.grad.norm())
+        #- file training.py
+        #- use training
+        for batch in batches:
+            loss = model(batch).sum()
+            loss.backward()
+    """)

@@ -493,6 +493,22 @@ def test_one_setting_that_is_read_in_two_ways():
     )
 
 
+def test_a_forward_that_computes_its_loss_only_when_it_is_given_targets():
+    check(
+        f"""{START}
+        def forward(batch, targets=None):
+            scores = model(batch)
+            return F.mse_loss(scores, targets) if targets is not None else None
+        for batch, targets in loader:
+            optimizer.zero_grad()
+            scaler.scale(forward(batch, targets) / 2).backward()
+            scaler.step(optimizer)
+            scaler.update()
+        """,
+        unseen="loader = torch.rand(3, 2, 2, 4)",
+    )
+
+
 def test_related_conditions_that_we_cannot_see():
     check(
         f"""{START}

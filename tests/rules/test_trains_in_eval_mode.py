@@ -142,6 +142,39 @@ def test_validation_amid_an_epoch():
     )
 
 
+def test_validation_before_the_first_step_of_each_epoch():
+    checked = check_fix(
+        f"""{start()}
+        for epoch in range(2):
+            model.train()
+            for step, batch in enumerate(batches):
+                if step % 100 == 0:
+                    model.eval(){WARNING}
+                    with torch.no_grad():
+                        model(batches[0])
+      +         model.train()
+                loss = model(batch).square().mean()
+                modes.append(model.training)
+                optimizer.zero_grad()
+                loss.backward()
+                optimizer.step()
+        """,
+        safe=False,
+    )
+    assert not any(checked.outcome.names["modes"])
+
+
+def test_a_frozen_part_may_also_run_without_a_graph():
+    check(f"""{start("nn.Sequential(nn.BatchNorm1d(4), nn.Linear(4, 4))")}
+        for epoch in range(3):
+            model.train()
+            model[0].eval()
+            with torch.no_grad():
+                model(batches[1])
+            learn(batches[0])
+    """)
+
+
 def test_an_accumulation_and_a_loader():
     check(f"""{start()}
         loader = torch.utils.data.DataLoader(torch.rand(400, 4), batch_size=4)

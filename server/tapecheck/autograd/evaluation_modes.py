@@ -13,7 +13,7 @@ class TrainsInEvalMode(Fact):
     """At a backward. Whether a step applies it shows only later."""
 
     during: Pass
-    earlier: Pass  # that trained the same weights in train mode
+    earlier: Pass | None  # of the same weights, in train mode; None if that was only asked for
     leaves: int  # of the module that was switched
     switched_at: Moment
     validated_at: Moment

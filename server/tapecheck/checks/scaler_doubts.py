@@ -41,6 +41,7 @@ def is_credible(fact: ScalerRefusal | WrongScale, run: Run) -> bool:
     return not (
         _would_go_otherwise_if_enabled(misuse.scaler, run)
         or _hangs_on_guesses(fact, run)
+        or _supposes_a_missing_input(misuse, run)
         or _follows_a_shortened_loop(fact.moment, misuse, run)
         or _needs_an_unseen_caller(fact.moment, misuse, run)
         or _may_be_called_unseen(misuse.scaler, run)
@@ -70,8 +71,26 @@ def _would_go_otherwise_if_enabled(scaler: Scaler, run: Run) -> bool:
     return is_off and any(
         method in CLIPPING or _is_of_the_protocol((owner, method), scaler)
         for branch in run.vm.branches
+        if not _only_counts(branch)
         for owner, method in untaken_calls(branch, run)
     )
+
+
+def _only_counts(branch: Site) -> bool:
+    """As `if steps > 0 and steps % 4 != 0` does, which no switch changes."""
+    test = branch.node.test if isinstance(branch.node, ast.If) else None
+    parts = test.values if isinstance(test, ast.BoolOp) else [test]
+    return all(isinstance(part, ast.Compare) for part in parts) and any(
+        isinstance(node, ast.Mod) for part in filter(None, parts) for node in ast.walk(part)
+    )
+
+
+def _supposes_a_missing_input(misuse: Misuse, run: Run) -> bool:
+    """A forward that is given no labels computes no loss, but training gives them."""
+    match run.vm.chooser.flipped_node:
+        case ast.Compare(_, [ast.Is() | ast.IsNot()]):
+            return misuse.breach is Breach.NO_GRADIENTS
+    return False
 
 
 def _hangs_on_guesses(fact: ScalerRefusal | WrongScale, run: Run) -> bool:

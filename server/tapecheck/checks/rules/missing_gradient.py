@@ -173,9 +173,20 @@ def _is_credible(fact: MissingGradient, run: Run) -> bool:
         return is_in_one_call and not has_skipped(run, "retain_grad")
     if absence.lack in (Lack.UNREACHED, Lack.UNUSED_INPUT):
         return fact in run.state.unguessed
+    if absence.lack is Lack.CLEARED and not _surely_sets_to_none(absence):
+        return False
     skippable = ("backward", "grad", "requires_grad", "requires_grad_")
     is_amid_a_pass = any(p.moment.site in fact.moment.stack for p in run.state.tape.passes)
     return not (is_amid_a_pass or any(has_skipped(run, name) for name in skippable))
+
+
+def _surely_sets_to_none(absence: Absence) -> bool:
+    """A computed `set_to_none` may leave zeros."""
+    call = absence.because and absence.because.site.node
+    if not isinstance(call, ast.Call) or method_name(call) != "zero_grad":
+        return call is not None
+    given = (*call.args, *(keyword.value for keyword in call.keywords))
+    return all(isinstance(each, ast.Constant) for each in given)
 
 
 def _is_picked_by_a_guess(fact: MissingGradient, run: Run) -> bool:

@@ -74,6 +74,8 @@ def _is_credible(fact: TrainsInEvalMode, run: Run) -> bool:
 
 def _goes_on_training(fact: TrainsInEvalMode) -> bool:
     now, earlier = fact.during, fact.earlier
+    if earlier is None:
+        return any(step.leaves & fact.leaves for step in now.steps)
     if now.moment.sites == earlier.moment.sites:
         return True
     optimizers = [step.optimizer for step in earlier.steps]

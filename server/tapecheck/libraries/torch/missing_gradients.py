@@ -128,6 +128,10 @@ def surely_lacks_a_gradient(state: Runtime, leaf: Tensor) -> bool:
         return False
     if leaf.created is None:  # it has never needed one
         return True
+    if leaf.created.sites[0].module is not state.vm.importer.first.module:
+        return False  # an imported file runs only in part
+    if any(not any(root.real for root in each.roots) for each in state.tape.passes):
+        return False  # we lost that loss
     if state.vm.gaps.has(UNSEEN_BACKWARD):
         return False
     if any(call.walk is None or call.gap for call in state.backward_calls):

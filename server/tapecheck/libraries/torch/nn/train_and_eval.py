@@ -32,10 +32,10 @@ class Use(NamedTuple):
 
 @dataclass(eq=False)
 class Switch:
-    """One call of `eval()` on a module that has been trained."""
+    """One call of `eval()` on a module that has been trained, or was just put in train mode."""
 
     moment: Moment
-    earlier: Pass
+    earlier: Pass | None
     leaves: int
     had_parts_in_eval_mode: bool
     gaps: dict[ModuleValue, Gap | None]  # of the modules that it took out of train mode, till then
@@ -47,6 +47,7 @@ class Modes:
     def __init__(self) -> None:
         self.switches: dict[ModuleValue, Switch] = {}  # the latest, of those in eval mode
         self.training_since: dict[ModuleValue, int] = {}  # where it was ever switched back
+        self.switched_with: dict[ModuleValue, ModuleValue] = {}  # by the user's latest `train()`
         self.calls: set[Site] = set()  # all that have led to a change of mode
         self.asked_to_train: set[ModuleValue] = set()  # by the user's own call
 
@@ -59,7 +60,12 @@ def note_mode(vm: Machine, root: ModuleValue, members: list[ModuleValue], mode: 
     now = _as_called(now)
     if mode is True and now.origin is USER:
         modes.asked_to_train.add(root)
-    switch = _new_switch(state, root, now) if mode is False and now.origin is USER else None
+        modes.switched_with |= dict.fromkeys(members, root)
+    # Otherwise `eval()` may be the way to freeze a part of what `train()` was called on.
+    was_asked = modes.switched_with.get(root) is root
+    is_left = mode is False and now.origin is USER
+    switch = _new_switch(state, root, now, was_asked) if is_left else None
+    began = switch.earlier.moment.time if switch and switch.earlier else 0
     for member in members:
         before, is_training = modes.switches.pop(member, None), member.peek("training") is True
         if mode is not False and not is_training:
@@ -68,7 +74,7 @@ def note_mode(vm: Machine, root: ModuleValue, members: list[ModuleValue], mode: 
             continue
         if not is_training and before is None:
             switch.had_parts_in_eval_mode = True
-        elif before is not None or modes.training_since.get(member, 0) < switch.earlier.moment.time:
+        elif before is not None or was_asked or modes.training_since.get(member, 0) < began:
             switch.gaps[member] = member.gap
             modes.switches[member] = switch
             switch.had_parts_in_eval_mode |= before is not None and before.had_parts_in_eval_mode
@@ -88,14 +94,13 @@ def _is_passed_on(call: ast.AST) -> bool:
     return False
 
 
-def _new_switch(state: Runtime, root: ModuleValue, now: Moment) -> Switch | None:
-    if not state.training.learning.steps:
+def _new_switch(state: Runtime, root: ModuleValue, now: Moment, was_asked: bool) -> Switch | None:
+    if not (state.training.learning.steps or was_asked):
         return None
     leaves = state.training.mask(parameters_of(state.vm, root))
-    for earlier in reversed(state.tape.passes):
-        if any(step.leaves & leaves for step in earlier.steps):
-            return Switch(now, earlier, leaves, False, {})
-    return None
+    passes = reversed(state.tape.passes)
+    earlier = next((each for each in passes if any(s.leaves & leaves for s in each.steps)), None)
+    return Switch(now, earlier, leaves, False, {}) if earlier or was_asked else None
 
 
 def note_use(vm: Machine, module: ModuleValue) -> None:
@@ -110,7 +115,7 @@ def after_backward(state: Runtime, current: Pass) -> None:
     modes = state.part(Modes)
     for switch in dict.fromkeys(modes.switches.values()):
         uses, switch.uses = switch.uses, []
-        is_a_repeat = current.moment.sites == switch.earlier.moment.sites
+        is_a_repeat = bool(switch.earlier and current.moment.sites == switch.earlier.moment.sites)
         # Otherwise it is an attack or a saliency map, which validation may well compute.
         may_train = is_a_repeat or all(leaf.is_parameter for leaf in current.reached)
         trained = []
@@ -169,9 +174,9 @@ def _as_a_modal_layer(module: ModuleValue) -> str:
     return name if is_modal else ""
 
 
-def _changed_by_reading_the_mode(earlier: Pass, current: Pass) -> Iterator[Moment]:
+def _changed_by_reading_the_mode(earlier: Pass | None, current: Pass) -> Iterator[Moment]:
     """Operations that only one of the two has, in functions that read `training`."""
-    before, after = _operations(earlier), _operations(current)
+    before, after = _operations(earlier or current), _operations(current)
     for key, node in (before | after).items():
         if (key in before) != (key in after) or node.operation == "batch_norm":
             for site in reversed(node.moment.sites):

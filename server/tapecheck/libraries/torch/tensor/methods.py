@@ -74,7 +74,7 @@ class ModelledTensor(TensorValue):
         if name == "requires_grad":
             transform_scopes.refuse(vm, LeafInTransform)
             factories.require_grad(vm, self, value, is_assignment=True)
-        elif name == "grad":
+        elif name in ("grad", "_grad"):
             state.training.clear([self])
             if (tensor := as_tensor(vm, value)) is not None:
                 self.gradient = Gradient(tensor)
@@ -349,7 +349,7 @@ ATTRIBUTES: dict[str, Callable[[Machine, TensorValue], Value]] = {
     "data": _data,
     "device": _device,
     "dtype": _dtype,
-    "grad": _grad,
+    **dict.fromkeys(("grad", "_grad"), _grad),
     "grad_fn": lambda vm, t: _certainly(
         vm, t, _remembered(t, "grad_fn", _GraphNode) if t.node else None
     ),

@@ -18,7 +18,7 @@ from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.checkpoints import IdleCheckpoints
 from tapecheck.libraries.torch.data_parallel import Member
 from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue, is_parameter
-from tapecheck.source.module import Site, attribute_name, has_position, is_store
+from tapecheck.source.module import Site, attribute_name, has_position, is_store, last_name
 from tapecheck.source.summaries import summary_of
 
 ASSIGNMENTS = (ast.Assign, ast.AugAssign)
@@ -237,12 +237,18 @@ def _may_be_reflected_on(owner: ModuleValue, iteration: Iteration) -> bool:
         scope for scope in iteration.scopes if has_position(scope.node) and scope.parent in bodies
     ]
     if iteration.may_call_any_part:
-        finding = map(summary_of, (*bodies, *(iteration.scopes - iteration.outer_scopes)))
-        if any(not FINDING_LAYERS.isdisjoint(s.names | s.attributes) for s in finding):
+        if any(site for body in bodies for site in _findings_of_layers(body)):
+            return True
+        if any(iteration.may_hold(s) for f in iteration.scopes for s in _findings_of_layers(f)):
             return True
     for branch in filter(iteration.may_hold, conditions.that_skip_code):
         code += conditions.left_out(branch)
     return any(not REFLECTION.isdisjoint(s.names | s.attributes) for s in map(summary_of, code))
+
+
+def _findings_of_layers(code: Site) -> Iterator[Site]:
+    nodes = code.nodes_mentioning(*FINDING_LAYERS)
+    return (code.at(node) for node in nodes if last_name(node) in FINDING_LAYERS)
 
 
 def _not_run(part: Part, iteration: Iteration) -> Unused | None:

@@ -65,6 +65,8 @@ def _apply_function(call: Call) -> Value:
         else:
             result = vm.call_method(cls, "forward", context, *args)
     if not parents and not real:
+        if backward is not None:  # the program has no use for it, so it gets no run of its own
+            vm.called.add(backward.signature.site)
         return result
     node = tape.node(cls.name, parents, real)
     for cut in cuts.values():

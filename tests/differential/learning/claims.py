@@ -6,11 +6,20 @@ from itertools import product
 
 from torch import nn
 
-from tests.differential.learning.observing import Observer, tensors_of, without_made_up_zeros
+from tapecheck.checks.findings import Severity
+from tests.differential.learning.observing import (
+    Observer,
+    leaves_in,
+    tensors_of,
+    without_made_up_zeros,
+)
+from tests.oracle import EXCEPTION_RULES
 
 
 def false_claim(finding, path):
     """What PyTorch does instead, if anything."""
+    if finding.rule in EXCEPTION_RULES and finding.severity is not Severity.INFO:
+        return "the program runs"
     if (check := CHECKS.get(finding.rule)) is None:
         return None
     with without_made_up_zeros():
@@ -70,11 +79,11 @@ def _named(subject, observer):
         unwrapped = re.sub(r"net\d+", r"\g<0>.module", name)  # as it was named before DDP took it
         for expression, scope in product((name, unwrapped), scopes):
             with suppress(NameError, AttributeError, LookupError, TypeError):
-                tensors = tensors_of(eval(expression, {}, scope))
-                meanings.append(trainable.intersection(map(observer.weight, tensors)))
-        if part:
-            meanings = [{weight} for weights in meanings for weight in weights]
-        if "(" not in name:  # which is the call that makes a weight
+                value = eval(expression, {}, scope)
+                parts = [leaf for _, leaf in leaves_in({name: value})] if part else [value]
+                meanings += (trainable & set(map(observer.weight, tensors_of(p))) for p in parts)
+        # The call that makes a weight, and a variable of `forward`, cannot be looked up.
+        if "(" not in name and not re.fullmatch(r"h\d+", name):
             yield name, meanings
 
 

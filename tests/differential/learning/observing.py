@@ -76,7 +76,7 @@ class Observer:
             return self._backward(*args, **kwargs)
         frames = list(self._frames())
         names = ChainMap(*(dict(frame.f_locals) for frame in frames))
-        leaves = {self.weight(leaf, name): leaf for name, leaf in _leaves(names)}
+        leaves = {self.weight(leaf, name): leaf for name, leaf in leaves_in(names)}
         roots = args[0] if isinstance(args[0], list) else args[:1]
         call = Call(frames[0].f_lineno, names, set(leaves), [root.tolist() for root in roots])
         call.is_restricted = kwargs.get("inputs") is not None
@@ -206,7 +206,7 @@ class _Wrapper(nn.Module):
         return self.module(*args)
 
 
-def _leaves(names):
+def leaves_in(names):
     """Those that need gradients and that an expression can reach, each with a short one."""
     queue, seen = [(n, v) for n, v in names.items() if not n.startswith("__")], set()
     for name, value in queue:

@@ -69,7 +69,7 @@ def _apply_function(call: Call) -> Value:
             vm.called.add(backward.signature.site)
         return result
     node = tape.node(cls.name, parents, real)
-    for cut in cuts.values():
+    for cut in (*cuts.values(), *(tensor.cut for tensor in inputs if not tensor.may_need_grad)):
         feed(node, "input", cut)
     vm.growth += 1
 

@@ -53,6 +53,11 @@ def test_a_parameter_that_is_an_argument_gets_one_gradient():
     check(program("self.scale = nn.Parameter(torch.ones(4))", forward))
 
 
+def test_the_search_sees_through_a_checkpoint_around_the_whole_model():
+    training = "checkpoint(model, x.requires_grad_(), use_reentrant=True).sum().backward()"
+    check(program(HEAD, "return self.head(self.body(x))", training, wrapping=SEARCHING))
+
+
 def test_a_frozen_layer_may_be_shared():
     check(program(HEAD + ".requires_grad_(False)", REUSES[0].replace(ERROR, "")))
 

@@ -21,6 +21,7 @@ class Segment:
     first: int  # the serials of its nodes lie above this
     last: int
     arguments: set[Node]
+    ended: int  # the time
 
 
 class Check(NamedTuple):
@@ -146,7 +147,9 @@ def _mark(
 ) -> MarkedTwice | None:
     marked, arming = reduction.marked, reduction.arming
     if arming.searched is not None:
-        used = {leaf for leaf, segment in segments.arrivals(arming.searched) if segment is None}
+        # A checkpoint around the whole model runs the search again too, with the graph in sight.
+        found = segments.arrivals(arming.searched)
+        used = {leaf for leaf, inside in found if not inside or inside.ended >= arming.moment.time}
         marked.update((leaf, None) for leaf in expected if leaf not in used)
     ends_with: Segment | None = None
     for index, ready in enumerate(arrived):

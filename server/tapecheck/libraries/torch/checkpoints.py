@@ -69,7 +69,7 @@ def _checkpoint(call: Call) -> Value:
     for node in [] if is_reentrant else _savers_since(start, outputs):
         node.saved += entry.saved
     for node in outputs[:1] if is_reentrant else []:
-        segment = Segment(entry.moment, start, tape.serial, set(tape.edges(inputs)))
+        segment = Segment(entry.moment, start, tape.serial, set(tape.edges(inputs)), vm.steps)
         runtime(vm).part(Segments).all.append(segment)
         tape.reentered.append(range(start, tape.serial + 1))
         if borrowed := _cut_borrowed(start, outputs, segment.arguments):

@@ -238,3 +238,19 @@ def test_a_loss_that_cannot_be_seen_may_need_a_retained_graph():
         """,
         unseen="kept = []; watch = kept.append; penalty = lambda: kept[0].sum()",
     )
+
+
+def test_a_class_that_a_guessed_condition_picks_is_an_assumption():
+    checked = check("""
+        class Noisy(nn.Linear):
+            def forward(self, x):
+                y = super().forward(x).exp()
+                y += 1  # warning: saved-tensor-modified
+                return y
+        if torch.rand(()) < 2:
+            layer = Noisy
+        else:
+            layer = nn.Linear
+        layer(4, 4)(torch.ones(4)).sum().backward()
+    """)
+    assert checked.message.endswith("(if `torch.rand(()) < 2` is true)")

@@ -44,6 +44,7 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
             guesses.guesses_around(fact.moments, run)
             or guesses.guessed_links(fact, run)
             or guesses.skipped_cures(fact, run)
+            or guesses.guessed_classes(fact, run)
         )
     if isinstance(fact, facts.NoGraph) and fact.needs_plain_data:
         found.append(Premise("nothing else that goes into the loss needs gradients"))

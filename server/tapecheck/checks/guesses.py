@@ -49,6 +49,25 @@ def guessed_links(fact: Fact, run: Run) -> list[Premise]:
     return guesses_around([m for m in moments if scope_of(m.site) == scope], run, loops=False)
 
 
+def guessed_classes(fact: Fact, run: Run) -> list[Premise]:
+    """Conditions under which the program picked the class in whose code it fails."""
+    guesses = run.vm.chooser.guesses
+    around = (outer.node for site in sites_of(fact) for outer in site.ancestors())
+    classes = {node.name for node in around if isinstance(node, ast.ClassDef)} if guesses else ()
+    found: list[Premise] = []
+    for branch, known in run.vm.branches.items() if classes else ():
+        if isinstance(node := branch.node, ast.If) and len(known.taken) == 1:
+            tests = [branch.at(part) for part in ast.walk(node.test) if part in guesses]
+            named = [
+                {name for part in arm for name in summary_of(branch.at(part)).names}
+                for arm in ((node.body, node.orelse) if tests else ((), ()))
+            ]
+            taken, other = named if True in known.taken else named[::-1]
+            if not (taken - other).isdisjoint(classes):
+                found += (condition(test.text, test.node, run) for test in tests)
+    return found
+
+
 def _guessed_loop(loop: Site, guesses: set[ast.AST]) -> str:
     match loop.node:
         case ast.For(_, items) if items in guesses:

@@ -16,10 +16,9 @@ from tapecheck.checks.catalogue import rule_for
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.graph_reuse.rerun_cell import diagnose_cells
+from tapecheck.checks.hindsight.whole_run_facts import facts_of
 from tapecheck.checks.learning.weights import identities
-from tapecheck.checks.learning.whole_run import learning_facts
 from tapecheck.checks.needed_assumptions import needed_assumptions
-from tapecheck.checks.whole_run_facts import facts_of
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.origins import INSTALLED
@@ -33,12 +32,8 @@ def cause(fact: Fact) -> tuple[type[Fact], Site, Site | None]:
     return type(fact), *rule_for(fact).cause(fact)
 
 
-def all_facts(run: Run) -> list[Fact]:
-    return [*facts_of(run), *learning_facts(run)]
-
-
 def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
-    evidence, found = Evidence(run.state, run.replay), all_facts(run)
+    evidence, found = Evidence(run.state, run.replay), facts_of(run)
     if len(run.state.tape.facts) >= MOST_FACTS:
         run.vm.gap(gaps.LIMIT, f"{MOST_FACTS:,} failures")
     for count, (fact, premises) in enumerate(_credible(found, run)):

@@ -9,7 +9,7 @@ from tapecheck.autograd.facts import Accumulation
 from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, quote, receiver, scope_of
 from tapecheck.checks.findings import Severity
 from tapecheck.checks.fixes import inline_edits, statement_edits
-from tapecheck.checks.kept_graphs import JOINING
+from tapecheck.checks.hindsight.kept_graphs import JOINING
 from tapecheck.checks.rule import Rule
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.source.module import Site, defined_name, has_position, method_name

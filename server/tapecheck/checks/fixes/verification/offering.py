@@ -17,7 +17,8 @@ from tapecheck.checks.fixes.verification.equivalence import Doubt, has_a_harmful
 from tapecheck.checks.fixes.verification.forgiving import leaves_in_the_way
 from tapecheck.checks.fixes.verification.safety import doubt_about
 from tapecheck.checks.fixes.verification.trials import Original, StartsOf, Trial
-from tapecheck.checks.judging import all_facts, cause
+from tapecheck.checks.hindsight.whole_run_facts import facts_of
+from tapecheck.checks.judging import cause
 from tapecheck.interpreter.values.functions import own_nodes
 from tapecheck.runs import entry_points
 from tapecheck.runs.running import Run
@@ -213,7 +214,7 @@ def _read_before_bound(module: Module) -> set[tuple[str, str]]:
 
 
 def _causes(run: Run, edits: tuple[Edit, ...]) -> Counter[tuple[object, ...]]:
-    return Counter(_key(fact, edits) for fact in {cause(f): f for f in all_facts(run)}.values())
+    return Counter(_key(fact, edits) for fact in {cause(f): f for f in facts_of(run)}.values())
 
 
 def _key(fact: Fact, edits: tuple[Edit, ...]) -> tuple[object, ...]:

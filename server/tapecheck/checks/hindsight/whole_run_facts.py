@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from tapecheck.autograd.facts import Fact, NeedlessRetain, StaleGradients
 from tapecheck.autograd.graph import Pass
 from tapecheck.checks.data_parallel.failures import reducer_failures
-from tapecheck.checks.empty_batches import constant_losses
-from tapecheck.checks.hidden_cuts import cut_off_losses
-from tapecheck.checks.interrupted_accumulation import interrupted_accumulations
-from tapecheck.checks.kept_graphs import averaged_weights, joins_in_loops, kept_graphs
-from tapecheck.checks.leaks import leaked_gradients
-from tapecheck.checks.unseen_graphs import freed_unseen_graphs
+from tapecheck.checks.hindsight.empty_batches import constant_losses
+from tapecheck.checks.hindsight.hidden_cuts import cut_off_losses
+from tapecheck.checks.hindsight.interrupted_accumulation import interrupted_accumulations
+from tapecheck.checks.hindsight.kept_graphs import averaged_weights, joins_in_loops, kept_graphs
+from tapecheck.checks.hindsight.leaks import leaked_gradients
+from tapecheck.checks.hindsight.unseen_graphs import freed_unseen_graphs
+from tapecheck.checks.learning.whole_run import learning_facts
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.running import Run
@@ -39,6 +40,7 @@ def facts_of(run: Run) -> list[Fact]:
         *reducer_failures(run),
         *(() if run.scenario.flips else averaged_weights(run.state)),
         *(_in_hindsight(run.state) if is_settled else ()),
+        *learning_facts(run),
     ]
 
 

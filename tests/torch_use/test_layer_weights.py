@@ -11,6 +11,7 @@ LAYERS = [
     *("BatchNorm2d(2)", "SyncBatchNorm(2)", "InstanceNorm2d(2, affine=True)", "GroupNorm(1, 2)"),
     *("LayerNorm(2)", "LayerNorm((2, 3))", "RMSNorm([2, 3, 4])"),
     *("RNN(2, 2)", "GRU(2, 2, bias=False)", "LSTM(2, 2, 2, bidirectional=True)"),
+    "utils.parametrizations.weight_norm(torch.nn.Conv1d(2, 2, 1))",
     *("RNNCell(2, 2)", "LSTMCell(2, 2)", "GRUCell(2, 2, False)"),
     *("MultiheadAttention(2, 1)", "MultiheadAttention(2, 1, bias=False)"),
     *("TransformerEncoderLayer(2, 1, 2)", "TransformerDecoderLayer(2, 1, 2, bias=False)"),

@@ -14,6 +14,8 @@ ROUTING = frozenset(
         *("embedding", "Embedding", "dropout", "Dropout"),
     }
 )
+# They hand on fresh zeros, which have no graph.
+STEPPED = frozenset({"round", "floor", "ceil", "trunc", "sign", "sgn", "bernoulli", "poisson"})
 # Linear in each operand. With a constant for the other operand, they read nothing that has a graph.
 PRODUCTS = frozenset(
     {"mul", "rmul", "imul", "div", "truediv", "itruediv", "matmul", "mm", "bmm", "linear", "Linear"}
@@ -49,9 +51,11 @@ def gradient_graphs(
 
 def _share(tape: Tape[Tensor], node: Node, parent: Node, above: Node | None) -> Node | None:
     """The graph of the gradient that `node` hands to one of its parents."""
+    name = node.operation.strip("_")
+    if name in STEPPED and node.real and not node.assumption:
+        return None
     if not node.frees and node.real and not node.assumption:
         return above
-    name = node.operation.strip("_")
     used = [] if name in ROUTING else [s for s in node.saved if _is_read(s, node, parent)]
     sources = [save.edge for save in used if save.edge is not None]
     if not node.real or node.assumption:

@@ -36,19 +36,21 @@ def _named_weight(call: Call) -> tuple[ModuleValue, str, TensorValue] | None:
 
 
 def _replace(
-    vm: Machine, module: ModuleValue, name: str, weight: TensorValue, patterns: tuple[str, ...]
+    call: Call, module: ModuleValue, name: str, weight: TensorValue, patterns: tuple[str, ...]
 ) -> tuple[str, ...]:
     """`patterns` name the parameters that take the weight's place."""
     del module.attributes[name]
     originals = tuple(pattern.format(name) for pattern in patterns)
-    tensors = [*(_magnitude(vm, weight) for _ in originals[:-1]), weight]
+    tensors = [*(_magnitude(call, weight) for _ in originals[:-1]), weight]
     module.attributes.update(zip(originals, tensors, strict=True))
     module.is_open = True
     return originals
 
 
-def _magnitude(vm: Machine, weight: TensorValue) -> TensorValue:
-    magnitude = factories.parameter(Call(vm, [], {"requires_grad": weight.requires_grad}))
+def _magnitude(call: Call, weight: TensorValue) -> TensorValue:
+    magnitude = factories.parameter(Call(call.vm, [], {"requires_grad": weight.requires_grad}))
+    if type(call.get(2, "dim", 0)) is int and weight.shape is not None:
+        magnitude.shape = (None,) * len(weight.shape)
     magnitude.dtype, magnitude.device = weight.dtype, weight.device
     return magnitude
 
@@ -58,7 +60,7 @@ def _parametrization(*patterns: str) -> Model:
         if (found := _named_weight(call)) is None:
             return _unless_unseen(call)
         module, name, _ = found
-        module.computed[name] = ComputedWeight(_replace(call.vm, *found, patterns), "normalize")
+        module.computed[name] = ComputedWeight(_replace(call, *found, patterns), "normalize")
         return module
 
     return model
@@ -79,7 +81,7 @@ def _weight_norm(call: Call) -> Value:
     if (found := _named_weight(call)) is None:
         return _unless_unseen(call)
     vm, (module, name, _) = call.vm, found
-    originals = _replace(vm, *found, ("{}_g", "{}_v"))
+    originals = _replace(call, *found, ("{}_g", "{}_v"))
     for tensor in map(module.attributes.get, originals):
         if isinstance(tensor, TensorValue):
             factories.require_grad(vm, tensor, True)  # they are new parameters
@@ -91,7 +93,7 @@ def _spectral_norm(call: Call) -> Value:
     if (found := _named_weight(call)) is None:
         return _unless_unseen(call)
     vm, (module, name, weight) = call.vm, found
-    _add_hook(vm, module, name, ComputedWeight(_replace(vm, *found, ("{}_orig",)), "normalize"))
+    _add_hook(vm, module, name, ComputedWeight(_replace(call, *found, ("{}_orig",)), "normalize"))
     module.attributes[name] = vm.attribute(weight, "data")  # until the first forward
     return module
 
@@ -102,7 +104,7 @@ def _prune(call: Call) -> Value:
         vm.call(hook.function, module)
     elif (found := _named_weight(call)) is not None:
         owner, name, weight = found
-        recipe = ComputedWeight(_replace(vm, *found, ("{}_orig",)), "prune")
+        recipe = ComputedWeight(_replace(call, *found, ("{}_orig",)), "prune")
         mask = owner.attributes[f"{name}_mask"] = runtime(vm).tape.tensor()
         mask.describe_like(weight)
         owner.buffers.add(f"{name}_mask")

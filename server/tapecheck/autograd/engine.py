@@ -78,6 +78,7 @@ def backward(tape: Tape[Tensor], current: Pass, inputs: Sequence[Tensor] | None 
     leaves = [node for node in nodes if node.leaf is not None]
     if targets is not None and tape.reentered:
         # The outer graph has no edge to the weights in a reentrant checkpoint, so it is not run.
+        current.skips_checkpoints = True
         outer = (node for node in nodes if not any(node.serial in each for each in tape.reentered))
         seen = set(current.roots).union(*(node.parents for node in outer))
         leaves = [leaf for leaf in leaves if leaf in seen]

@@ -114,6 +114,7 @@ class Pass:
     accumulates: bool  # into `.grad`, as `backward` does
     outputs: tuple[Tensor, ...] = ()  # whose nodes the roots are
     is_weighted: bool = False  # it was given gradients to start from, or only some inputs
+    skips_checkpoints: bool = False  # the reentrant ones, since it was given only some inputs
     seeds: dict[Node, Node] = field(default_factory=dict)  # the graphs of the roots' gradients
     nested_at: Moment = None  # the reentrant checkpoint that runs it, within another
     within: Pass | None = None  # that ran the custom `backward` which calls it

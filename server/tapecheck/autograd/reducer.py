@@ -137,7 +137,7 @@ def _in_order(expected: Sequence[Tensor], backward: Pass, segments: Segments) ->
     found = [
         Ready(leaf, backward, node.moment, segment, node.serial)
         for (leaf, segment), node in arrivals.items()
-        if leaf in wanted
+        if leaf in wanted and not (segment and backward.skips_checkpoints)
     ]
     return sorted(found, key=lambda ready: -ready.serial)
 

@@ -29,7 +29,10 @@ def joined(earlier: Severances, later: Severances) -> Severances:
         for index, old in enumerate(found):
             if old.cut.moment.site == new.cut.moment.site and old.cut.reason == new.cut.reason:
                 latest = new if new.when.time >= old.when.time else old
-                found[index] = Severance(latest.cut, old.leaves | new.leaves, *latest[2:])
+                # In one `no_grad` block, what came in tells more than a later layer's weight.
+                is_one_block = old.cut.moment.time == new.cut.moment.time
+                source = old.source if is_one_block and new.source.leaf else latest.source
+                found[index] = Severance(latest.cut, old.leaves | new.leaves, source, latest.when)
                 break
         else:
             found.append(new)

@@ -106,3 +106,18 @@ def test_the_fix_lets_the_term_train(cut, mended):
 )
 def test_a_constant_that_is_meant_is_left_alone(lines):
     check(program(lines))
+
+
+def test_a_term_that_trains_until_its_part_is_frozen_is_left_alone():
+    outcome = check("""
+        first, second = nn.Linear(4, 4), nn.Linear(4, 4)
+        optimizer = torch.optim.SGD([*first.parameters(), *second.parameters()], lr=0.1)
+        for step, x in enumerate(torch.rand(3, 2, 4)):
+            if step == 1:
+                first.requires_grad_(False)
+            loss = second(x).square().mean() + F.mse_loss(first(x), second(x).detach())
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+    """).outcome
+    assert [step[0] is not None for step in outcome.gradients] == [True, False, False]

@@ -12,6 +12,7 @@ from tapecheck.autograd.severances import OVERWRITTEN, Severances, severances_be
 from tapecheck.autograd.training import MOST_TERMS
 from tapecheck.checks.learning import cuts, sight
 from tapecheck.checks.learning.weights import Weights, bits_of
+from tapecheck.interpreter.machine import Moment
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
@@ -71,7 +72,18 @@ def dead_terms(weights: Weights, run: Run) -> Iterator[DeadTerm]:
             continue
         for addend in filter(_is_a_term, addends):
             if (severance := _culprit(addend, backward)) is not None:
-                yield DeadTerm(backward.moment, severance.cut, addend.total.moment)
+                if not _ever_trains(addend.total.moment, weights, learning | weights.owned):
+                    yield DeadTerm(backward.moment, severance.cut, addend.total.moment)
+
+
+def _ever_trains(total: Moment, weights: Weights, learning: int) -> bool:
+    """Whether some backward has that sum with all its terms alive, as before a part is frozen."""
+    for backward in weights.applied:
+        addends, summed = dead_addends(backward, learning)
+        if any(node.leaf is None and node.moment.sites == total.sites for node in summed):
+            if all(addend.total.moment.sites != total.sites for addend in addends):
+                return True
+    return False
 
 
 def _is_a_surrogate(severance: Severance, summed: set[Node]) -> bool:

@@ -91,7 +91,6 @@ def test_the_fix_lets_the_term_train(cut, mended):
         "p = model(x + 1).softmax(1).detach()\nloss = (p * (p.log() - y.log_softmax(1))).sum()",
         "loss = fit + x.abs().mean().item()",
         "loss = fit + nn.Linear(4, 1)(x).mean().detach()",
-        "size = y.abs().mean()\nsize.backward(retain_graph=True)\nloss = fit + size.detach()",
         "size = y.abs().mean()\nif len(x) == 2:\n    size = size.detach()\nloss = fit + size",
         "logged = fit + y.abs().mean().item()",
         """
@@ -101,7 +100,7 @@ def test_the_fix_lets_the_term_train(cut, mended):
     ],
     ids=[
         *("target", "baseline", "weight", "straight-through", "surrogate", "shift", "divergence"),
-        *("data", "other model", "own backward", "switch", "log", "library's formula"),
+        *("data", "other model", "switch", "log", "library's formula"),
     ],
 )
 def test_a_constant_that_is_meant_is_left_alone(lines):
@@ -121,3 +120,15 @@ def test_a_term_that_trains_until_its_part_is_frozen_is_left_alone():
             optimizer.step()
     """).outcome
     assert [step[0] is not None for step in outcome.gradients] == [True, False, False]
+
+
+def test_a_term_with_a_backward_of_its_own_is_left_alone():
+    check("""
+        #- use training
+        for x in batches:
+            optimizer.zero_grad()
+            size = model(x).abs().mean()
+            size.backward()
+            (model(x).square().mean() + size.detach()).backward()
+            optimizer.step()
+    """)

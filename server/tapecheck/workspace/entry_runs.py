@@ -99,7 +99,9 @@ class EntryRuns:
         for scenario, outcome in self._runs_of(entry, serving, trains):
             yield scenario, claims.held_back(scenario, outcome)
         if self.depth is Depth.FULL:
-            confirmed[entry] = claims.unrefuted()
+            confirmed.pop(entry, None)
+            if unrefuted := claims.unrefuted():
+                confirmed[entry] = unrefuted
         yield from claims.outcomes(confirmed.get(entry, set()))
 
     def _runs_of(

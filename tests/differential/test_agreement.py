@@ -22,6 +22,7 @@ REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.py"))
 GENERATED_FAILURES = {
     *("backward-twice", "saved-tensor-modified", "leaf-modified", "view-modified", "no-graph"),
     *("unused-grad-input", "non-scalar-backward", "needs-detach", "not-a-leaf", "inference-tensor"),
+    "missing-gradient",
 }
 
 

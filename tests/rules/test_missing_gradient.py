@@ -430,3 +430,12 @@ def test_an_imported_file_may_have_run_a_backward():
             loss = model(batch).sum()
             loss.backward()
     """)
+
+
+def test_a_backward_that_is_asked_for_an_input_without_a_graph():
+    checked = check("""
+        #- use training
+        goal = model(x).detach()  # error: missing-gradient
+        (model(x) - goal).sum().backward(inputs=[goal])
+    """)
+    assert "is asked for the gradient of a tensor that needs no gradients" in checked.message

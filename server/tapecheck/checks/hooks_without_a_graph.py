@@ -12,19 +12,23 @@ from tapecheck.checks.fixes import inline_edits, statement_edits
 from tapecheck.checks.rule import Rule
 from tapecheck.checks.rules.no_graph import explain_cut, reconnect, where_cut
 from tapecheck.libraries.torch.missing_gradients import Hookings
+from tapecheck.libraries.torch.syntax_clues import BACKWARDS
 from tapecheck.runs.running import Run
+from tapecheck.source.module import called_name
 
 
 def _diagnose(fact: HookWithoutGraph, evidence: Evidence) -> Diagnosis:
     call, cut = fact.moment.site, fact.cut
     raises = Mark(call, "raises here", raises=True)
-    message = f"{quote(call)} is called on a tensor that needs no gradients"
+    is_a_backward = called_name(call.node) in BACKWARDS
+    how = "is asked for the gradient of" if is_a_backward else "is called on"
+    message = f"{quote(call)} {how} a tensor that needs no gradients"
     if cut is None:
         return Diagnosis(message, raises, [], "set `requires_grad` on the input before the forward")
     effect, advice = explain_cut(cut)
     marked, message = Mark(where_cut(cut), "the graph is cut here"), f"{message}: {effect}"
     # Code that also runs with a graph is only missing a guard, as a forward does in validation.
-    if call in evidence.state.part(Hookings):
+    if call in evidence.state.part(Hookings) and not is_a_backward:
         advice = "do this only if the tensor's `requires_grad` is true"
         return Diagnosis(message, raises, [marked], advice, lambda: _guard(fact))
     return Diagnosis(message, marked, [raises], advice, lambda: reconnect(cut, fact.moment))

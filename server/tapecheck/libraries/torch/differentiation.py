@@ -81,6 +81,8 @@ def _backward(call: Call, given: Value, inputs: Value) -> None:
         for target in targets or ():
             target.retains_grad |= not target.is_leaf
         scaling.before_backward(state)
+        for target in targets or ():
+            note_hooking(call.vm, target)  # PyTorch retains the gradient of each
         engine.backward(state.tape, current, targets)
         scaling.after_backward(state, current)
         state.training.note_pass(current)

@@ -19,6 +19,7 @@ from tests.differential.sampling import distinct_programs
 from tests.differential.shrinking import shrink
 
 REGRESSIONS = sorted((Path(__file__).parent / "regressions").glob("*.py"))
+FLOW_REGRESSIONS = sorted((Path(__file__).parent / "learning" / "regressions").glob("*.py"))
 GENERATED_FAILURES = {
     *("backward-twice", "saved-tensor-modified", "leaf-modified", "view-modified", "no-graph"),
     *("unused-grad-input", "non-scalar-backward", "needs-detach", "not-a-leaf", "inference-tensor"),
@@ -70,6 +71,12 @@ def test_regression(program, tmp_path):
     verdict = compare_findings(program.read_text(encoding="utf-8"), tmp_path / "train.py")
     expected = Kind.CAUGHT if program.stem.endswith("_fails") else Kind.SILENT
     assert verdict.kind is expected, verdict.detail
+
+
+@pytest.mark.parametrize("program", FLOW_REGRESSIONS, ids=lambda path: path.stem)
+def test_flow_regression(program, tmp_path):
+    verdict = compare_flow(program.read_text(encoding="utf-8"), tmp_path / "train.py")
+    assert verdict.kind is Kind.SAME_WEIGHTS, verdict.detail
 
 
 def test_shrinking_keeps_only_what_matters():

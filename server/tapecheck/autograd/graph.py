@@ -69,6 +69,7 @@ class Severance(NamedTuple):
     leaves: int
     source: Node  # the latest that was cut off
     when: Moment  # that happened; the cut's own moment may be that of a grad mode
+    beside: tuple[Node, ...] = ()  # others that were cut off with the source
 
 
 class Counter:

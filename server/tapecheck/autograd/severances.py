@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from tapecheck.autograd.graph import Cut, Node, Severance, Tensor, ancestry
 
@@ -32,7 +33,10 @@ def joined(earlier: Severances, later: Severances) -> Severances:
                 # In one `no_grad` block, what came in tells more than a later layer's weight.
                 is_one_block = old.cut.moment.time == new.cut.moment.time
                 source = old.source if is_one_block and new.source.leaf else latest.source
-                found[index] = Severance(latest.cut, old.leaves | new.leaves, source, latest.when)
+                others = (*old.beside, old.source, *new.beside) if is_one_block else latest.beside
+                beside = tuple(dict.fromkeys(n for n in others if not n.leaf))[-MOST_SEVERANCES:]
+                leaves = old.leaves | new.leaves
+                found[index] = Severance(latest.cut, leaves, source, latest.when, beside)
                 break
         else:
             found.append(new)
@@ -60,6 +64,15 @@ def overwrite(target: Tensor, cut: Cut | None) -> None:
             feed(alias.node, OVERWRITTEN, cut)
         if not alias.is_parameter and (alias is target or not alias.may_need_grad):
             alias.cut = together(alias.cut, cut)
+
+
+def fed_into_data(node: Node) -> Severances:
+    """Of a graph without leaves, as unseen data gives to all that is computed from it."""
+    found: Severances = ()
+    for each in islice(ancestry([node]), MOST_SEVERANCES):
+        for _, severed in each.fed:
+            found = joined(found, severed)
+    return found
 
 
 def severances_behind(roots: Iterable[Node]) -> Iterator[Severance]:

@@ -20,7 +20,7 @@ from tapecheck.autograd.graph import (
     ViewKind,
     Write,
 )
-from tapecheck.autograd.severances import Severances, feed, joined, severed_by
+from tapecheck.autograd.severances import Severances, fed_into_data, feed, joined, severed_by
 
 Made_co = TypeVar("Made_co", bound=Tensor, covariant=True)  # the tensors that a tape makes
 MOST_FACTS = 2000
@@ -200,7 +200,7 @@ class Tape(Generic[Made_co]):
 
     def cut_from(self, operands: Iterable[Tensor], reason: str | None = None) -> Cut | None:
         """The cut that a result without a graph inherits, or that is being made now."""
-        first, source, leaves = None, None, 0
+        first, sources, leaves = None, list[Node](), 0
         severed: Severances = ()
         is_cutting, is_cut = reason is not None or not self.recording, False
         for operand in operands:
@@ -208,7 +208,9 @@ class Tape(Generic[Made_co]):
                 is_cut = True
                 if (edge := self._present_edge(operand)) is not None and edge.leaves:
                     leaves |= edge.leaves
-                    source = edge if source is None or edge.serial > source.serial else source
+                    sources.append(edge)
+                elif edge is not None and (edge.parents or edge.fed):
+                    severed = joined(severed, fed_into_data(edge))
             if (cut := operand.cut) is None:
                 continue
             severed = joined(severed, severed_by(cut))
@@ -220,8 +222,9 @@ class Tape(Generic[Made_co]):
             now = self.now()
             mode = None if reason else self.inference_at or self.mode_set_at
             first = Cut(reason or "no_grad", mode or now)
-            if source is not None:
-                severed = joined(severed, (Severance(first, leaves, source, now),))
+            if sources:
+                *beside, source = sorted(sources, key=lambda node: node.serial)
+                severed = joined(severed, (Severance(first, leaves, source, now, (*beside,)),))
         if first is None or severed is first.severed:
             return first
         return first._replace(severed=severed)

@@ -85,7 +85,7 @@ def _all_severances(roots: list[Node]) -> list[Severance]:
         own = [severance for _, severed in node.fed for severance in severed]
         own += severed_by(node.leaf.cut) if node.leaf is not None else ()
         found += own
-        sources = [severance.source for severance in own]
+        sources = [source for each in own for source in (each.source, *each.beside)]
         pending += (fresh := [n for n in dict.fromkeys((*node.parents, *sources)) if n not in seen])
         seen.update(fresh)
     return sorted(found, key=lambda severance: severance.when.time)

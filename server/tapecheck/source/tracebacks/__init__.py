@@ -1,0 +1,1 @@
+"""Tracebacks, as logs and notebooks show them."""

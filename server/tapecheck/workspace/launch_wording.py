@@ -11,6 +11,7 @@ from tapecheck.source.launches.launch import Launch
 from tapecheck.source.launches.places import first_line_of
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import Span
+from tapecheck.workspace.launches import one_line
 
 LONGEST_COMMAND = 120
 
@@ -18,7 +19,7 @@ LONGEST_COMMAND = 120
 def words_for(launch: Launch | None, programs: Programs) -> str:
     if launch is None or not launch.command:
         return ""
-    command = " ".join(word for word in launch.command.split() if word != "\\")
+    command = one_line(launch)
     if len(command) > LONGEST_COMMAND:
         command = f"{command[: LONGEST_COMMAND - 3]}..."
     if launch.found_in is None:

@@ -1,8 +1,9 @@
-"""The launches of a script: those that the user gives, or else those that its project holds."""
+"""The launches of a script: the chosen one, else those that are given, else its project's."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +29,9 @@ class LaunchFinder:
         """`given` take the place of the setting `launches`."""
         self._resolver = resolver
         self._given = list(given)
+        # In an editor, the one command that a script is checked for. "" stands for its defaults.
+        self.chosen: Mapping[Path, str] = {}
+        self._typed: dict[Path, tuple[str, _Configured]] = {}
         self._configured: dict[Settings, _Configured] = {}
         self._projects: dict[tuple[Path, Settings], ProjectLaunches] = {}
         self._current: set[object] = set()
@@ -37,9 +41,51 @@ class LaunchFinder:
 
     def starts_of(self, script: Path, settings: Settings) -> list[Launch | None]:
         """The ways in which it is checked. None stands for its defaults, and comes first."""
+        if script in self.chosen:
+            with suppress(BadLaunch):  # the editor says so
+                return [*self.named(script, self.chosen[script], settings)] or [None]
+        return self._unchosen(script, settings)
+
+    def is_told_of(self, script: Path, settings: Settings) -> bool:
+        """Whether the user has a say in how it starts."""
+        return script in self.chosen or bool(self.given(settings))
+
+    def offered(self, script: Path, settings: Settings) -> list[Launch]:
+        """Those that are set or found for it, one for each command."""
+        first: dict[str, Launch] = {}
+        for launch in filter(None, self._unchosen(script, settings)):
+            first.setdefault(one_line(launch), launch)
+        return list(first.values())
+
+    def named(self, script: Path, command: str, settings: Settings) -> list[Launch]:
+        """What a choice stands for: an offered launch, or else a typed one. Raises `BadLaunch`."""
+        if not command:
+            return []
+        for launch in self.offered(script, settings):
+            if one_line(launch) == command:
+                return [launch._replace(found_in=None)]
+        last_command, known = self._typed.get(script, ("", None))
+        if known is None or last_command != command or not known.files.is_current():
+            known = self._read_typed(script, command)
+            self._typed[script] = command, known
+        return known.launches
+
+    def _read_typed(self, script: Path, command: str) -> _Configured:
+        """It may be meant for any folder from the project's down to the script's."""
+        project = self._resolver.project_of(script)
+        files, refusals = LaunchFiles(project), []
+        for folder in reversed([f for f in script.parents if f.is_relative_to(project)]):
+            try:
+                if own := _starting(script, launches_from(command, folder, files)):
+                    return _Configured(own, files)
+                refusals.insert(0, BadLaunch(command, f"does not start {script.name}"))
+            except BadLaunch as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def _unchosen(self, script: Path, settings: Settings) -> list[Launch | None]:
         if given := self.given(settings):
-            own = [launch for launch in given if _is_the_same_file(launch.script, script)]
-            return [launch._replace(script=script) for launch in own] or [None]
+            return [*_starting(script, given)] or [None]
         project = self._project(self._resolver.project_of(script), settings)
         if not (found := project.of(script)) and not project.is_complete:
             found = self._project(script.parent, settings).of(script)
@@ -72,6 +118,15 @@ class LaunchFinder:
         if len(self._projects) > MOST_REMEMBERED_PROJECTS:
             del self._projects[next(iter(self._projects))]
         return known
+
+
+def one_line(launch: Launch) -> str:
+    return " ".join(word for word in launch.command.split() if word != "\\")
+
+
+def _starting(script: Path, launches: Sequence[Launch]) -> list[Launch]:
+    own = (launch for launch in launches if _is_the_same_file(launch.script, script))
+    return [launch._replace(script=script) for launch in own]
 
 
 def _is_the_same_file(first: Path, second: Path) -> bool:

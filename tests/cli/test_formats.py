@@ -122,7 +122,9 @@ def test_json():
                 {**at("a.ipynb", 2, 1, 5, 11), "message": "saved"},
                 {**at("a.ipynb", 5, 2, 1, 8), "message": "raises"},
             ],
+            "help": "mend it",
             "assumptions": [],
+            "fixes": [],
         }
     ]
 

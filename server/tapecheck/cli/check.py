@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapecheck.cli import summary
+from tapecheck.cli.details import DETAIL_OF_FORMAT, Detail
 from tapecheck.cli.ending import signals_postponed
 from tapecheck.cli.faults import log_to_stderr
 from tapecheck.cli.file_names import FileNames
@@ -54,9 +55,7 @@ def check(request: Request) -> int:
     if not given.files and not any(remark.is_failure for remark in given.remarks):
         given.remarks.append(no_file_remark(paths, given.excluded))
     names = FileNames(given.files)
-    # A diff shows no help, but its summary tells of the fixes that it leaves out.
-    wants_fixes = not request.unsafe if request.diff else request.output_format == "full"
-    job = Job(roots_of(paths), given.buffers, wants_fixes, launches=request.launches)
+    job = Job(roots_of(paths), given.buffers, _detail(request), launches=request.launches)
     files = check_files(given.files, job)
 
     plan = Plan()
@@ -79,6 +78,8 @@ def check(request: Request) -> int:
 
     remarks = given.remarks + plan.remarks
     outcome = Outcome.merged(files, remarks, lambda path: shown_path(names.chosen(path)))
+    outcome.unchecked += map(Remark.excluded, given.excluded)
+    outcome.unchecked += (remark for remark in given.remarks if remark.path)
     if not request.diff:
         stream = sys.stderr if request.fix and request.reads_stdin else sys.stdout
         write_results(outcome, request.output_format, stream)
@@ -88,6 +89,12 @@ def check(request: Request) -> int:
         closing = _closing(request, given, names, plan, outcome)
         write_lines(([(line, "")] for line in closing), sys.stderr)
     return outcome.exit_status
+
+
+def _detail(request: Request) -> Detail:
+    if request.diff:  # it shows no help, but its summary tells of the fixes that it leaves out
+        return Detail.NONE if request.unsafe else Detail.BEST_FIX
+    return DETAIL_OF_FORMAT[request.output_format]
 
 
 def _from_disk(paths: list[Path]) -> _Input:

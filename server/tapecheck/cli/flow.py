@@ -37,7 +37,7 @@ def flow(named: Sequence[str], output_format: str, launches: tuple[Launch, ...])
     remarks = list(map(Remark.of, found.notes))
     if not found.files and not any(remark.is_failure for remark in remarks):
         remarks.append(no_file_remark(paths, found.excluded))
-    job = Job(roots_of(paths), (), wants_fixes=False, wants_flow=True, launches=launches)
+    job = Job(roots_of(paths), (), wants_flow=True, launches=launches)
     files = check_files(found.files, job)
     names = FileNames(found.files)
     outcome = Outcome.merged(files, remarks, lambda path: shown_path(names.chosen(path)))

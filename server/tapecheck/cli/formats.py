@@ -10,6 +10,7 @@ from tapecheck.checks.findings import Severity
 from tapecheck.cli.locations import Location
 from tapecheck.cli.repository_paths import path_in_repository
 from tapecheck.cli.results import Outcome, Remark, Result
+from tapecheck.cli.shown_fixes import ShownEdit, ShownFix
 from tapecheck.cli.snippets import snippet
 from tapecheck.cli.terminal import SEVERITY_STYLES, Line, printable, write_lines
 from tapecheck.source.text import Position
@@ -18,6 +19,7 @@ _GITHUB_LEVELS = {Severity.ERROR: "error", Severity.WARNING: "warning", Severity
 
 
 def write_results(outcome: Outcome, output_format: str, stream: TextIO) -> None:
+    """In the order of `outcome.results`."""
     match output_format:
         case "full":
             lines = (line for result in outcome.results for line in (*snippet(result), []))
@@ -55,11 +57,18 @@ def _json(result: Result) -> dict[str, object]:
         "message": result.message,
         **json_place(result.culprit),
         "related": [{**json_place(place), "message": place.label} for place in result.related],
+        "help": result.help,
         "assumptions": result.assumptions,
+        "fixes": list(map(_json_fix, result.fixes)),
     }
 
 
-def json_place(location: Location) -> dict[str, object]:
+def _json_fix(fix: ShownFix) -> dict[str, object]:
+    edits = [{**json_place(edit), "new_text": edit.new_text} for edit in fix.edits]
+    return {"title": fix.title, "safe": fix.safe, "edits": edits}
+
+
+def json_place(location: Location | ShownEdit) -> dict[str, object]:
     return {
         "path": location.path,
         "cell": location.start.cell,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapecheck.checks.findings import Place
@@ -35,15 +35,15 @@ class Location:
     end: Position  # just past the last character
     label: str
     lines: tuple[str, ...]  # the first few of the lines that it covers
+    raises: bool = field(default=False, compare=False)  # PyTorch's traceback ends here
 
     @classmethod
     def of(cls, place: Place) -> Location:
         span, source = place.span, place.span.source
         first, last = source.line_index(span.start), source.line_index(span.end)
         lines = tuple(map(source.line_text, range(first, last + 1)[:MAX_QUOTED_LINES]))
-        return cls(
-            shown_path(span.path), span.position, source.position(span.end), place.label, lines
-        )
+        end = source.position(span.end)
+        return cls(shown_path(span.path), span.position, end, place.label, lines, place.raises)
 
     @property
     def order(self) -> tuple[str, int, int, int, int, int]:

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tapecheck.checks.findings import Finding, Fix, Severity
+from tapecheck.checks.findings import Finding, Severity
 from tapecheck.cli.backwards import ShownBackward, chosen
 from tapecheck.cli.locations import Location, Naming, shown_path, shown_place
+from tapecheck.cli.shown_fixes import ShownFix
 from tapecheck.source.text import Position
 from tapecheck.workspace.report import Note, NoteKind
 
@@ -23,28 +24,32 @@ class Result:
     message: str
     culprit: Location
     related: tuple[Location, ...]
-    help: str
+    advice: str
     assumptions: tuple[str, ...]
-    files_to_fix: frozenset[Path]  # those that its best fix edits, if fixes were asked for
-    has_safe_fix: bool
+    fixes: tuple[ShownFix, ...]  # best first, and only as many as were asked for
+    fingerprint: str = ""  # of the culprit within its file, if it was asked for
 
     @classmethod
-    def of(cls, finding: Finding, fix: Fix | None = None) -> Result:
+    def of(cls, finding: Finding, fixes: tuple[ShownFix, ...] = ()) -> Result:
         return cls(
             finding.rule,
             finding.severity,
             finding.message,
             Location.of(finding.culprit),
             tuple(map(Location.of, finding.related)),
-            help=fix.title if fix else finding.advice,
-            assumptions=finding.assumptions,
-            files_to_fix=frozenset(edit.path for edit in fix.edits) if fix else frozenset(),
-            has_safe_fix=fix is not None and fix.safe,
+            finding.advice,
+            finding.assumptions,
+            fixes,
         )
 
     def renamed(self, naming: Naming) -> Result:
         related = tuple(place.renamed(naming) for place in self.related)
-        return replace(self, culprit=self.culprit.renamed(naming), related=related)
+        fixes = tuple(fix.renamed(naming) for fix in self.fixes)
+        return replace(self, culprit=self.culprit.renamed(naming), related=related, fixes=fixes)
+
+    @property
+    def help(self) -> str:
+        return self.fixes[0].title if self.fixes else self.advice
 
     @property
     def cause(self) -> tuple[str, int, int, int, str]:
@@ -79,6 +84,10 @@ class Remark:
     def note(cls, path: Path, message: str) -> Remark:
         return cls(shown_path(path), None, message, is_failure=False)
 
+    @classmethod
+    def excluded(cls, path: Path) -> Remark:
+        return cls.note(path, "the settings exclude it")
+
     def renamed(self, naming: Naming) -> Remark:
         return replace(self, path=self.path and naming(Path(os.path.abspath(self.path))))
 
@@ -96,6 +105,13 @@ class FileOutcome:
     was_checked: bool = False  # at least in part
     backwards: tuple[ShownBackward, ...] = ()
 
+    @property
+    def cause(self) -> Remark:
+        """Why it was not checked."""
+        if not self.remarks:
+            return Remark.excluded(self.path)
+        return replace(self.remarks[0], path=shown_path(self.path))
+
 
 @dataclass
 class Outcome:
@@ -103,6 +119,7 @@ class Outcome:
     remarks: list[Remark] = field(default_factory=list)
     has_checked_a_file: bool = True
     backwards: list[ShownBackward] = field(default_factory=list)
+    unchecked: list[Remark] = field(default_factory=list)  # one for each file, with the cause
 
     @classmethod
     def merged(
@@ -125,6 +142,7 @@ class Outcome:
             list(dict.fromkeys(remark.renamed(naming) for remark in all_remarks)),
             has_checked_a_file=any(file.was_checked for file in ordered),
             backwards=chosen(backwards, {naming(file.path) for file in ordered}),
+            unchecked=[file.cause.renamed(naming) for file in ordered if not file.was_checked],
         )
 
     def renamed(self, naming: Naming) -> Outcome:
@@ -132,7 +150,13 @@ class Outcome:
             self,
             results=[result.renamed(naming) for result in self.results],
             remarks=[remark.renamed(naming) for remark in self.remarks],
+            unchecked=[remark.renamed(naming) for remark in self.unchecked],
         )
+
+    @property
+    def was_hindered(self) -> bool:
+        """A syntax error, which is the failure with a position, is a fault in the code instead."""
+        return any(remark.is_failure and remark.position is None for remark in self.remarks)
 
     @property
     def exit_status(self) -> int:

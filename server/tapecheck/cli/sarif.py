@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,6 +15,7 @@ from tapecheck.checks.catalogue import page
 from tapecheck.checks.findings import Severity
 from tapecheck.cli.locations import Location
 from tapecheck.cli.results import Outcome, Remark, Result
+from tapecheck.cli.shown_fixes import ShownEdit, ShownFix
 from tapecheck.cli.version import version
 
 _SCHEMA = (
@@ -22,9 +27,11 @@ Json = dict[str, object]
 
 
 def sarif_log(outcome: Outcome) -> Json:
-    rules = sorted({result.rule for result in outcome.results})
+    results = outcome.results
+    rules = sorted({result.rule for result in results})
     driver = {"name": "tapecheck", "version": version(), "rules": list(map(_rule, rules))}
-    succeeded = _has_succeeded(outcome)
+    # GitHub rejects a failed run whole, and closes the alerts that a successful one lacks.
+    succeeded = outcome.has_checked_a_file or not outcome.was_hindered
     invocation = {
         "executionSuccessful": succeeded,
         "toolExecutionNotifications": [_notification(r, succeeded) for r in outcome.remarks],
@@ -33,18 +40,14 @@ def sarif_log(outcome: Outcome) -> Json:
         "tool": {"driver": driver},
         "invocations": [invocation],
         "columnKind": "unicodeCodePoints",
-        "results": [_result(result, rules.index(result.rule)) for result in outcome.results],
+        "newlineSequences": ["\r\n", "\n", "\r"],
+        "artifacts": list(map(_unchecked_file, dict.fromkeys(outcome.unchecked))),
+        "results": [
+            _result(result, rules.index(result.rule), fingerprint)
+            for result, fingerprint in zip(results, _fingerprints(results), strict=True)
+        ],
     }
     return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
-
-
-def _has_succeeded(outcome: Outcome) -> bool:
-    """GitHub rejects a failed run whole, and closes the alerts that a successful one lacks.
-
-    A syntax error, which is the failure with a position, is a fault in the code and not in the run.
-    """
-    stopped = any(remark.is_failure and remark.position is None for remark in outcome.remarks)
-    return outcome.has_checked_a_file or not stopped
 
 
 def _rule(rule: str) -> Json:
@@ -58,7 +61,7 @@ def _rule(rule: str) -> Json:
     }
 
 
-def _result(result: Result, rule_index: int) -> Json:
+def _result(result: Result, rule_index: int, fingerprint: str) -> Json:
     related = [{"id": i, **_location(place)} for i, place in enumerate(result.related, 1)]
     # GitHub shows only the related places that the message links to.
     links = [_link(place, i) for i, place in enumerate(result.related, 1)]
@@ -70,19 +73,55 @@ def _result(result: Result, rule_index: int) -> Json:
         "message": {"text": "\n".join([message, *links])},
         "locations": [_location(result.culprit)],
         "relatedLocations": related,
+        # GitHub reads only the second.
+        "partialFingerprints": {"culprit/v1": fingerprint, "primaryLocationLineHash": fingerprint},
+        **({"fixes": list(map(_fix, result.fixes))} if result.fixes else {}),
     }
 
 
-def _location(location: Location) -> Json:
-    region = {
+def _fingerprints(results: Sequence[Result]) -> Iterator[str]:
+    met: Counter[tuple[str, ...]] = Counter()
+    for result in results:
+        met[key := (result.rule, result.culprit.path, result.fingerprint)] += 1
+        yield f"{hashlib.sha256(ascii(key).encode()).hexdigest()[:16]}:{met[key]}"
+
+
+def _fix(fix: ShownFix) -> Json:
+    changes = [
+        {**_file(path), "replacements": list(map(_replacement, edits))}
+        for path, edits in groupby(fix.edits, lambda edit: edit.path)
+    ]
+    return {
+        "description": {"text": _literal(fix.title)},
+        "artifactChanges": changes,
+        "properties": {"safe": fix.safe},
+    }
+
+
+def _replacement(edit: ShownEdit) -> Json:
+    return {"deletedRegion": _region(edit), "insertedContent": {"text": edit.new_text}}
+
+
+def _unchecked_file(cause: Remark) -> Json:
+    return {
+        "location": {"uri": _uri(cause.path or "")},
+        "description": {"text": _literal(f"not checked: {cause.message}")},
+        "properties": {"checked": False},
+    }
+
+
+def _region(location: Location | ShownEdit) -> Json:
+    return {
         "startLine": location.start.line,
         "startColumn": location.start.column,
         "endLine": location.end.line,
         "endColumn": location.end.column,
     }
+
+
+def _location(location: Location) -> Json:
     # A cell's lines are not the file's, so its message says where it is. GitHub requires a line.
-    if location.start.cell is not None:
-        region = {"startLine": 1}
+    region = _region(location) if location.start.cell is None else {"startLine": 1}
     return {
         "physicalLocation": {**_file(location.path), "region": region},
         "message": {"text": _literal(_with_cell(location, location.label))},
@@ -90,8 +129,11 @@ def _location(location: Location) -> Json:
 
 
 def _file(path: str) -> Json:
-    uri = Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path))
-    return {"artifactLocation": {"uri": uri}}
+    return {"artifactLocation": {"uri": _uri(path)}}
+
+
+def _uri(path: str) -> str:
+    return Path(path).as_uri() if os.path.isabs(path) else quote(os.fsencode(path))
 
 
 def _with_cell(location: Location, text: str) -> str:

@@ -44,9 +44,10 @@ def fixable(results: Iterable[Result], can_edit: Callable[[Path], bool]) -> tupl
     An info may be no fault at all, so nobody is invited to fix it.
     """
     counts = Counter(
-        result.has_safe_fix
+        best.safe
         for result in results
         if result.severity is not Severity.INFO
-        if result.files_to_fix and all(map(can_edit, result.files_to_fix))
+        for best in result.fixes[:1]
+        if all(map(can_edit, best.files))
     )
     return counts[True], counts[False]

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.backwards import ShownBackward
+from tapecheck.cli.details import Detail, detailed
 from tapecheck.cli.ending import before_ending, die_at_signals
 from tapecheck.cli.faults import internal_error, log_to_stderr
 from tapecheck.cli.garbage_collection import Collector
@@ -39,7 +40,7 @@ START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 class Job:
     roots: tuple[Path, ...]
     buffers: tuple[SourceText, ...]  # texts that win over the disk
-    wants_fixes: bool
+    detail: Detail = Detail.NONE
     wants_flow: bool = False  # what each backward trains
     launches: tuple[Launch, ...] = ()
 
@@ -85,9 +86,9 @@ class _Checker:
     def _result(self, finding: Finding, path: Path) -> Result:
         plain = Result.of(finding)
         # Each file that has a place in a finding reports it again.
-        if self._job.wants_fixes and plain not in self._results:
+        if self._job.detail is not Detail.NONE and plain not in self._results:
             with self._surviving("looking for a fix in", path):
-                self._results[plain] = Result.of(finding, self._workspace.best_fix(finding))
+                self._results[plain] = detailed(finding, self._workspace, self._job.detail)
         return self._results.get(plain, plain)
 
     @contextmanager

@@ -30,6 +30,7 @@ class Symptom:
     parameter_indices: tuple[int, ...] = ()
     failed_node: str = ""  # in anomaly mode: "Error detected in MulBackward0"
     text: str = ""  # the message itself
+    is_certain: bool = True  # False for an error about a `None` that may be no gradient
 
 
 @dataclass(frozen=True)

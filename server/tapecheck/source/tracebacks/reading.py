@@ -1,0 +1,178 @@
+"""The tracebacks in a log, each with the frames of those that wrap it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+
+from tapecheck.source.tracebacks.frames import ForwardTrace, Frame, Traceback
+from tapecheck.source.tracebacks.layouts import ERROR, HEADER, PLAIN_FRAME, frames_at
+from tapecheck.source.tracebacks.streams import Line, streams_in
+
+_MOST_LINES_OF_A_MESSAGE = 40
+_MOST_LINES_BETWEEN_FRAMES = 20  # of processes that write at once
+
+_FAILED_NODE = re.compile(r"Error detected in ([\w:]++)")
+_FORWARD_HEADER = "Traceback of forward call that"
+_END_OF_FORWARD = re.compile(r"\(Triggered internally at|\(function _?print_stack\)")
+_CHAIN = re.compile("The above exception was the direct cause|During handling of the above")
+_WRAPPER = re.compile(
+    r"Caught \w+ in |-- Process \d+ terminated with|ray::|failed in the TorchScript interpreter"
+)
+_ERROR_WITHOUT_MESSAGE = re.compile(r"[\w.]*(?:Error|Exception|Interrupt|Exit|Iteration)")
+_STARTS_A_LINE = re.compile(f"{PLAIN_FRAME.pattern}|Traceback\\ \\(most", re.VERBOSE)
+
+
+def tracebacks_in(log: str) -> list[Traceback]:
+    """In the log's order. An error's line without frames is one too."""
+    found = [each for stream in streams_in(log) for each in _Stream(stream).read()]
+    tracebacks: list[Traceback] = []
+    forward, is_spent = ForwardTrace(), False
+    for _, each in sorted(found, key=itemgetter(0)):
+        if isinstance(each, ForwardTrace):
+            forward, is_spent = each, False
+            continue
+        # Each rank repeats the error. Another error is another run's.
+        if is_spent and _gist(each) != _gist(tracebacks[-1]):
+            forward = ForwardTrace()
+        is_spent = True
+        is_traced = "enable anomaly detection" not in each.message
+        tracebacks.append(replace(each, forward=forward) if is_traced else each)
+    return tracebacks
+
+
+def _gist(traceback: Traceback) -> str:
+    return traceback.message.strip().partition("\n")[0]
+
+
+@dataclass
+class _Printing:
+    """A traceback whose error has not come yet, or several whose lines are mixed."""
+
+    frames: list[Frame] = field(default_factory=list)
+    writers: int = 0  # that have printed a header, and no error yet
+    is_mixed: bool = False
+    latest: int = 0  # the index of its latest line
+    callers: tuple[Frame, ...] = ()  # of the error whose message it is
+    is_chained: bool = False  # to the traceback before it
+
+    def all_frames(self) -> tuple[Frame, ...]:
+        return *self.callers, *(dict.fromkeys(self.frames) if self.is_mixed else self.frames)
+
+
+class _Stream:
+    def __init__(self, lines: list[Line]) -> None:
+        pieces = [(line.number, piece.strip()) for line in lines for piece in _pieces(line.text)]
+        self._numbers = [number for number, _ in pieces]
+        self._lines = [text for _, text in pieces]
+        self._found: list[tuple[int, Traceback | ForwardTrace]] = []
+        self._printing = _Printing()
+
+    def read(self) -> list[tuple[int, Traceback | ForwardTrace]]:
+        index = 0
+        while index < len(self._lines):
+            index = self._read_at(index)
+        return self._found
+
+    def _read_at(self, index: int) -> int:
+        line = self._lines[index]
+        if _FORWARD_HEADER in line or _FAILED_NODE.search(line):
+            return self._read_forward_trace(index)
+        if HEADER.search(line):
+            self._begin(index)
+        elif read := frames_at(self._lines, index):
+            self._printing.frames += read[0]
+            self._printing.latest = read[1] if read[0] else self._printing.latest
+            return read[1]
+        elif error := ERROR.search(line):
+            self._end(index, error[1], self._message(index, error.end()))
+        elif self._printing.frames and _ERROR_WITHOUT_MESSAGE.fullmatch(line):
+            self._end(index, line, "")
+        elif _CHAIN.search(line):
+            self._printing = _Printing(is_chained=True, latest=index)
+        return index + 1
+
+    def _begin(self, index: int) -> None:
+        printing = self._printing
+        if index - printing.latest > _MOST_LINES_BETWEEN_FRAMES:
+            printing = self._printing = _Printing()
+        elif printing.writers:
+            printing.is_mixed = True
+        else:
+            printing.frames.clear()
+        printing.writers += 1
+        printing.latest = index
+
+    def _end(self, index: int, error: str, message: str) -> None:
+        printing = self._printing
+        traceback = Traceback(error, message, printing.all_frames())
+        if _WRAPPER.search(message.strip().partition("\n")[0]):
+            self._printing = _Printing(callers=traceback.frames, latest=index)
+            return
+        printing.writers -= 1
+        if printing.writers <= 0:
+            self._printing = _Printing()
+        if printing.is_chained and self._found:
+            number, cause = self._found[-1]
+            if isinstance(cause, Traceback):
+                self._found[-1] = number, _called_from(traceback.frames, cause)
+                if _gist(cause) and _gist(cause) in message:  # it only says the same again
+                    return
+        self._found.append((self._numbers[index], traceback))
+
+    def _message(self, index: int, start: int) -> str:
+        lines = [self._lines[index][start:]]
+        for line in self._lines[index + 1 : index + _MOST_LINES_OF_A_MESSAGE]:
+            if any(pattern.search(line) for pattern in (HEADER, PLAIN_FRAME, ERROR, _CHAIN)):
+                break
+            lines.append(line)
+        return "\n".join(lines).strip()
+
+    def _read_forward_trace(self, start: int) -> int:
+        frames: list[Frame] = []
+        heading, index, latest = self._lines[start], start + 1, start
+        while index < len(self._lines) and index - latest <= _MOST_LINES_BETWEEN_FRAMES:
+            line = self._lines[index]
+            if HEADER.search(line) or _FORWARD_HEADER in line or _FAILED_NODE.search(line):
+                break
+            if PLAIN_FRAME.search(line) and (read := frames_at(self._lines, index)):
+                frames += read[0]
+                latest = index
+            elif (
+                _END_OF_FORWARD.search(line)
+                or ERROR.search(line)
+                or "No forward pass information" in heading
+            ):
+                break
+            index += 1
+        if "induced the previous calculation" not in heading:
+            node = _FAILED_NODE.search(heading)
+            trace = ForwardTrace(node[1] if node else "", tuple(frames))
+            self._found.append((self._numbers[start], trace))
+        return index
+
+
+def _pieces(line: str) -> Iterator[str]:
+    """Processes write into each other's lines, and Markdown joins a paragraph's."""
+    start, is_frame = 0, False
+    for found in _STARTS_A_LINE.finditer(line) if "File " in line or "(most" in line else ():
+        if start < found.start() and line[start : found.start()].strip():
+            yield from _before_and_from_error(line[start : found.start()], is_frame)
+        start, is_frame = found.start(), found["path"] is not None
+    yield from _before_and_from_error(line[start:], is_frame)
+
+
+def _before_and_from_error(piece: str, is_frame: bool) -> tuple[str, ...]:
+    error = ERROR.search(piece) if is_frame else None
+    return (piece[: error.start()], piece[error.start() :]) if error else (piece,)
+
+
+def _called_from(handler: tuple[Frame, ...], cause: Traceback) -> Traceback:
+    """A caught error's frames start where it was caught. The next error's show the way there."""
+    if not cause.frames:
+        return cause
+    catcher = cause.frames[0].path, cause.frames[0].function
+    depths = [i for i, frame in enumerate(handler) if (frame.path, frame.function) == catcher]
+    return replace(cause, frames=handler[: depths[-1] if depths else None] + cause.frames)

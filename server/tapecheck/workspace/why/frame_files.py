@@ -1,0 +1,155 @@
+"""Which of the project's files another machine's paths stand for."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from tapecheck.incremental.programs import Programs
+from tapecheck.source.import_index import MAX_CRAWLED_ENTRIES, MAX_SCANNED_FILES
+from tapecheck.source.reading import is_notebook
+from tapecheck.source.tracebacks.frames import Frame
+from tapecheck.source.walking import LIBRARY_FOLDERS, Walk
+from tapecheck.workspace.why.frame_lines import Match, Placement, essence, placement
+
+Placed = dict[Frame, tuple[Path, Placement]]
+_Calls = dict[Frame, str]  # the frames of one file, each with the function that it calls
+
+_STANDARD_LIBRARY = re.compile(r"[/\\](?:lib(?:64)?[/\\]python[\d.]+t?|Lib)[/\\]|^<frozen ")
+
+
+def parts_of(path: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")]
+
+
+def is_installed(frame: Frame) -> bool:
+    is_in_a_package = not LIBRARY_FOLDERS.isdisjoint(parts_of(frame.path))
+    return is_in_a_package or _STANDARD_LIBRARY.search(frame.path) is not None
+
+
+class Project:
+    def __init__(self, programs: Programs, roots: Sequence[Path], near: Path | None) -> None:
+        self._programs = programs
+        self._near = near
+        self._roots = list(roots)
+        scripts = [*([near] if near else []), *(root / "_" for root in roots)]
+        self._folders = list(dict.fromkeys([*roots, *map(programs.resolver.project_of, scripts)]))
+
+    @cached_property
+    def _files(self) -> list[Path]:
+        walks = (Walk(folder, max_entries=MAX_CRAWLED_ENTRIES) for folder in self._folders)
+        known = [*([self._near] if self._near else []), *self._programs.buffers]
+        own = (file for file in known if LIBRARY_FOLDERS.isdisjoint(file.parts))
+        return list(dict.fromkeys([*own, *(file for walk in walks for file in walk.files)]))
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        files = defaultdict(list)
+        for file in self._files:
+            files[_name(file.name)].append(file)
+        return files
+
+    def place(self, *stacks: Sequence[Frame]) -> Placed:
+        """The frames that lie in the project. Those of one path, or of cells, lie in one file."""
+        by_path: defaultdict[str, _Calls] = defaultdict(dict)
+        for stack in stacks:
+            for frame, callee in zip(stack, [*(f.function for f in stack[1:]), ""], strict=False):
+                by_path["" if frame.is_in_a_cell else frame.path].setdefault(frame, callee)
+        placed: Placed = {}
+        # A path with one fitting file tells which of several copies the other paths mean.
+        for path in sorted(by_path, key=lambda path: len(self._namesakes(path))):
+            calls, others = by_path[path], {file for file, _ in placed.values()}
+            if not path:
+                placed |= self._place_cells(calls)
+            elif is_installed(next(iter(calls))):
+                placed |= self._best(self._installed_from(path), calls, others)
+            else:
+                named = self._best(self._namesakes(path), calls, others)
+                placed |= named or self._place_renamed(calls, others)
+        return placed
+
+    def _namesakes(self, path: str) -> list[Path]:
+        if not (parts := parts_of(path)):
+            return []
+        # A walk passes over ignored files, and ends early in a huge tree.
+        direct = (
+            folder.joinpath(*parts[start:])
+            for folder in self._folders
+            for start in range(len(parts))
+            if LIBRARY_FOLDERS.isdisjoint(parts) and ":" not in "".join(parts[start:])
+        )
+        found = [*self._by_name.get(_name(parts[-1]), ()), *filter(os.path.isfile, direct)]
+        return list(dict.fromkeys(found))
+
+    def _installed_from(self, path: str) -> list[Path]:
+        """The files that are imported by the same name, as when the project is installed."""
+        parts = parts_of(path)
+        starts = [i for i, p in enumerate(parts) if p in LIBRARY_FOLDERS or p.endswith(".egg")]
+        depth = len(parts) - starts[-1] - 1 if starts else 0
+        return [
+            file
+            for file in (self._namesakes(path) if depth else ())
+            if _common_ending(file, path) >= depth
+            and not os.path.exists(file.parents[depth - 1] / "__init__.py")
+        ]
+
+    def _place_cells(self, calls: _Calls) -> Placed:
+        if self._near and (placed := self._best([self._near], calls, ())):
+            return placed
+        notebooks = self._quoting(filter(is_notebook, self._files), calls)
+        return self._best(notebooks, calls, ()) or self._place_renamed(calls, ())
+
+    def _place_renamed(self, calls: _Calls, others: Iterable[Path]) -> Placed:
+        """Without a name to go by, one common line such as `loss.backward()` proves nothing."""
+        placed = self._best(self._quoting(self._files, calls), calls, others)
+        found = [each for _, each in placed.values() if each.match >= Match.MOVED]
+        evidence = sum(1 + (each.match is Match.SAME) + each.neighbours for each in found)
+        return placed if len(found) == len(calls) and evidence > 1 else {}
+
+    def _quoting(self, files: Iterable[Path], calls: _Calls) -> list[Path]:
+        """Those that hold some of the quoted code, which spares parsing the rest."""
+        quoted = [frame.code for frame in calls if essence(frame.code)]
+        scanned = list(files)[:MAX_SCANNED_FILES] if quoted else []
+        texts = ((file, self._programs.text(file) or "") for file in scanned)
+        return [file for file, text in texts if any(code in text for code in quoted)]
+
+    def _best(self, files: Iterable[Path], calls: _Calls, others: Iterable[Path]) -> Placed:
+        path = next(iter(calls)).path
+
+        def merit(candidate: tuple[Path, Placed]) -> tuple[int, ...]:
+            file, placed = candidate
+            found = [each for _, each in placed.values()]
+            return (
+                sum(each.match >= Match.LIKE for each in found),
+                _common_ending(file, path),
+                sum(each.match + each.neighbours for each in found),
+                file == self._near,
+                sum(any(other.is_relative_to(f) for other in others) for f in file.parents),
+                any(map(file.is_relative_to, self._roots)),
+                -len(file.parts),
+            )
+
+        candidates = ((file, self._place_in(file, calls)) for file in files)
+        fitting = [each for each in candidates if each[1]]
+        return max(fitting, key=merit)[1] if fitting else {}
+
+    def _place_in(self, file: Path, calls: _Calls) -> Placed:
+        if (module := self._programs.usable_module(file)) is None:
+            return {}
+        found = ((frame, placement(frame, callee, module)) for frame, callee in calls.items())
+        return {frame: (file, each) for frame, each in found if each}
+
+
+def _name(part: str) -> str:
+    """Windows ignores case, and Markdown makes `init.py` of `__init__.py`."""
+    return essence(part).lower()
+
+
+def _common_ending(file: Path, path: str) -> int:
+    pairs = zip(reversed(file.parts), reversed(parts_of(path)), strict=False)
+    agreement = [_name(ours) == _name(theirs) for ours, theirs in pairs]
+    return [*agreement, False].index(False)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
 
+from tapecheck.source.tracebacks.excerpts import blocks_of, excerpt
 from tapecheck.source.tracebacks.frames import ForwardTrace, Frame, Traceback
 from tapecheck.source.tracebacks.layouts import ERROR, HEADER, PLAIN_FRAME, frames_at
 from tapecheck.source.tracebacks.streams import Line, streams_in
@@ -41,6 +42,10 @@ def tracebacks_in(log: str) -> list[Traceback]:
         is_traced = "enable anomaly detection" not in each.message
         tracebacks.append(replace(each, forward=forward) if is_traced else each)
     return tracebacks
+
+
+def holds_a_traceback(text: str) -> bool:
+    return any(each.frames for each in tracebacks_in(excerpt(blocks_of(text), lambda _: False)))
 
 
 def _gist(traceback: Traceback) -> str:

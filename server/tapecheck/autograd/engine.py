@@ -296,7 +296,7 @@ class _Walk:
         write, current = save.counter.writes[save.version], self.current
         if any(isinstance(f, ModifiedSave) and f.write is write for f in self._failures):
             return
-        if save.doubtful and not self._is_used_beside(node, write):
+        if save.doubtful and not (self.tape.assumes_saves or self._is_used_beside(node, write)):
             return
         path = self._path_to(node)
         self._failures.append(

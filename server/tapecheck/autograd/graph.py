@@ -93,6 +93,7 @@ class Save(NamedTuple):
     edge: Node | None
     nonlinear: bool  # needed for its own gradient, and not only for another operand's
     doubtful: bool = False  # by a callable that we cannot see, and that may not save it
+    shape: Shape = None
 
 
 class Step(NamedTuple):

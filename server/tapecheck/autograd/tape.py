@@ -56,6 +56,7 @@ class Tape(Generic[Made_co]):
         self.inference_at: Moment = None
         self.checks_versions = True  # not inside a checkpoint
         self.remembers_savers = False
+        self.assumes_saves = False  # unseen code is taken to save all that it can
         self.exposed_leaves = 0  # those that unseen code has been given
         self.exposed_graphs = 0  # the leaves behind what it has been given, and may differentiate
         self._unsure: dict[Node, Gap] = {}  # edges from such tensors, for the next node
@@ -184,7 +185,13 @@ class Tape(Generic[Made_co]):
         self.attach(view, node)
 
     def save(
-        self, node: Node, tensor: Tensor, role: str, nonlinear: bool = True, is_copy: bool = False
+        self,
+        node: Node,
+        tensor: Tensor,
+        role: str,
+        nonlinear: bool = True,
+        is_copy: bool = False,
+        doubtful: bool = False,
     ) -> None:
         """`is_copy`: the node may hold a copy, which later writes to the tensor leave alone."""
         node.frees = True
@@ -196,7 +203,10 @@ class Tape(Generic[Made_co]):
             counter.savers += (node,)
         untracked = len((counter.memory or counter).untracked_writes)
         edge = tensor.node or (tensor.accumulator if tensor.requires_grad else None)
-        node.saved.append(Save(counter, len(counter.writes), untracked, role, edge, nonlinear))
+        version = len(counter.writes)
+        node.saved.append(
+            Save(counter, version, untracked, role, edge, nonlinear, doubtful, tensor.shape)
+        )
 
     def cut_from(self, operands: Iterable[Tensor], reason: str | None = None) -> Cut | None:
         """The cut that a result without a graph inherits, or that is being made now."""

@@ -61,7 +61,7 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
 
 
 def _flipped(run: Run) -> Iterator[Premise]:
-    for flip in run.scenario.flips:
+    for flip in sorted(run.scenario.flips, key=repr):
         if flip.subject == CHOSEN_FILE:
             continue
         if (setting := run.state.configurations.settings.get(flip.subject)) is not None:
@@ -70,7 +70,9 @@ def _flipped(run: Run) -> Iterator[Premise]:
         elif flip.path is None:
             yield Premise(f"`{flip.subject}` is {flip.answer!r}", flip.subject)
         else:
-            yield guesses.condition(flip.subject, run.vm.chooser.flipped_node, run)
+            yield guesses.condition(flip.subject, run.vm.chooser.flipped_at.get(flip), run)
+    for turn in sorted(run.scenario.turns):
+        yield Premise(f"{quote(turn.test)} {guesses.OUTCOMES[turn.arm]}", turn.test)
 
 
 def _worded(fact: Fact, assumptions: list[Assumption], run: Run) -> Iterator[Premise]:

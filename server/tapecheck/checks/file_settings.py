@@ -15,6 +15,7 @@ from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
+from tapecheck.source.branch_syntax import arm_of
 from tapecheck.source.module import Site
 
 MOST_RELATED_SETTINGS = 3
@@ -114,12 +115,8 @@ def _decided_by(run: Run) -> dict[str, list[Decided]]:
     for flip, sites in run.vm.chooser.alternatives.items():
         for site in sites if flip.subject in run.state.configurations.settings else ():
             if (branch := run.vm.branches.get(site)) and isinstance(site.node, (ast.If, ast.IfExp)):
-                arms = {True: _arm(site, site.node.body), False: _arm(site, site.node.orelse)}
+                arms = {True: arm_of(site, True), False: arm_of(site, False)}
                 taken = [part for answer in branch.taken for part in arms.pop(answer)]
                 skipped = [part for arm in arms.values() for part in arm]
                 found.setdefault(flip.subject, []).append(Decided(site, taken, skipped))
     return found
-
-
-def _arm(branch: Site, syntax: ast.expr | list[ast.stmt]) -> list[Site]:
-    return [branch.at(node) for node in (syntax if isinstance(syntax, list) else [syntax])]

@@ -18,7 +18,7 @@ from tapecheck.checks.findings import Severity
 from tapecheck.checks.graph_reuse.rerun_cell import diagnose_cells
 from tapecheck.checks.hindsight.whole_run_facts import facts_of
 from tapecheck.checks.learning.weights import identities
-from tapecheck.checks.needed_assumptions import needed_assumptions
+from tapecheck.checks.needed_assumptions import may_well_be_frozen, needed_assumptions
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
 from tapecheck.interpreter.values.origins import INSTALLED
@@ -33,6 +33,9 @@ def cause(fact: Fact) -> tuple[type[Fact], Site, Site | None]:
 
 
 def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
+    if run.scenario.is_known_to_fail:
+        yield from ((fact, told) for fact in suspects(run) if (told := supposing(fact, run)))
+        return
     evidence, found = Evidence(run.state, run.replay), facts_of(run)
     if len(run.state.tape.facts) >= MOST_FACTS:
         run.vm.gap(gaps.LIMIT, f"{MOST_FACTS:,} failures")
@@ -40,13 +43,9 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
         if count == MOST_FINDINGS_A_RUN:
             run.vm.gaps.note(Gap(gaps.LIMIT, fact.moment.site, f"{MOST_FINDINGS_A_RUN} findings"))
             break
-        rule = rule_for(fact)
-        if (diagnosis := rule.diagnose(fact, evidence)) is not None:
-            diagnosis.rule, diagnosis.mentioned = rule.name, evidence.mentioned
-            diagnosis.related += _inside_custom_backward(fact, run)
-            premises = list(dict.fromkeys([*premises, *diagnosis.premises]))
-            diagnosis.premises = [] if diagnosis.severity is Severity.INFO else premises
-            diagnosis.settings = file_settings.places_behind(fact, run)
+        if (diagnosis := _diagnose(fact, premises, evidence, run)) is not None:
+            if diagnosis.severity is Severity.INFO:
+                diagnosis.premises = []
             if isinstance(fact, NeverTrained):
                 diagnosis.unless_trained = identities(set(fact.weights), run)
             notebook_doubts.weaken(diagnosis, fact, run)
@@ -56,6 +55,36 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
         for diagnosis in diagnose_cells(evidence, run):
             diagnosis.mentioned = evidence.mentioned
             yield None, diagnosis
+
+
+def suspects(run: Run) -> list[Failure]:
+    """Of a run that is known to fail. Any of them may be false, so none hides another."""
+    found: dict[object, Failure] = {}
+    for fact in facts_of(run):
+        if isinstance(fact, Failure):
+            found.setdefault((type(fact), *(moment.sites for moment in fact.moments)), fact)
+    return list(found.values())
+
+
+def supposing(suspect: Failure, run: Run) -> Diagnosis | None:
+    """What it would mean, had it caused the failure."""
+    premises = premises_of(suspect, needed_assumptions(suspect, run), run)
+    diagnosis = _diagnose(suspect, premises, Evidence(run.state, run.replay), run)
+    if diagnosis is not None and diagnosis.severity is Severity.INFO:
+        diagnosis.severity = Severity.WARNING
+    return diagnosis
+
+
+def _diagnose(
+    fact: Fact, premises: list[Premise], evidence: Evidence, run: Run
+) -> Diagnosis | None:
+    rule = rule_for(fact)
+    if (diagnosis := rule.diagnose(fact, evidence)) is not None:
+        diagnosis.rule, diagnosis.mentioned = rule.name, evidence.mentioned
+        diagnosis.related += _inside_custom_backward(fact, run)
+        diagnosis.premises = list(dict.fromkeys([*premises, *diagnosis.premises]))
+        diagnosis.settings = file_settings.places_behind(fact, run)
+    return diagnosis
 
 
 def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]]]:
@@ -69,7 +98,7 @@ def _credible(found: list[Fact], run: Run) -> Iterator[tuple[Fact, list[Premise]
         if rule.is_about_absence or not rule.predicts_an_exception:
             if file_settings.is_hypothetical(run) and not rule.holds_on_any_path:
                 continue
-        if file_settings.merely_skips_a_cure(fact, run):
+        if file_settings.merely_skips_a_cure(fact, run) or may_well_be_frozen(fact, run):
             continue
         assumptions = notebook_doubts.with_unread_code(needed_assumptions(fact, run), fact, run)
         if assumptions is None or not rule.is_credible(fact, run):

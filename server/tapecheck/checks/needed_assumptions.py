@@ -23,8 +23,7 @@ OF_EXISTENCE = (Claim.CHANGES_NOTHING, Claim.KEEPS_RECORDING)
 Start = tuple[Node, tuple[Assumption, ...]]
 
 
-def needed_assumptions(fact: Fact, run: Run) -> list[Assumption] | None:
-    """None if the fact is as likely to be false as true."""
+def needed_assumptions(fact: Fact, run: Run) -> list[Assumption]:
     search = _Search(run)
     found = [*fact.assumptions]
     found += (Assumption(Claim.CHANGES_NOTHING, gap) for gap in stale_reads_for(fact, run))
@@ -34,8 +33,6 @@ def needed_assumptions(fact: Fact, run: Run) -> list[Assumption] | None:
     )
     found += (Assumption(Claim.CHANGES_NOTHING, gap) for gap in _uncalled_cures(run))
     if isinstance(fact, facts.GraphFailure):
-        if search.may_well_be_frozen(fact):
-            return None
         found += search.for_graph_failure(fact)
     elif isinstance(fact, facts.Failure):
         found += _under_changed_objects(fact.moments) + search.contexts_of(fact.moment)
@@ -83,7 +80,6 @@ def _starts(backward: Pass) -> list[Start]:
 
 class _Search:
     def __init__(self, run: Run) -> None:
-        self.state = run.state
         roots = (root for backward in run.state.tape.passes for root in backward.roots)
         # Had one of these switched recording off, the loss that is made in it would have no graph.
         self._recording = {gap for root in roots if not root.leaf for gap in root.moment.under}
@@ -158,12 +154,15 @@ class _Search:
         changed = _under_changed_objects([fact.node.moment, fact.write.moment])
         return [*filter(None, [fact.write.assumption]), *needed, *changed]
 
-    def may_well_be_frozen(self, fact: facts.GraphFailure) -> bool:
-        """Weights that no optimizer holds, and that unseen code was given."""
-        suspect = self.state.tape.exposed_leaves & ~self.state.training.owned
-        failing = _failing(fact)
-        is_suspect = all(node.leaves and not node.leaves & ~suspect for node in failing)
-        return is_suspect and _can_be_avoided(fact, failing)
+
+def may_well_be_frozen(fact: Fact, run: Run) -> bool:
+    """It needs weights that no optimizer holds, and that unseen code was given."""
+    if not isinstance(fact, facts.GraphFailure):
+        return False
+    suspect = run.state.tape.exposed_leaves & ~run.state.training.owned
+    failing = _failing(fact)
+    is_suspect = all(node.leaves and not node.leaves & ~suspect for node in failing)
+    return is_suspect and _can_be_avoided(fact, failing)
 
 
 def _edges(node: Node) -> Iterator[Start]:

@@ -18,11 +18,11 @@ IN_HINDSIGHT = (facts.Accumulation, facts.NeedlessRetain)
 
 
 def with_unread_code(
-    assumptions: list[Assumption] | None, fact: Fact, run: Run
+    assumptions: list[Assumption], fact: Fact, run: Run
 ) -> list[Assumption] | None:
     """None if the fact may well come of what was not read."""
     story = Story(run, fact.moments)
-    if assumptions is None or story.unread_within():
+    if story.unread_within():
         return None
     if isinstance(fact, IN_HINDSIGHT) and story.unread_after():
         return None

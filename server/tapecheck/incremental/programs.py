@@ -195,10 +195,10 @@ class Reader:
                 source = programs.configurations.source(path, self.project)
                 return source if isinstance(source, str) else hash(source.text)
             case "fitting", kind, first:
-                code = filter(None, map(programs.text, self._script_and_imports()))
+                code = filter(None, map(programs.text, self.script_and_imports()))
                 return programs.configurations.fitting(kind, first, self.script, self.project, code)
             case "mentioned", word:
-                return any(word in (programs.text(p) or "") for p in self._script_and_imports())
+                return any(word in (programs.text(p) or "") for p in self.script_and_imports())
             case "major version", package:
                 folders = [f for f in self.script.parents if f.is_relative_to(self.project)]
                 return major_version(package, programs.libraries.site_paths, folders)
@@ -253,7 +253,7 @@ class Reader:
         paths = self.ask(("fitting", kind, first))
         return paths if isinstance(paths, tuple) else ()
 
-    def _script_and_imports(self) -> list[Path]:
+    def script_and_imports(self) -> list[Path]:
         """The nearest first. It serves an answer, so the run does not depend on these files."""
         found, resolver = [self.script], self.programs.resolver
         for path in found:

@@ -86,7 +86,9 @@ def sightings(run: Run) -> list[Sighting]:
     reached = representatives(run)
     found = []
     for site, call in reached.items():
-        hindrances = tuple(dict.fromkeys(_placed(gap, site) for gap in _gaps_of(call, run)))
+        hindrances = tuple(
+            dict.fromkeys(placed_for_users(gap, site) for gap in _gaps_of(call, run))
+        )
         through = tuple(outer for outer in call.moment.stack if _looks_like_a_backward(outer.node))
         status = Status.PARTIAL if hindrances else Status.FOLLOWED
         found.append(Sighting(site, status, hindrances, _hook_of(call, run), through))
@@ -95,7 +97,7 @@ def sightings(run: Run) -> list[Sighting]:
     for module, scope in entered if not run.scenario.flips else ():
         for site in backwards_by_scope(module).get(scope, ()) if module.path.is_absolute() else ():
             if site not in reached:
-                gap = _placed(_where_it_stopped(site, run), site)
+                gap = placed_for_users(_where_it_stopped(site, run), site)
                 found.append(Sighting(site, Status.UNREACHED, (gap,)))
     return found
 
@@ -109,7 +111,7 @@ def backwards_by_scope(module: Module) -> dict[ast.AST, list[Site]]:
     return found
 
 
-def _placed(gap: Gap, fallback: Site) -> Gap:
+def placed_for_users(gap: Gap, fallback: Site) -> Gap:
     """What a user can act on is where the unknown came from, if that is in their own code."""
     for each in (gap.origin, gap):
         if each.site.module.path.is_absolute() and not isinstance(each.site.node, ast.Module):

@@ -30,7 +30,7 @@ from tapecheck.libraries.torch.state import Runtime, Surroundings
 from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.runs.entry_points import enter
 from tapecheck.runs.replay import Tracer
-from tapecheck.runs.scenarios import Entry, Scenario
+from tapecheck.runs.scenarios import Entry, Leeway, Scenario
 from tapecheck.source.definitions import Key, definitions
 from tapecheck.source.launches.launch import UNSEEN, Launch
 from tapecheck.source.parsing import PYTHON_FRAMES
@@ -85,12 +85,8 @@ def start(
     cancelled: Callable[[], bool],
     tape_type: type[Tape[TensorValue]] = Tape,
 ) -> Run:
-    entry, chooser = (
-        scenario.entry,
-        Chooser(
-            sorted(scenario.flips, key=repr), TorchHost.disjoint_classes, may_leave_a_constant_loss
-        ),
-    )
+    entry, flips = scenario.entry, sorted(scenario.flips, key=repr)
+    chooser = Chooser(flips, TorchHost.disjoint_classes, may_leave_a_constant_loss, scenario.turns)
     module = reader.programs.module(entry.path)
     vm = Machine(module, EXPRESSIONS, STATEMENTS, chooser, cancelled)
     surroundings = Surroundings(scenario.launch, scenario.platform, Configurations(reader))
@@ -102,6 +98,7 @@ def start(
     for folder in _python_path(scenario.launch) if scenario.launch else ():
         vm.importer.search_too(vm, folder)
     host.runtime.sees_whole_program = not entry.name
+    host.runtime.tape.assumes_saves = scenario.leeway is Leeway.UNSEEN_SAVES
     return Run(scenario, reader, vm, host.runtime)
 
 

@@ -110,7 +110,7 @@ def placed(sighting: Sighting, scenario: Scenario | None, programs: Programs) ->
 
     spots = {}
     for gap in sighting.gaps:
-        spot = BlindSpot(gap.kind.name, _explained(gap), gap.kind.hint, span(gap.site))
+        spot = blind_spot(gap, span(gap.site))
         spots[spot.message, spot.span.path, spot.span.start] = spot
     hook = sighting.hook and span(sighting.hook)
     through = tuple(map(span, sighting.through))
@@ -119,8 +119,9 @@ def placed(sighting: Sighting, scenario: Scenario | None, programs: Programs) ->
     )
 
 
-def _explained(gap: Gap) -> str:
-    return gap.kind.explanation.format(subject=_shortened(subject_of(gap)))
+def blind_spot(gap: Gap, span: Span) -> BlindSpot:
+    message = gap.kind.explanation.format(subject=_shortened(subject_of(gap)))
+    return BlindSpot(gap.kind.name, message, gap.kind.hint, span)
 
 
 def _shortened(text: str) -> str:

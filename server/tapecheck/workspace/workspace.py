@@ -33,6 +33,7 @@ from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.settings import BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import is_suppressed
+from tapecheck.workspace.why.explanation import Explanation, Remark
 
 if TYPE_CHECKING:
     # `check` has no use for these, so they are loaded late.
@@ -65,6 +66,7 @@ class Workspace:
         """Without `watch`, each file is read from the disk once. `launches` replace the setting."""
         gc.set_threshold(*COLLECTION_THRESHOLDS)
         self._programs = Programs(roots, environment, watch)
+        self._roots = tuple(roots)
         self._watches = watch
         self._launches = LaunchFinder(self._programs.resolver, launches)
         self._explorer = Explorer(self._programs, self._launches)
@@ -158,6 +160,21 @@ class Workspace:
             explained.update(zip(own, with_terms(own, run), strict=True))
         return [explained.get(backward, backward) for backward in backwards]
 
+    def why(self, log: str, near: Path | None = None, cancelled: Poll = never) -> Explanation:
+        """`near` is the script or the notebook that the log came from, if that is known."""
+        from tapecheck.workspace.why import answering, locating
+
+        self._programs.refresh()
+        self._launches.forget()
+        clues = locating.clues_in(log, self._programs, self._roots, near)
+        if isinstance(clues, Explanation):
+            return clues
+        try:
+            self._launches.given(settings := self._settings.for_file(clues.stops[0].path))
+        except BadSettings as error:
+            return Explanation(remarks=(Remark(str(error)),), has_a_traceback=False)
+        return answering.answer(clues, self._programs, self._launches, settings, cancelled)
+
     def _configured(self, finding: Finding) -> Finding | None:
         path = finding.culprit.span.path
         try:
@@ -201,8 +218,9 @@ class Workspace:
         run, fact, diagnosis = self._reproduce(programs, finding, cancelled) or (None, None, None)
         if run is not None and fact is not None and diagnosis is not None:
             for fix in verified(run, fact, diagnosis.propose(), self._starts_of, cancelled):
-                # An info hangs on a fact that we cannot see, so acting on it is a choice.
-                yield replace(fix, safe=False) if finding.severity is Severity.INFO else fix
+                # These hang on something that we cannot see, so acting on them is a choice.
+                is_a_guess = finding.severity is Severity.INFO or run.scenario.is_known_to_fail
+                yield replace(fix, safe=False) if is_a_guess else fix
 
     def _starts_of(self, script: Path) -> list[Launch | None]:
         try:

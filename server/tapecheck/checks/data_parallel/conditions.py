@@ -13,6 +13,7 @@ from tapecheck.interpreter.values import gaps
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch.data_parallel import Wrapper
 from tapecheck.runs.running import Run
+from tapecheck.source.branch_syntax import arm_of, condition_of, statements_before
 from tapecheck.source.definitions import definitions
 from tapecheck.source.module import Site, called_name, is_store, last_name
 from tapecheck.source.summaries import summary_of
@@ -147,7 +148,7 @@ class Conditions:
                 for answer in known.taken:
                     if inner in arm_of(outer, not answer):
                         yield outer, len(known.taken) == 1
-            for earlier in _statements_before(inner, outer):
+            for earlier in statements_before(inner, outer):
                 if earlier in branches and self.leaves_early(earlier):
                     yield earlier, len(branches[earlier].taken) == 1
             if (inner := outer) == scope:
@@ -178,26 +179,8 @@ class Conditions:
         return None
 
 
-def arm_of(branch: Site, answer: bool) -> list[Site]:
-    if not isinstance(branch.node, (ast.If, ast.IfExp)):
-        return []
-    arm = branch.node.body if answer else branch.node.orelse
-    return [branch.at(node) for node in (arm if isinstance(arm, list) else [arm])]
-
-
-def condition_of(branch: Site) -> Site:
-    return branch.at(branch.node.test) if isinstance(branch.node, (ast.If, ast.IfExp)) else branch
-
-
 def _test_nodes(branch: Site) -> list[ast.AST]:
     return list(ast.walk(condition_of(branch).node))
-
-
-def _statements_before(inner: Site, outer: Site) -> list[Site]:
-    for _, block in ast.iter_fields(outer.node):
-        if isinstance(block, list) and inner.node in block:
-            return [outer.at(node) for node in block[: block.index(inner.node)]]
-    return []
 
 
 def may_vary(branch: Site) -> bool:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 from tapecheck.autograd.graph import Cut, Node, Tensor, ancestry
 from tapecheck.autograd.severances import severances_behind
 from tapecheck.checks.data_parallel import mentions
-from tapecheck.checks.data_parallel.conditions import condition_of
 from tapecheck.checks.data_parallel.iterations import Iteration
 from tapecheck.checks.evidence import scope_of
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.checkpoints import IdleCheckpoints
 from tapecheck.libraries.torch.data_parallel import Member
 from tapecheck.libraries.torch.nn.module_tree import POOLED_WEIGHTS, ModuleValue, is_parameter
+from tapecheck.source.branch_syntax import condition_of
 from tapecheck.source.module import Site, attribute_name, has_position, is_store, last_name
 from tapecheck.source.summaries import summary_of
 

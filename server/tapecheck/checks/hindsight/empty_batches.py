@@ -15,6 +15,7 @@ from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch import batch_clues, syntax_clues
 from tapecheck.runs.running import Run
+from tapecheck.source.branch_syntax import arm_of
 from tapecheck.source.module import Site
 from tapecheck.source.summaries import summary_of
 
@@ -108,14 +109,10 @@ def _turns(run: Run, since: int, until: int) -> Iterator[Turn]:
             if since < time < until:
                 parts = ast.walk(node.test)
                 unsure = [p for p in parts if p in chooser.guesses or p is chooser.flipped_node]
-                arms = [_arm(site, node.body), _arm(site, node.orelse)]
+                arms = [arm_of(site, True), arm_of(site, False)]
                 taken, skipped = arms if answer else reversed(arms)
                 if unsure:
                     yield Turn(time, site, list(map(site.at, unsure)), taken, skipped)
-
-
-def _arm(branch: Site, syntax: ast.expr | list[ast.stmt]) -> list[Site]:
-    return [branch.at(node) for node in (syntax if isinstance(syntax, list) else [syntax])]
 
 
 def _has_a_graph_otherwise(backward: Moment, run: Run) -> bool:

@@ -50,7 +50,7 @@ def _without_out(fact: GraphInTheWay) -> Iterator[Proposal]:
 
 def _is_credible(fact: GraphInTheWay, run: Run) -> bool:
     """An unseen function whose result is made an array is likely to have detached it."""
-    claims = {assumption.claim for assumption in needed_assumptions(fact, run) or ()}
+    claims = {assumption.claim for assumption in needed_assumptions(fact, run)}
     return Claim.PASSES_GRADIENTS not in claims and is_in_training(fact, run)
 
 

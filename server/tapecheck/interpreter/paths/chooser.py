@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +49,14 @@ class Flip(NamedTuple):
     answer: bool | str | float
 
 
+class Turn(NamedTuple):
+    """An arm that a run is made to take, each time. Like a flip, it names its test by the text."""
+
+    path: Path
+    test: str
+    arm: bool
+
+
 # The answers of a flip that leads down a chain of `elif`s: to that one's arm, or past it too.
 TO_THE_ARM, PAST_THE_ARM = "to the arm", "past the arm"
 
@@ -59,6 +67,7 @@ class Chooser:
         flips: Sequence[Flip],
         disjoint_classes: frozenset[str],
         hangs_on_data: Callable[[Site], bool],
+        turns: Iterable[Turn] = (),
     ) -> None:
         """A branch that `hangs_on_data` is worth a flip, which holds for all of one batch: each
         time that it is asked, until the run's next milestone."""
@@ -79,7 +88,9 @@ class Chooser:
         self.guesses: set[ast.AST] = set()  # conditions answered without a declared default
         self.has_guessed = False  # at a branch that matters
         self.skipping: dict[Site, list[ast.stmt]] = {}  # guessed conditions, with the arms left out
-        self.flipped_node: ast.AST | None = None
+        self.flipped_node: ast.AST | None = None  # the latest of `flipped_at`
+        self.flipped_at: dict[Flip, ast.AST] = {}
+        self.forced_arms = {(turn.path, turn.test): turn.arm for turn in turns}
         self.outcomes: dict[ast.AST, bool] = {}  # how those, and the flipped one, first came out
         self.asked_again: set[ast.AST] = set()  # of another unknown, which no flip answers
         self._asked: set[Site] = set()
@@ -179,13 +190,17 @@ class Chooser:
             self._asked.add(site)
             flip = about.decided_by = Flip(site.module.path, site.text, not default)
             if (wanted := self._flips.pop(flip[:2], None)) is not None:
-                self.flipped.add(wanted)
-                self.flipped_node, answer = site.node, not default
+                self.note_flip(wanted, site.node)
+                answer = not default
                 if self.branch is not None and self.hangs_on_data(self.branch):
                     self._lasting[site] = self.milestones, answer
         about.is_guess = not declared or self.gaps.has(gaps.UNSEEN_CONFIGURATION)
         self.rely_on(about)
         return answer
+
+    def note_flip(self, flip: Flip, condition: ast.AST) -> None:
+        self.flipped.add(flip)
+        self.flipped_node = self.flipped_at[flip] = condition
 
     def rely_on(self, unknown: Unknown) -> None:
         """The present condition hangs on an answer, perhaps given where it did not matter."""

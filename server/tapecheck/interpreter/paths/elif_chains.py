@@ -36,8 +36,7 @@ def wanted_on_the_way(chooser: Chooser, branch: Site, wanted: bool) -> bool:
 def _seek(chooser: Chooser, flip: Flip, branch: Site, chain: list[ast.If]) -> None:
     for place, node in enumerate(chain):
         if branch.at(node.test).text == flip.subject:
-            chooser.flipped.add(flip)
-            chooser.flipped_node = node.test
+            chooser.note_flip(flip, node.test)
             chooser.on_the_way |= dict.fromkeys(chain[:place], False)
             chooser.on_the_way[node] = chooser.outcomes[node.test] = flip.answer == TO_THE_ARM
             return

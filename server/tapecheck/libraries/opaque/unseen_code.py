@@ -375,7 +375,10 @@ def _may_hide_a_module(backward: Pass) -> bool:
 
 
 def _call_opaque(callee: Unknown, call: Call, gap: Gap) -> Value:
-    vm, weights = call.vm, networks.weights_at_work(call.vm, callee)
+    vm = call.vm
+    if runtime(vm).tape.assumes_saves and _may_be_a_layer(callee, call):
+        weights_of(vm, callee)
+    weights = networks.weights_at_work(vm, callee)
     if (head := networks.replaced_head(callee)) is None:
         return call_module(callee, call, gap, weights)
     own = parameters_of(vm, head)
@@ -384,6 +387,15 @@ def _call_opaque(callee: Unknown, call: Call, gap: Gap) -> Value:
         tensor.node.saved[:] = [save for save in tensor.node.saved if not save.doubtful]
     # The network may go on after its head, and may give more than that head's result.
     return call_module(callee, Call(vm, [vm.call(head, features)], {}), gap, [])
+
+
+def _may_be_a_layer(callee: Unknown, call: Call) -> bool:
+    """It is a value that the program keeps, and neither a library's function nor a method."""
+    is_a_method = (
+        callee.formula.operation == "attribute" and type(callee.formula.subject) is Unknown
+    )
+    may_be_input = any(isinstance(value, (Unknown, TensorValue)) for value in call.values)
+    return may_be_input and not callee.name and not is_a_method
 
 
 def call_module(callee: Unknown, call: Call, gap: Gap, weights: list[TensorValue]) -> Value:
@@ -416,6 +428,10 @@ def call_module(callee: Unknown, call: Call, gap: Gap, weights: list[TensorValue
         _assume(
             vm, node, gap, weights, [v for v in values if not isinstance(v, (Device, DataType))]
         )
+        if tape.assumes_saves:
+            node.may_detach, node.frees = False, True
+            for each in given:
+                tape.save(node, each, "input", nonlinear=False, doubtful=True)
     return result
 
 

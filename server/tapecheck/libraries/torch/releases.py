@@ -37,6 +37,10 @@ def release_of(version: Version) -> Release:
     return _release(known[before], known[after], wanted < before)
 
 
+def measured_versions() -> list[Version]:
+    return [(*release, 0) for release in _measured()]
+
+
 @cache
 def _measured() -> dict[tuple[int, int], str | None]:
     names = (file.name for file in (resources.files("tapecheck_rules") / "releases").iterdir())

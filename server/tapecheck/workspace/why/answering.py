@@ -1,0 +1,61 @@
+"""From the clues of a traceback to at most three findings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from tapecheck.checks.findings import Finding
+from tapecheck.checks.judging import diagnoses
+from tapecheck.incremental.programs import Programs
+from tapecheck.runs import running
+from tapecheck.runs.scenarios import Leeway
+from tapecheck.workspace import kept_runs
+from tapecheck.workspace.launches import LaunchFinder
+from tapecheck.workspace.settings import Settings
+from tapecheck.workspace.why.clues import Clues
+from tapecheck.workspace.why.dead_ends import remarks_on
+from tapecheck.workspace.why.explanation import Explanation, Remark
+from tapecheck.workspace.why.search import Candidate, Search
+from tapecheck.workspace.why.starts import Starts
+from tapecheck.workspace.why.trail import Trail
+
+MOST_ANSWERS = 3
+
+
+def answer(
+    clues: Clues,
+    programs: Programs,
+    launches: LaunchFinder,
+    settings: Settings,
+    cancelled: Callable[[], bool],
+) -> Explanation:
+    trail = Trail(clues.stops, programs)
+    if not trail.waypoints:
+        return Explanation(remarks=(Remark(f"{clues.stops[-1].path.name} does not parse"),))
+    starts = Starts(trail, clues.symptom, programs, launches, settings)
+    search = Search(clues, starts, cancelled)
+    search.make()
+    ranked = sorted(search.candidates.values(), key=lambda each: -each.likelihood)
+    if ranked and ranked[0].is_convincing:
+        ranked = [each for each in ranked if each.is_convincing]
+    if not ranked:
+        return Explanation(remarks=tuple(remarks_on(search)))
+    return Explanation(tuple(_finding(each, starts, cancelled) for each in ranked[:MOST_ANSWERS]))
+
+
+def _finding(candidate: Candidate, starts: Starts, cancelled: Callable[[], bool]) -> Finding:
+    """As `check` tells it, if that needs no leeway. Only then may a fix be safe."""
+    scenario, diagnosis = candidate.scenario, candidate.diagnosis
+    plain = scenario._replace(leeway=Leeway.NONE)
+    if not (plain.is_sweep or plain.turns):
+        for _, told in diagnoses(running.run(plain, starts.reader(plain), cancelled)):
+            if (told.rule, told.culprit.site) == (diagnosis.rule, diagnosis.culprit.site):
+                scenario, diagnosis = plain, told
+                break
+    open_questions = [
+        premise
+        for premise in diagnosis.premises
+        if not (premise.condition and starts.trail.lies_under(premise.condition))
+    ]
+    return kept_runs.render(replace(diagnosis, premises=open_questions), scenario, starts.programs)

@@ -1,0 +1,69 @@
+"""What may have been otherwise in the run that failed: an option, a branch or the platform."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tapecheck.checks.evidence import scope_of
+from tapecheck.interpreter.paths.chooser import Flip
+from tapecheck.libraries.torch import syntax_clues
+from tapecheck.libraries.torch.releases import measured_versions
+from tapecheck.runs.alternatives import alternatives_of
+from tapecheck.runs.running import Run
+from tapecheck.runs.scenarios import Scenario
+from tapecheck.source.branch_syntax import arm_of
+from tapecheck.source.module import Site, has_position
+from tapecheck.workspace.why import steering
+from tapecheck.workspace.why.clues import Symptom
+from tapecheck.workspace.why.trail import Trail
+
+ABOUT_WRITES = frozenset({"saved-tensor-modified", "leaf-modified", "view-modified"})
+
+
+def is_about_a_write(symptom: Symptom) -> bool:
+    return not ABOUT_WRITES.isdisjoint(symptom.rules)
+
+
+def flips_for(run: Run, symptom: Symptom, trail: Trail) -> list[Flip]:
+    """The likeliest to matter first."""
+    found, places = alternatives_of(run), run.vm.chooser.alternatives
+    scopes = {waypoint.scope for waypoint in trail.waypoints}
+
+    def rank(flip: Flip) -> tuple[bool, int]:
+        bearing = (_bearing(place, symptom, scopes) for place in places[flip])
+        return flip in found.quiet, -max(bearing, default=0)
+
+    return sorted(found.flips, key=rank)
+
+
+def forced_arms(run: Run, symptom: Symptom, trail: Trail) -> list[Scenario]:
+    """Of the branches that no flip turns, since the user may have edited a constant."""
+    flippable = set[Site]().union(*run.vm.chooser.alternatives.values())
+    scopes = {waypoint.scope for waypoint in trail.waypoints}
+    found = [
+        (max(_bearing(part, symptom, scopes) for part in parts), branch, arm)
+        for branch, arm in steering.untaken_arms(run)
+        if branch not in flippable and run.vm.branches[branch].matters
+        if (parts := arm_of(branch, arm) or arm_of(branch, not arm))
+    ]
+    found.sort(key=lambda each: -each[0])
+    return [steering.forcing(run.scenario, branch, arm) for _, branch, arm in found]
+
+
+def _bearing(code: Site, symptom: Symptom, scopes: set[Site]) -> int:
+    """How many signs it gives of having to do with the failure."""
+    if not has_position(code.node):
+        return 0
+    is_of_the_kind = syntax_clues.writes if is_about_a_write(symptom) else syntax_clues.may_cure
+    signs = (syntax_clues.differentiates(code), is_of_the_kind(code), scope_of(code) in scopes)
+    return sum(signs)
+
+
+def other_platforms(run: Run) -> Iterator[Scenario]:
+    """The log may come from another machine."""
+    platform = run.scenario.platform
+    if platform.device is None:
+        yield run.scenario._replace(platform=platform._replace(device="cuda"))
+    for version in sorted(measured_versions(), reverse=True):
+        if version[:2] != platform.version[:2]:
+            yield run.scenario._replace(platform=platform._replace(version=version, required_in=""))

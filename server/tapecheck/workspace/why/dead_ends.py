@@ -1,0 +1,68 @@
+"""What is said of a traceback that no run reproduced: how far one came, and what it did not see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from tapecheck.checks.evidence import quote
+from tapecheck.interpreter.values import gaps
+from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.runs.backward_status import placed_for_users, sightings
+from tapecheck.source.branch_syntax import condition_of
+from tapecheck.source.module import Site, defined_name
+from tapecheck.workspace import flow
+from tapecheck.workspace.why.explanation import Remark
+from tapecheck.workspace.why.search import Lead, Search
+from tapecheck.workspace.why.trail import Trail
+
+MOST_GAPS = 5
+ANOTHER_START = "if the program was started with other options, give its command as a launch"
+
+
+def remarks_on(search: Search) -> Iterator[Remark]:
+    trail, count = search.trail, search.runs_made
+    gist = f"no culprit was found in {count} {'run' if count == 1 else 'runs'}"
+    yield Remark(
+        f"{gist}, after which the search reached its limit" if search.is_cut_short else gist
+    )
+    if not search.leads:
+        return
+    # A function on its own knows too little of its arguments for its gaps to tell anything.
+    lead = next((each for each in search.leads if not each.run.entry.name), search.leads[0])
+    place, words = _how_far(lead, trail)
+    yield Remark(f"the run of {lead.run.entry.title} {words}", flow.span_of(place))
+    spots = {}
+    for gap in _gaps_on_the_way(lead, trail):
+        spot = flow.blind_spot(gap, flow.span_of(gap.site))
+        spots[spot.message] = Remark(f"{spot.message}; to close this gap: {spot.hint}", spot.span)
+    yield from list(spots.values())[:MOST_GAPS]
+    if not spots:
+        yield Remark("no gap lies on its way, so the code may have changed, or the data matters")
+    if not (lead.run.scenario.launch and lead.run.scenario.launch.is_given):
+        yield Remark(ANOTHER_START)
+
+
+def _how_far(lead: Lead, trail: Trail) -> tuple[Site, str]:
+    passed, obstacle, _ = lead.progress
+    if passed == len(trail.waypoints):
+        return trail.last.statement, "came to this line, where PyTorch raised, and did not fail"
+    ahead = trail.waypoints[passed]
+    if obstacle is not None:
+        test = condition_of(obstacle.branch)
+        return test, f"did not get past {quote(test)}"
+    if ahead.scope in lead.run.vm.called or not defined_name(ahead.scope.node) or not passed:
+        return ahead.statement, "did not come to this line"
+    name = defined_name(ahead.scope.node)
+    return trail.waypoints[passed - 1].statement, f"was not followed from here into `{name}`"
+
+
+def _gaps_on_the_way(lead: Lead, trail: Trail) -> Iterator[Gap]:
+    run, passed = lead.run, lead.progress.passed
+    for sighting in sightings(run):
+        yield from sighting.gaps if trail.last.holds(sighting.site) else ()
+    last_seen = trail.waypoints[max(passed - 1, 0) : passed + 1]
+    met = [gap for gap in run.vm.gaps.gaps if any(each.holds(gap.site) for each in last_seen)]
+    met += run.vm.gaps.of_kind(gaps.UNSEEN_CONFIGURATION)
+    for gap in (*filter(None, [run.ended_at]), *met):
+        if gap.kind is not gaps.DETAIL_LIMIT:
+            yield placed_for_users(gap, last_seen[0].statement)

@@ -1,0 +1,214 @@
+"""Looks for a run that fails as the traceback says, from the plainest guesses to the boldest."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations, islice
+
+from tapecheck.autograd import facts
+from tapecheck.autograd.facts import Failure
+from tapecheck.checks.evidence import Diagnosis
+from tapecheck.checks.judging import supposing, suspects
+from tapecheck.interpreter.limits import Cancelled
+from tapecheck.interpreter.paths.chooser import Flip
+from tapecheck.runs import running
+from tapecheck.runs.running import Run
+from tapecheck.runs.scenarios import Leeway, Scenario
+from tapecheck.workspace.why import changes, steering
+from tapecheck.workspace.why.agreement import Agreement, Place, agreement
+from tapecheck.workspace.why.clues import Clues
+from tapecheck.workspace.why.starts import Starts
+from tapecheck.workspace.why.steering import Progress
+from tapecheck.workspace.why.trail import Trail
+
+logger = logging.getLogger("tapecheck")
+
+STAGE_STEPS = 1_000_000
+LEAST_STEPS_A_RUN = 2_000  # what starting one costs
+MOST_LEADS = 3
+MOST_WAYS_ON = 12  # that are tried at one obstacle
+MOST_PAIRED_FLIPS = 12
+
+
+@dataclass
+class Candidate:
+    scenario: Scenario
+    diagnosis: Diagnosis
+    agreement: Agreement
+    doubts: int  # the guesses that it needs
+
+    @property
+    def is_convincing(self) -> bool:
+        return self.agreement.place is Place.THERE and not self.agreement.refuting
+
+    @property
+    def likelihood(self) -> int:
+        place, shares_the_callers, confirming, refuting = self.agreement
+        return 3 * place + shares_the_callers + 2 * confirming - 4 * refuting - self.doubts
+
+
+@dataclass
+class Lead:
+    """A run that was steered as far along the traceback as it would go."""
+
+    run: Run
+    progress: Progress
+    # For each of its flips that was tried, the flips that only that one brings up.
+    nested: dict[Flip, list[Flip]] = field(default_factory=dict)
+
+
+class Search:
+    def __init__(self, clues: Clues, starts: Starts, cancelled: Callable[[], bool]) -> None:
+        self.symptom = clues.symptom
+        self.trail = starts.trail
+        self.candidates: dict[Hashable, Candidate] = {}  # the likeliest for each culprit
+        self.leads: list[Lead] = []  # the furthest first
+        self.runs_made = 0
+        self.is_cut_short = False
+        self._forward = Trail(clues.forward, starts.programs)
+        self._starts = starts
+        self._cancelled = cancelled
+        self._tried: set[Scenario] = set()
+        self._diagnosed: set[Hashable] = set()
+        self._steps_left = 0
+
+    def make(self) -> None:
+        for stage in (
+            self._along_the_frames,
+            self._with_one_change,
+            self._in_models_on_their_own,
+            self._assuming_saves,
+            self._on_other_platforms,
+            self._with_two_changes,
+            self._with_an_arm_forced,
+        ):
+            self._steps_left = STAGE_STEPS
+            stage()
+
+    @property
+    def is_convinced(self) -> bool:
+        return any(each.is_convincing for each in self.candidates.values())
+
+    def _along_the_frames(self) -> None:
+        for group in self._starts.along_the_trail():
+            self._steps_left = STAGE_STEPS
+            found = [Lead(run, steering.progress_of(run, self.trail)) for run in self._runs(group)]
+            furthest = sorted(found, key=lambda lead: lead.progress.depth, reverse=True)
+            self.leads += map(self._steered, furthest[:MOST_LEADS])
+            self.leads.sort(key=_promise, reverse=True)
+            del self.leads[MOST_LEADS:]
+
+    def _steered(self, lead: Lead) -> Lead:
+        while lead.progress.passed < len(self.trail.waypoints):
+            ways = steering.ways_on(lead.run, lead.progress, self.trail)[:MOST_WAYS_ON]
+            tried = (Lead(run, steering.progress_of(run, self.trail)) for run in self._runs(ways))
+            further = next(
+                (each for each in tried if each.progress.depth > lead.progress.depth), None
+            )
+            if further is None:
+                break
+            lead = further
+        return lead
+
+    def _with_one_change(self) -> None:
+        for lead in self._each_lead():
+            start, flips = lead.run.scenario, changes.flips_for(lead.run, self.symptom, self.trail)
+            for run in self._runs(steering.changing(start, flips)):
+                [flip] = run.scenario.flips - start.flips
+                if steering.progress_of(run, self.trail).depth >= lead.progress.depth:
+                    later = changes.flips_for(run, self.symptom, self.trail)
+                    lead.nested[flip] = [each for each in later if each not in flips]
+
+    def _in_models_on_their_own(self) -> None:
+        for run in self._runs(self._starts.of_models([lead.run for lead in self.leads])):
+            flips = changes.flips_for(run, self.symptom, self.trail)[:MOST_PAIRED_FLIPS]
+            self._try(steering.changing(run.scenario, flips))
+
+    def _assuming_saves(self) -> None:
+        self._try(lead.run.scenario._replace(leeway=Leeway.UNSEEN_SAVES) for lead in self.leads)
+
+    def _on_other_platforms(self) -> None:
+        self._try(each for lead in self.leads[:1] for each in changes.other_platforms(lead.run))
+
+    def _with_two_changes(self) -> None:
+        for lead in self._each_lead():
+            pairs = [(flip, each) for flip, later in lead.nested.items() for each in later[:3]]
+            pairs += combinations(islice(lead.nested, MOST_PAIRED_FLIPS), 2)
+            for first, second in pairs:
+                for changed in steering.changing(lead.run.scenario, [first]):
+                    self._try(steering.changing(changed, [second]))
+
+    def _with_an_arm_forced(self) -> None:
+        for lead in self._each_lead():
+            self._try(changes.forced_arms(lead.run, self.symptom, self.trail))
+
+    def _each_lead(self) -> Iterator[Lead]:
+        """Each gets half of the steps that are left, and the last all."""
+        for lead in self.leads:
+            kept = 0 if lead is self.leads[-1] else self._steps_left // 2
+            self._steps_left -= kept
+            yield lead
+            self._steps_left += kept
+
+    def _try(self, scenarios: Iterable[Scenario]) -> None:
+        for _ in self._runs(scenarios):
+            pass
+
+    def _runs(self, scenarios: Iterable[Scenario]) -> Iterator[Run]:
+        """Makes and judges each, until one convinces or the stage has no steps left."""
+        for scenario in () if self.is_convinced else scenarios:
+            if self._steps_left <= 0:
+                self.is_cut_short = True
+                return
+            if scenario not in self._tried and (run := self._judged(scenario)) is not None:
+                yield run
+            if self.is_convinced:
+                return
+
+    def _judged(self, scenario: Scenario) -> Run | None:
+        if self._cancelled():
+            raise Cancelled
+        self._tried.add(scenario)
+        self._steps_left -= LEAST_STEPS_A_RUN
+        self.runs_made += 1
+        try:
+            run = running.run(scenario, self._starts.reader(scenario), self._cancelled)
+            self._steps_left -= run.vm.steps
+            for fact in suspects(run):
+                self._consider(fact, run)
+        except Cancelled:
+            raise
+        except Exception:
+            logger.exception(
+                "internal error in %s of %s", scenario.entry.title, scenario.entry.path
+            )
+            return None
+        return None if run.state.rejection else run
+
+    def _consider(self, fact: Failure, run: Run) -> None:
+        found = agreement(fact, self.symptom, self.trail, self._forward)
+        if found is None:
+            return
+        doubts = _doubts(fact, run.scenario)
+        question = type(fact), *(moment.site for moment in fact.moments), found, doubts
+        if question in self._diagnosed:
+            return
+        self._diagnosed.add(question)
+        self._steps_left -= run.vm.steps  # for the replay
+        if (diagnosis := supposing(fact, run)) is not None:
+            candidate = Candidate(run.scenario, diagnosis, found, doubts)
+            known = self.candidates.get(diagnosis.culprit.site)
+            if known is None or known.likelihood < candidate.likelihood:
+                self.candidates[diagnosis.culprit.site] = candidate
+
+
+def _promise(lead: Lead) -> tuple[object, ...]:
+    """Of those that came as far, a script has seen more than a function on its own."""
+    return lead.progress.passed, not lead.run.entry.name, lead.progress.depth
+
+
+def _doubts(fact: Failure, scenario: Scenario) -> int:
+    is_doubtful = isinstance(fact, facts.ModifiedSave) and fact.save.doubtful
+    return bool(scenario.flips) + bool(scenario.turns) + fact.masked + 2 * is_doubtful

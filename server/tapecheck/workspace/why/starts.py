@@ -1,0 +1,102 @@
+"""Where the run behind a traceback may have begun."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from os.path import commonpath
+from pathlib import Path
+
+from tapecheck.incremental.programs import Programs, Reader
+from tapecheck.libraries.torch import syntax_clues
+from tapecheck.runs import entry_points
+from tapecheck.runs.running import Run
+from tapecheck.runs.scenarios import Entry, Leeway, Scenario
+from tapecheck.source.module import Module
+from tapecheck.workspace.callers import find_callers
+from tapecheck.workspace.discovery import discover
+from tapecheck.workspace.launches import LaunchFinder
+from tapecheck.workspace.platforms import platform_for
+from tapecheck.workspace.settings import Settings
+from tapecheck.workspace.why.clues import Symptom
+from tapecheck.workspace.why.trail import Trail
+
+MOST_SEARCHED_FILES = 400  # for models that no run came to
+
+
+class Starts:
+    def __init__(
+        self,
+        trail: Trail,
+        symptom: Symptom,
+        programs: Programs,
+        launches: LaunchFinder,
+        settings: Settings,
+    ) -> None:
+        self.trail = trail
+        self.programs = programs
+        self._symptom = symptom
+        self._launches = launches
+        self._settings = settings
+        self._outermost = trail.waypoints[0].entry
+        platform = platform_for(self._outermost.path, settings, programs)
+        # A tensor on the CPU does not show that the machine has no GPU.
+        is_on_a_gpu = symptom.device == "cuda"
+        self._platform = platform._replace(device="cuda") if is_on_a_gpu else platform
+
+    def reader(self, scenario: Scenario) -> Reader:
+        return Reader(self.programs, scenario.entry.path, self._settings.search_paths)
+
+    def along_the_trail(self) -> Iterator[list[Scenario]]:
+        """For each entry point, outermost first, the ways in which it is started."""
+        entries = [waypoint.entry for waypoint in self.trail.waypoints]
+        for entry in dict.fromkeys([*self._unshown_scripts(), *entries]):
+            is_launched = not entry.name or self._launches.given(self._settings)
+            launches = (
+                self._launches.starts_of(entry.path, self._settings) if is_launched else [None]
+            )
+            if len(entry.name) <= 2:
+                yield [self._scenario(entry)._replace(launch=launch) for launch in launches]
+
+    def _unshown_scripts(self) -> list[Entry]:
+        """The traceback of a worker process, or one that was cut, starts in a function."""
+        if not self._outermost.name:
+            return []
+        path, search_paths = self._outermost.path, self._settings.search_paths
+        launched = (launch.script for launch in self._launches.given(self._settings))
+        paths = [*launched, path, *find_callers(path, True, self.programs, search_paths)]
+        modules = filter(None, map(self.programs.usable_module, paths))
+        return [Entry(module.path) for module in modules if entry_points.is_script(module)]
+
+    def of_models(self, leads: Sequence[Run]) -> Iterator[Scenario]:
+        """Each `forward` that may spoil what it saved. Those that no run came to are first."""
+        if "saved-tensor-modified" not in self._symptom.rules:
+            return
+        called = set().union(*(run.vm.called for run in leads))
+        entered = []
+        for module in self._modules(leads):
+            for entry, function in entry_points.function_entries(module, set()):
+                if entry.name[-1] == "forward" and function.site in called:
+                    entered.append(entry)
+                elif entry.name[-1] == "forward":
+                    yield self._scenario(entry)
+        yield from map(self._scenario, entered)
+
+    def _modules(self, leads: Sequence[Run]) -> Iterator[Module]:
+        """Those that the runs have used, and then the project's others, the nearest first."""
+        script = self._outermost.path
+        used = {site.module.path for run in leads for site in run.vm.called}
+        files = discover([self.programs.resolver.project_of(script)]).files
+        imported = set(self.reader(self._scenario(self._outermost)).script_and_imports())
+
+        def distance(path: Path) -> tuple[bool, bool, int]:
+            return path not in used, path not in imported, -len(commonpath([path, script]))
+
+        scripts = (path for path in sorted(files, key=distance) if path.suffix == ".py")
+        for path in list(scripts)[:MOST_SEARCHED_FILES]:
+            if "def forward" in (self.programs.text(path) or ""):
+                module = self.programs.usable_module(path)
+                if module is not None and syntax_clues.is_about_torch(module):
+                    yield module
+
+    def _scenario(self, entry: Entry) -> Scenario:
+        return Scenario(entry, platform=self._platform, leeway=Leeway.CERTAIN_FAILURE)

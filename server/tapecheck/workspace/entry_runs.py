@@ -166,10 +166,10 @@ class EntryRuns:
         return outcome
 
     def _starts_of(self, entry: Entry) -> list[Launch | None]:
-        finder = self.launches
-        if (entry.name or is_notebook(entry.path)) and not finder.given(self.settings):
+        finder, path = self.launches, entry.path
+        if (entry.name or is_notebook(path)) and not finder.is_told_of(path, self.settings):
             return [None]
-        return finder.starts_of(entry.path, self.settings)
+        return finder.starts_of(path, self.settings)
 
     def _further(
         self, start: Scenario, first: Outcome, flips: list[Flip], budget: _Budget

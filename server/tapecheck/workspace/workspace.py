@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -28,6 +28,7 @@ from tapecheck.workspace.entry_runs import Depth
 from tapecheck.workspace.exploration import Explorer
 from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.inputs import inputs_of
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.report import Note, NoteKind, Report
@@ -96,6 +97,31 @@ class Workspace:
         if self._watches and depth is Depth.FULL:
             self._launches.forget()
         return self._check(self._explorer, path, depth, cancelled)
+
+    def inputs(self, path: Path, cancelled: Poll = never) -> set[Path]:
+        """The files that its check depends on. Right after that check, this takes no run."""
+        try:
+            self._launches.given(settings := self._settings.for_file(path))
+        except BadSettings:
+            return {path}
+        module = self._programs.usable_module(path)
+        if module is None or not self._explorer.may_touch_torch(module, settings.search_paths):
+            return {path}
+        runs = self._explorer.explore(module, settings, Depth.FULL, cancelled)
+        return {path, *(file for run in runs for file in inputs_of(*run))}
+
+    def choose_launches(self, commands: Mapping[Path, str]) -> None:
+        """Check each of these scripts only as its command starts it; "" means its defaults."""
+        self._launches.chosen = commands
+
+    def offered_launches(self, script: Path) -> list[Launch]:
+        """Raises `BadSettings`."""
+        self._launches.forget()
+        return self._launches.offered(script, self._settings.for_file(script))
+
+    def launches_named(self, script: Path, command: str) -> list[Launch]:
+        """What choosing this command would mean. Raises `BadLaunch` and `BadSettings`."""
+        return self._launches.named(script, command, self._settings.for_file(script))
 
     def require_accepted(self, launch: Launch) -> None:
         """Raises `BadLaunch` if its script's parser would reject it."""

@@ -71,7 +71,7 @@ class Search:
         self._starts = starts
         self._cancelled = cancelled
         self._tried: set[Scenario] = set()
-        self._diagnosed: set[Hashable] = set()
+        self._diagnosed: set[object] = set()
         self._steps_left = 0
 
     def make(self) -> None:

@@ -50,7 +50,7 @@ class Starts:
         """For each entry point, outermost first, the ways in which it is started."""
         entries = [waypoint.entry for waypoint in self.trail.waypoints]
         for entry in dict.fromkeys([*self._unshown_scripts(), *entries]):
-            is_launched = not entry.name or self._launches.given(self._settings)
+            is_launched = not entry.name or self._launches.is_told_of(entry.path, self._settings)
             launches = (
                 self._launches.starts_of(entry.path, self._settings) if is_launched else [None]
             )

@@ -35,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         elif options.command:
             status = options.run(options)
         else:
-            parser.error("choose a command: check, flow, explain, graph or server")
+            parser.error("choose a command: check, why, flow, explain, graph or server")
         if not sys.stdout.closed:
             sys.stdout.flush()
     except KeyboardInterrupt:
@@ -87,6 +87,19 @@ def _parser() -> argparse.ArgumentParser:
     _add_launch_option(check)
     check.set_defaults(run=_check, refuse=check.error)
 
+    why = command("why", "find the culprit of the traceback in a log")
+    why.epilog = (
+        "exit status: 1 with an answer, 0 without one, 2 on bad usage or without a traceback"
+    )
+    why.add_argument(
+        "log", metavar="LOG", help="a log, a notebook saved with its error, or - for stdin"
+    )
+    why.add_argument(
+        "--output-format", choices=OUTPUT_FORMATS, default="full", help="default: full"
+    )
+    _add_launch_option(why)
+    why.set_defaults(run=_why, refuse=why.error)
+
     flow = command("flow", "say what each backward trains, and what was not seen")
     flow.epilog = "exit status: 0, or 2 on bad usage or a file that could not be checked"
     flow.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
@@ -97,7 +110,12 @@ def _parser() -> argparse.ArgumentParser:
     flow.set_defaults(run=_flow, refuse=flow.error)
 
     explain = command("explain", "print a rule's page")
-    explain.add_argument("rule", metavar="RULE", help="a rule's name, such as backward-twice")
+    explain.add_argument(
+        "rule",
+        nargs="+",
+        metavar="RULE",
+        help="a rule's name, such as backward-twice, or PyTorch's message",
+    )
     explain.set_defaults(run=_explain, refuse=explain.error)
 
     graph = command("graph", "draw the graph behind a finding, as one HTML file")
@@ -162,6 +180,13 @@ def _check(options: argparse.Namespace) -> int:
         return check(request)
 
 
+def _why(options: argparse.Namespace) -> int:
+    from tapecheck.cli.why import why
+
+    with ending_at_signals():
+        return why(options.log, options.output_format, _launches(options))
+
+
 def _flow(options: argparse.Namespace) -> int:
     from tapecheck.cli.flow import flow
 
@@ -170,14 +195,9 @@ def _flow(options: argparse.Namespace) -> int:
 
 
 def _explain(options: argparse.Namespace) -> int:
-    from tapecheck.checks.catalogue import RULES, page
-    from tapecheck.cli.terminal import write_markdown
-    from tapecheck.workspace.settings import unknown_name
+    from tapecheck.cli.explain import explain
 
-    if options.rule not in RULES:
-        options.refuse(unknown_name("rule", options.rule, RULES))
-    write_markdown(page(options.rule), sys.stdout)
-    return 0
+    return explain(" ".join(options.rule), options.refuse)
 
 
 def _graph(options: argparse.Namespace) -> int:

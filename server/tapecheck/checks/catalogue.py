@@ -1,4 +1,4 @@
-"""The rules: a module each in `rules/`, with a page of the same name."""
+"""The rules: a page each and, but for those about comments, a module in `rules/`."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ _PAGES = files("tapecheck_rules")
 RULES = tuple(
     sorted(file.name.removesuffix(".md") for file in _PAGES.iterdir() if file.name.endswith(".md"))
 )
+INVALID_IGNORE, UNUSED_IGNORE = RULES_ABOUT_COMMENTS = ("invalid-ignore", "unused-ignore")
 
 
 def page(rule: str) -> str:
@@ -28,7 +29,8 @@ def all_rules() -> dict[type[Fact], Rule[Any]]:
 
     A module has a `RULE` and, if other kinds of fact go by the same name, `VARIANTS`.
     """
-    modules = (import_module(f"tapecheck.checks.rules.{name.replace('-', '_')}") for name in RULES)
+    names = (name.replace("-", "_") for name in RULES if name not in RULES_ABOUT_COMMENTS)
+    modules = (import_module(f"tapecheck.checks.rules.{name}") for name in names)
     rules = (rule for each in modules for rule in (each.RULE, *vars(each).get("VARIANTS", ())))
     of_transforms = import_module("tapecheck.checks.transform_refusals").RULES
     return {rule.takes: rule for rule in (*rules, *of_transforms)}

@@ -16,6 +16,7 @@ from tapecheck.source.import_index import ImportIndex, TextOf
 from tapecheck.source.walking import LIBRARY_FOLDERS
 
 _ALWAYS_LIBRARIES = sys.stdlib_module_names | {"torch", "numpy"}
+_LOADERS = ("importlib", "import_module", "pkgutil", "runpy", "hydra", "instantiate")
 _REPOSITORY_MARKERS = (".git", ".hg")
 _PROJECT_MARKERS = ("pyproject.toml", "setup.py", "setup.cfg", "tapecheck.toml")
 
@@ -52,10 +53,35 @@ class ImportResolver:
 
     def importers(self, path: Path, search_paths: Sequence[Path], text_of: TextOf) -> list[Path]:
         """The scripts and notebooks that import `path` directly, nearest first."""
+        found = self._importers_by_target(path, search_paths, text_of)[path] - {path}
+        return sorted(found, key=lambda file: (_distance(path, file), file))
+
+    def possible_importers(
+        self, path: Path, search_paths: Sequence[Path], text_of: TextOf
+    ) -> list[Path]:
+        """Also those that may find it on a changed `sys.path`, or load it by a computed name."""
+        by_target, folder = (
+            self._importers_by_target(path, search_paths, text_of),
+            self._crawled(path),
+        )
+        loading = (
+            file
+            for loader in _LOADERS
+            for file, _ in self._index.imports_ending_in(loader, folder, text_of)
+        )
+        return sorted({*by_target[path], *by_target[None], *loading} - {path})
+
+    def _crawled(self, path: Path) -> Path:
+        """Where the project is too large to crawl, settle for the largest part around the file."""
         lineage = self._lineage(path.parent)
         inside = next((i for i, folder in enumerate(lineage) if folder in self._roots), None)
-        # Where the project is too large to crawl, settle for the largest part around the file.
-        folder = next(filter(self._index.is_within_limits, lineage[inside::-1]), path.parent)
+        return next(filter(self._index.is_within_limits, lineage[inside::-1]), path.parent)
+
+    def _importers_by_target(
+        self, path: Path, search_paths: Sequence[Path], text_of: TextOf
+    ) -> defaultdict[Path | None, set[Path]]:
+        """The files that import a module of its name, by the file that they get."""
+        folder = self._crawled(path)
         last_part = path.parent.name if path.name == "__init__.py" else path.stem
         # Many folders may each have a `model.py`, so sort all its importers out in one go.
         key = (last_part, folder, *search_paths)
@@ -63,8 +89,7 @@ class ImportResolver:
             by_target = self._importers[key] = defaultdict(set)
             for file, (name, level) in self._index.imports_ending_in(last_part, folder, text_of):
                 by_target[self.resolve(name, level, file, file, search_paths)].add(file)
-        found = self._importers[key][path] - {path}
-        return sorted(found, key=lambda file: (_distance(path, file), file))
+        return self._importers[key]
 
     def _resolve(
         self, name: str, level: int, importer: Path, script: Path, search_paths: Sequence[Path]

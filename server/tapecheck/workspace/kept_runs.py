@@ -8,9 +8,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from tapecheck.checks.catalogue import rule_for
 from tapecheck.checks.evidence import LINE_MARK, Diagnosis, Mark
 from tapecheck.checks.findings import Finding, Place, Severity
-from tapecheck.checks.judging import diagnoses
+from tapecheck.checks.hindsight.whole_run_facts import facts_of
+from tapecheck.checks.judging import cause, diagnoses
 from tapecheck.checks.learning.weights import trained_in
 from tapecheck.incremental.fingerprints import move
 from tapecheck.incremental.programs import Programs, Question, Reader
@@ -39,6 +41,7 @@ class Outcome:
     reached: set[tuple[Path, Key]] = field(default_factory=set)
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     trained: frozenset[int] = frozenset()  # the weights that an optimizer holds and a loss reaches
+    untold: frozenset[str] = frozenset()  # the rules with a fact that a finding may have hidden
     steps: int = 0
     rejection: str = ""  # why the program's parser refused the launch
     has_a_configuration: bool = False
@@ -74,7 +77,8 @@ def _fill(outcome: Outcome, run: Run) -> None:
     if run.scenario.is_sweep:
         outcome.sweep, outcome.steps = sweep_of(run), run.vm.steps
         return
-    outcome.diagnoses = [replace(found, propose=tuple) for _, found in diagnoses(run)]
+    told = list(diagnoses(run))
+    outcome.diagnoses = [replace(found, propose=tuple) for _, found in told]
     outcome.rejection = run.state.rejection
     outcome.sightings = sightings(run)
     outcome.steps, outcome.reached = run.vm.steps, run.reached
@@ -86,6 +90,10 @@ def _fill(outcome: Outcome, run: Run) -> None:
     outcome.lacks_a_configuration = files.lacks_a_path
     if not run.scenario.flips:
         outcome.alternatives = alternatives_of(run)
+    if causes := {cause(fact) for fact, _ in told if fact}:
+        outcome.untold = frozenset(
+            rule_for(f).name for f in facts_of(run) if cause(f) not in causes
+        )
 
 
 def notes_of(outcome: Outcome, path: Path) -> list[Note]:

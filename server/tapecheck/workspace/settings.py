@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
 
 FILE_NAMES = ("tapecheck.toml", "pyproject.toml")  # in order of precedence
+ALL = "ALL"
 MAX_SETTINGS_SIZE = 1_000_000
 _KEYS = (
     "select",
@@ -61,7 +62,7 @@ class Settings:
     def severity(self, rule: str, path: Path, default: Severity) -> Severity | None:
         """None when the rule is off for this file."""
         if rule not in self.rules or any(
-            rule in rules and self._matches(pattern, path)
+            (rule in rules or ALL in rules) and self._matches(pattern, path)
             for pattern, rules in self.per_file_ignores
         ):
             return None
@@ -77,8 +78,25 @@ class Settings:
 DEFAULTS = Settings()
 
 
+@dataclass(frozen=True)
+class Selection:
+    """The flags `--select` and `--ignore`."""
+
+    select: frozenset[str] | None = None  # in place of the settings' `select` and `ignore`
+    ignore: frozenset[str] = frozenset()
+
+    def applied_to(self, settings: Settings) -> Settings:
+        rules = _chosen(self.select, self.ignore, settings.rules)
+        return settings if rules == settings.rules else replace(settings, rules=rules)
+
+
+AS_IN_THE_SETTINGS = Selection()
+
+
 class SettingsFinder:
-    def __init__(self) -> None:
+    def __init__(self, selection: Selection = AS_IN_THE_SETTINGS) -> None:
+        self._selection = selection
+        self._defaults = selection.applied_to(DEFAULTS)
         self._loaded: dict[str, tuple[Stamp, Settings | str | None]] = {}
 
     def for_file(self, path: Path) -> Settings:
@@ -89,7 +107,7 @@ class SettingsFinder:
                 if settings := self._in_file(os.path.join(folder, name)):
                     return settings
             child, folder = folder, os.path.dirname(folder)
-        return DEFAULTS
+        return self._defaults
 
     def _in_file(self, file: str) -> Settings | None:
         version = stamp(file)
@@ -97,7 +115,8 @@ class SettingsFinder:
             return None
         if file not in self._loaded or self._loaded[file][0] != version:
             try:
-                self._loaded[file] = version, _load(Path(file))
+                settings = _load(Path(file))
+                self._loaded[file] = version, settings and self._selection.applied_to(settings)
             except (OSError, ValueError, RecursionError, re.error) as error:
                 cause = error.strerror if isinstance(error, OSError) else error
                 self._loaded[file] = version, f"{file}: {cause}"
@@ -113,6 +132,20 @@ def unknown_name(kind: str, name: str, known: Collection[str]) -> str:
     closest = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0.5)
     hint = f"did you mean `{closest[0]}`?" if closest else f"choose from {', '.join(known)}"
     return f"unknown {kind} `{repr(name)[1:-1]}`; {hint}"
+
+
+def rule_names(names: Iterable[str]) -> frozenset[str]:
+    """Each is a rule, or `ALL`. Raises `ValueError`."""
+    return frozenset(name if name == ALL else _known("rule", name, RULES) for name in names)
+
+
+def _chosen(
+    select: frozenset[str] | None, ignore: frozenset[str], inherited: frozenset[str]
+) -> frozenset[str]:
+    """As in ruff, a rule's own name counts for more than `ALL`, and else `ignore` wins."""
+    named = select or frozenset()
+    others = inherited if select is None else RULES if ALL in select else ()
+    return named.union(() if ALL in ignore else others) - ignore - {ALL}
 
 
 def _load(file: Path) -> Settings | None:
@@ -148,12 +181,12 @@ def _settings(table: dict[str, object], folder: Path) -> Settings:
         (_patterns([pattern]), _rules(rules, "per-file-ignores"))
         for pattern, rules in _table(table.get("per-file-ignores", {}), "per-file-ignores").items()
     )
-    selected = _rules(table.get("select", list(RULES)), "select")
+    selected = _rules(table["select"], "select") if "select" in table else None
     exclude = _strings(table.get("exclude", []), "exclude")
     search_paths = _strings(table.get("search-paths", []), "search-paths")
     return Settings(
         folder=folder,
-        rules=selected - _rules(table.get("ignore", []), "ignore"),
+        rules=_chosen(selected, _rules(table.get("ignore", []), "ignore"), DEFAULTS.rules),
         severities=severities,
         exclude=_patterns(exclude) if exclude else None,
         per_file_ignores=per_file_ignores,
@@ -193,7 +226,7 @@ def _strings(value: object, key: str) -> list[str]:
 
 
 def _rules(value: object, key: str) -> frozenset[str]:
-    return frozenset(_known("rule", rule, RULES) for rule in _strings(value, key))
+    return rule_names(_strings(value, key))
 
 
 def _patterns(lines: list[str]) -> GitIgnoreSpec:

@@ -45,7 +45,10 @@ def test_the_page_loads_nothing_and_explains_only_the_marks_it_uses():
     assert not any({"src", "href"} & attributes.keys() for _, attributes in shown.tags)
     assert "keeps a tensor" in shown.text and "changed in place" not in shown.text
     boxes = [a["class"].split() for _, a in shown.tags if a.get("class", "").startswith("node")]
-    assert boxes == [["node", "is-culprit", "iteration-1"], ["node", "iteration-2"]]
+    assert boxes == [
+        ["node", "is-culprit", "is-saved", "iteration-1"],
+        ["node", "is-loss", "iteration-2"],
+    ]
 
 
 @st.composite

@@ -21,6 +21,8 @@ def graph(
         shown = mark.diagnostic
         if mark.finding and (mark.uri, shown.range.start, shown.code) == (uri, start, rule):
             picture = context.workspace_of(path).picture(mark.finding, context.cancelled)
-            locations = [context.snapshot.location(node.span) for node in picture.nodes]
+            locations = [
+                node.span and context.snapshot.location(node.span) for node in picture.nodes
+            ]
             return {"title": rule, "html": page(picture), "locations": locations}
     return None

@@ -1,15 +1,18 @@
-"""Places boxes in layers, with data flowing downward."""
+"""Places boxes in layers, with data flowing downward or to the right."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from grandalf.graphs import Edge, Graph, Vertex  # type: ignore[import-untyped]
 from grandalf.layouts import SugiyamaLayout, VertexViewer  # type: ignore[import-untyped]
 
-GAP = 26
+GAP = 20
+LAYER_GAP = 40
+SIDEWAYS_LAYER_GAP = 64
+PANE_WIDTH = 900
 
 
 class Point(NamedTuple):
@@ -27,9 +30,25 @@ class Layout:
     size: Size
     corners: list[Point]  # each box's top left
     routes: dict[tuple[int, int], list[Point]]  # each edge, from its tail to its head
+    is_sideways: bool = False
 
 
-def lay_out(boxes: Sequence[Size], edges: Iterable[tuple[int, int]]) -> Layout:
+def lay_out(boxes: Sequence[Size], edges: Sequence[tuple[int, int]]) -> Layout:
+    """Downward, unless that is too wide for a pane and sideways is narrower."""
+    downward = _in_layers(boxes, edges, LAYER_GAP)
+    if downward.size.width <= PANE_WIDTH:
+        return downward
+    turned = _in_layers([Size(height, width) for width, height in boxes], edges, SIDEWAYS_LAYER_GAP)
+    sideways = Layout(
+        Size(turned.size.height, turned.size.width),
+        [Point(y, x) for x, y in turned.corners],
+        {edge: [Point(y, x) for x, y in route] for edge, route in turned.routes.items()},
+        is_sideways=True,
+    )
+    return min(downward, sideways, key=lambda layout: layout.size.width)
+
+
+def _in_layers(boxes: Sequence[Size], edges: Sequence[tuple[int, int]], layer_gap: int) -> Layout:
     vertices = [Vertex(index) for index in range(len(boxes))]
     for vertex, box in zip(vertices, boxes, strict=True):
         vertex.view = VertexViewer(*box)
@@ -38,9 +57,9 @@ def lay_out(boxes: Sequence[Size], edges: Iterable[tuple[int, int]]) -> Layout:
     right = bottom = 0.0
     for component in Graph(vertices, links).C:
         layout = SugiyamaLayout(component)
-        layout.xspace = layout.yspace = GAP
+        layout.xspace, layout.yspace = GAP, layer_gap
         layout.dw = layout.dh = 0  # what a long edge takes in each layer that it passes
-        layout.init_all()
+        layout.init_all(optimize=True)
         layout.draw(3)
 
         placed = [(vertex, layer) for layer in layout.layers for vertex in layer]

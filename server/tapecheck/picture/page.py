@@ -6,12 +6,14 @@ import base64
 import hashlib
 import re
 import textwrap
+from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import pairwise
 
 from rich.cells import cell_len
 
 from tapecheck.picture.layout import Point, Size, lay_out
+from tapecheck.source.text import Span
 from tapecheck.workspace.pictures import Picture, PictureNode
 
 MEANINGS = {
@@ -20,15 +22,28 @@ MEANINGS = {
     "saved": "keeps a tensor for backward",
     "freed": "by an earlier backward",
     "written": "changed in place",
+    "trained": "a step updates it from this backward",
+    "reached": "gets gradients, which no step was seen to apply",
+    "frozen": "needs no gradients",
+    "cut off": "feeds the loss only across a cut",
+    "unused": "in the optimizer, but not behind this loss",
+    "cut": "gradients stop here",
+    "dead": "a term that trains nothing",
+    "gap": "the analysis lost track here",
+    "term": "",
+    "backward": "",
+    "step": "",
 }
-ITERATION_COLOURS = 4
+COLOURS = 4
 
 # Boxes are sized before any browser has measured their text, so it is set in a monospace font.
-COLUMNS = 48
+COLUMNS = 44
 MOST_CODE_LINES = 3
 COLUMN_WIDTH = 7.3
 LINE_HEIGHT = 18
 PADDING = 8
+
+ARROW = 'marker-end="url(#head)"'
 
 STYLE = """
 :root { color-scheme: light dark; }
@@ -42,21 +57,28 @@ ul { list-style: none; margin: 0 0 18px; padding: 0; display: flex; flex-flow: w
 main, svg { position: relative; overflow: visible; }
 path { fill: none; stroke: #888; stroke-width: 1.5; }
 path.effect { stroke-dasharray: 5 4; }
+path.severed { stroke: #e16f24; stroke-dasharray: 2 3; }
 .dashes { display: inline-block; width: 2em; vertical-align: middle; border-top: 2px dashed #888; }
+.dots { display: inline-block; width: 2em; vertical-align: middle; border-top: 2px dotted #e16f24; }
 marker path { fill: #888; stroke: none; }
 .node { position: absolute; box-sizing: border-box; padding: 8px; border-radius: 6px;
   font: 12px/18px ui-monospace, "DejaVu Sans Mono", Menlo, Consolas, monospace; white-space: pre;
   overflow: hidden; outline: 1px solid var(--hue, #888);
   background: color-mix(in srgb, var(--hue, #888) 13%, Canvas); }
 .node.is-culprit { outline: 3px solid #d1242f; }
+.node.is-backward { outline-width: 2px; }
+.node:is(.is-frozen, .is-cut-off, .is-unused) { background: Canvas; }
+.node:is(.is-cut-off, .is-unused, .is-dead, .is-gap) { outline-style: dashed; }
+.is-cut, .is-dead { --hue: #e16f24; } .is-gap { --hue: #bf8700; }
 .node[role=link] { cursor: pointer; }
 .node[role=link]:is(:hover, :focus) { filter: brightness(1.15); text-decoration: underline; }
 .place { opacity: .7; }
-.mark { color: #fff; border-radius: 3px; padding: 0 .5ch; }
-.culprit { background: #d1242f; } .loss { background: #57606a; } .saved { background: #0969da; }
-.freed { background: #8250df; } .written { background: #bc4c00; }
-.iteration-0 { --hue: #c06ea6; } .iteration-1 { --hue: #2f9e8f; }
-.iteration-2 { --hue: #d4a72c; } .iteration-3 { --hue: #6c8ee8; }
+.mark { color: #fff; background: #57606a; border-radius: 3px; padding: 0 .5ch; }
+.culprit { background: #d1242f; } .saved, .frozen { background: #0969da; }
+.freed, .reached { background: #8250df; } .written, .cut, .dead { background: #bc4c00; }
+.trained, .step { background: #1a7f37; } .gap { background: #9a6700; }
+.iteration-0, .step-3 { --hue: #c06ea6; } .iteration-1, .step-0 { --hue: #2f9e8f; }
+.iteration-2, .step-2 { --hue: #d4a72c; } .iteration-3, .step-1 { --hue: #6c8ee8; }
 .swatch { display: inline-block; width: 1em; height: .8em; border: 1px solid var(--hue);
   border-radius: 2px; background: color-mix(in srgb, var(--hue) 30%, Canvas); }
 """
@@ -65,6 +87,7 @@ marker path { fill: #888; stroke: none; }
 SCRIPT = """
 const editor = globalThis.acquireVsCodeApi?.();
 if (editor) document.querySelectorAll(".node").forEach((node, index) => {
+  if (!node.querySelector(".place")) return;
   Object.assign(node, { role: "link", tabIndex: 0 });
   node.onclick = () => editor.postMessage(index);
   node.onkeydown = (event) => event.key === "Enter" && node.click();
@@ -73,11 +96,17 @@ if (editor) document.querySelectorAll(".node").forEach((node, index) => {
 
 
 def page(picture: Picture) -> str:
-    rows = [_rows(node, _spans_files(picture)) for node in picture.nodes]
+    names_files = len({node.span.path for node in picture.nodes if node.span}) > 1
+    rows = [_rows(node, names_files) for node in picture.nodes]
     sizes = [_size(each) for each in rows]
-    layout = lay_out(sizes, picture.edges + picture.effects)
-    boxes = "\n".join(map(_box, picture.nodes, rows, layout.corners, sizes))
-    arrows = "\n".join(_line(route, e in picture.effects) for e, route in layout.routes.items())
+    layout = lay_out(sizes, picture.edges + picture.effects + picture.severed)
+    boxes = "\n".join(map(_box, _classes(picture.nodes), rows, layout.corners, sizes))
+    styles = dict.fromkeys(picture.effects, 'class="effect"')
+    styles |= dict.fromkeys(picture.severed, 'class="severed"')
+    arrows = "\n".join(
+        f'<path d="{_curve(route, layout.is_sideways)}" {styles.get(edge, ARROW)}/>'
+        for edge, route in layout.routes.items()
+    )
     digest = base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
     policy = f"default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{digest}'"
     heading = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(picture.title))
@@ -94,8 +123,8 @@ def page(picture: Picture) -> str:
 <ul>{_legend(picture)}</ul>
 <main>
 <svg width="{layout.size.width:.0f}" height="{layout.size.height:.0f}" aria-hidden="true">
-<marker id="head" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6" orient="90">
-<path d="M0 0L8 4L0 8z"/></marker>
+<marker id="head" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6"
+  orient="{0 if layout.is_sideways else 90}"><path d="M0 0L8 4L0 8z"/></marker>
 {arrows}
 </svg>
 {boxes}
@@ -106,28 +135,28 @@ def page(picture: Picture) -> str:
 """
 
 
-def _spans_files(picture: Picture) -> bool:
-    return len({node.span.path for node in picture.nodes}) > 1
-
-
 def _rows(node: PictureNode, names_file: bool) -> list[tuple[str, int]]:
     """Each line of the node's box as HTML, with its width in columns."""
 
     def row(template: str, text: str) -> tuple[str, int]:
         return template.format(escape(text)), cell_len(text)
 
-    position = node.span.position
-    place = [f"{node.span.path.name}:{position.line}" if names_file else f"line {position.line}"]
-    if position.cell is not None:
-        place.insert(0, f"cell {position.cell}")
+    texts = node.names or ([node.span.text] if node.span else [])
+    rows = [row("<b>{}</b>", line) for text in texts for line in _code_lines(text)]
+    place = _place(node.span, names_file) if node.span else []
     if node.iteration is not None:
         place.append(f"iteration {node.iteration}")
-    rows = [row("<b>{}</b>", line) for line in _code_lines(node.span.text)]
-    where, width = row('<span class="place">{}</span>', ", ".join(place))
-    marks = [mark for mark in MEANINGS if mark in node.marks]
-    rows.append((" ".join([where, *map(_mark, marks)]), width + sum(len(m) + 2 for m in marks)))
+    parts = [row('<span class="place">{}</span>', ", ".join(place))] if place else []
+    parts += ((_mark(mark), len(mark) + 1) for mark in MEANINGS if mark in node.marks)
+    rows.append((" ".join(html for html, _ in parts), sum(width + 1 for _, width in parts) - 1))
     notes = (line for note in node.notes for line in textwrap.wrap(note, COLUMNS))
     return rows + [row("<i>{}</i>", line) for line in notes]
+
+
+def _place(span: Span, names_file: bool) -> list[str]:
+    cell, line = span.position.cell, span.position.line
+    where = f"{span.path.name}:{line}" if names_file else f"line {line}"
+    return [where] if cell is None else [f"cell {cell}", where]
 
 
 def _code_lines(text: str) -> list[str]:
@@ -147,41 +176,52 @@ def _size(rows: list[tuple[str, int]]) -> Size:
 
 
 def _mark(mark: str) -> str:
-    return f'<span class="mark {mark}">{mark}</span>'
+    return f'<span class="mark {_hyphenated(mark)}">{mark}</span>'
+
+
+def _hyphenated(mark: str) -> str:
+    return mark.replace(" ", "-")
 
 
 def _iteration_class(iteration: int) -> str:
-    return f"iteration-{iteration % ITERATION_COLOURS}"
+    return f"iteration-{iteration % COLOURS}"
 
 
-def _box(node: PictureNode, rows: list[tuple[str, int]], corner: Point, size: Size) -> str:
-    classes = ["node"]
-    if "culprit" in node.marks:
-        classes.append("is-culprit")
-    if node.iteration is not None:
-        classes.append(_iteration_class(node.iteration))
+def _classes(nodes: Sequence[PictureNode]) -> Iterator[list[str]]:
+    steps = sorted({node.step for node in nodes if node.step is not None})
+    for node in nodes:
+        classes = ["node", *(f"is-{_hyphenated(mark)}" for mark in node.marks)]
+        if node.iteration is not None:
+            classes.append(_iteration_class(node.iteration))
+        if node.step is not None:
+            classes.append(f"step-{steps.index(node.step) % COLOURS}")
+        yield classes
+
+
+def _box(classes: list[str], rows: list[tuple[str, int]], corner: Point, size: Size) -> str:
     place = f"left:{corner.x:.0f}px;top:{corner.y:.0f}px"
     extent = f"width:{size.width:.0f}px;height:{size.height:.0f}px"
     body = "\n".join(html for html, _ in rows)
     return f'<div class="{" ".join(classes)}" style="{place};{extent}">{body}</div>'
 
 
-def _line(route: list[Point], is_effect: bool) -> str:
+def _curve(route: list[Point], is_sideways: bool) -> str:
     steps = [f"M{route[0].x:.0f} {route[0].y:.0f}"]
     for start, end in pairwise(route):
-        middle = (start.y + end.y) / 2
-        bend = f"{start.x:.0f} {middle:.0f} {end.x:.0f} {middle:.0f}"
-        steps.append(f"C{bend} {end.x:.0f} {end.y:.0f}")
-    style = 'class="effect"' if is_effect else 'marker-end="url(#head)"'
-    return f'<path d="{"".join(steps)}" {style}/>'
+        x, y = (start.x + end.x) / 2, (start.y + end.y) / 2
+        bend = (x, start.y, x, end.y) if is_sideways else (start.x, y, end.x, y)
+        steps.append("C" + " ".join(f"{number:.0f}" for number in (*bend, *end)))
+    return "".join(steps)
 
 
 def _legend(picture: Picture) -> str:
     marks = {mark for node in picture.nodes for mark in node.marks}
     iterations = {node.iteration for node in picture.nodes if node.iteration is not None}
-    items = [f"{_mark(mark)} {meaning}" for mark, meaning in MEANINGS.items() if mark in marks]
-    if picture.effects:
+    items = [f"{_mark(mark)} {text}" for mark, text in MEANINGS.items() if text and mark in marks]
+    if picture.effects and "gap" not in marks:
         items.append('<span class="dashes"></span> acts on it from outside the graph')
+    if picture.severed:
+        items.append('<span class="dots"></span> no gradient flows back')
     items += [
         f'<span class="swatch {_iteration_class(number)}"></span> iteration {number}'
         for number in sorted(iterations)

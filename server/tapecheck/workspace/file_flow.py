@@ -23,6 +23,17 @@ def backwards_in(path: Path, backwards: Iterable[Backward]) -> dict[Span, Backwa
     return dict(sorted(best.items(), key=lambda item: item[0].start))
 
 
+def backward_places(path: Path, backwards: Iterable[Backward]) -> dict[Span, Backward]:
+    """As `backwards_in`, and then the other places in this file that stand for one."""
+    backwards = sorted(backwards, key=lambda each: each.rank)
+    found = backwards_in(path, backwards)
+    for backward in backwards:
+        for place in (backward.hook, *backward.through):
+            if place is not None and place.path == path:
+                found.setdefault(place, backward)
+    return found
+
+
 class _Explained(NamedTuple):
     plain: list[Backward]
     outcomes: list[Outcome | None]

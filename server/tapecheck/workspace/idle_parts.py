@@ -6,6 +6,7 @@ import ast
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from operator import or_
+from typing import NamedTuple
 
 from tapecheck.autograd.graph import Cut, Node, Pass, Severance, Tensor
 from tapecheck.autograd.severances import severances_behind, severed_by
@@ -14,13 +15,19 @@ from tapecheck.checks.learning.weights import bit_of, bits_of
 from tapecheck.checks.rules.no_graph import explain_cut, where_cut
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.source.module import Site
-from tapecheck.workspace.flow import CutOff, DeadTerm, GraphCut, span_of, text_of
+from tapecheck.workspace.flow import DeadTerm, GraphCut, span_of, text_of
 from tapecheck.workspace.naming import Names
 
 ALL_LEAVES = -1
 
 
-def constant_terms(walks: list[Pass]) -> Iterator[DeadTerm]:
+class IdleWeights(NamedTuple):
+    by_cut: dict[GraphCut, set[Tensor]]  # they feed the loss only across it
+    unused: set[Tensor]  # they do not feed it, though its optimizers hold them
+    stepped_in_vain: int  # one bit for each
+
+
+def constant_terms(walks: list[Pass]) -> Iterator[tuple[DeadTerm, Site]]:
     """Those that were computed from weights, and have no graph whenever they are added."""
     found: list[Addend] = []
     alive: set[Site] = set()  # the sums that some call makes without a dead term
@@ -31,7 +38,7 @@ def constant_terms(walks: list[Pass]) -> Iterator[DeadTerm]:
         alive |= {node.moment.site for node in summed if node.leaf is None} - dead
     for addend in found:
         if addend.total.moment.site not in alive:
-            yield DeadTerm(_text(addend), _latest(addend.severed))
+            yield DeadTerm(_text(addend), _latest(addend.severed)), addend.total.moment.site
 
 
 def _text(addend: Addend) -> str:
@@ -56,8 +63,7 @@ def rebuilt_terms(terms: dict[str, list[Node]], state: Runtime) -> dict[str, Gra
     }
 
 
-def idle_weights(walks: list[Pass], names: Names, state: Runtime) -> tuple[list[CutOff], list[str]]:
-    """Those that feed the loss only across a cut, and those that its optimizers hold in vain."""
+def idle_weights(walks: list[Pass], names: Names, state: Runtime) -> IdleWeights:
     roots = [root for walk in walks for root in walk.roots]
     connected = reduce(or_, (root.leaves for root in roots), 0)
     weights = (w for w in names.trainable if w.is_parameter or bit_of(w) & state.training.owned)
@@ -69,11 +75,16 @@ def idle_weights(walks: list[Pass], names: Names, state: Runtime) -> tuple[list[
             by_cut.setdefault(_worded(severance.cut), set()).update(behind)
             idle, left = idle - behind, left & ~severance.leaves
     in_vain = reduce(or_, (walk.stepped for walk in walks)) & ~_applied_beside(walks, state)
-    cut_off = [
-        CutOff((*names.covering(weights),), cut, bool(bits_of(weights) & in_vain))
-        for cut, weights in by_cut.items()
-    ]
-    return cut_off, names.covering({leaf for leaf in idle if bit_of(leaf) & in_vain})
+    return IdleWeights(by_cut, {leaf for leaf in idle if bit_of(leaf) & in_vain}, in_vain)
+
+
+def cuts_behind(roots: list[Node]) -> dict[GraphCut, int]:
+    """Each with the leaves that it cuts off, one bit for each."""
+    found: dict[GraphCut, int] = {}
+    for severance in _all_severances(roots):
+        cut = _worded(severance.cut)
+        found[cut] = found.get(cut, 0) | severance.leaves
+    return found
 
 
 def _all_severances(roots: list[Node]) -> list[Severance]:

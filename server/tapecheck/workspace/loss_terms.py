@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import starmap
 from typing import TypeVar
 
 from tapecheck.autograd.graph import Node, Pass, Tensor
 from tapecheck.autograd.training import MOST_TERMS
 from tapecheck.checks.evidence import is_a_step, receiver, step_around
+from tapecheck.checks.learning.weights import bits_of
 from tapecheck.interpreter.machine import Frame, Moment
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.state import BackwardCall
@@ -21,6 +22,7 @@ from tapecheck.source.module import Site
 from tapecheck.workspace import idle_parts
 from tapecheck.workspace.flow import (
     Backward,
+    CutOff,
     DeadTerm,
     GraphCut,
     Status,
@@ -30,6 +32,7 @@ from tapecheck.workspace.flow import (
     span_of,
     text_of,
 )
+from tapecheck.workspace.idle_parts import IdleWeights
 from tapecheck.workspace.naming import Names
 
 SUMS = frozenset({"add", "sub"})
@@ -39,13 +42,79 @@ REDUCTIONS = frozenset({"sum", "mean"})
 Item = TypeVar("Item")
 
 
-def with_terms(backwards: list[Backward], run: Run) -> list[Backward]:
-    """`run` has not started, and is the one that saw these."""
+@dataclass
+class Part:
+    """A term that has a graph."""
+
+    site: Site
+    nodes: list[Node] = field(default_factory=list)  # one for each time that it was computed
+    weights: set[Tensor] = field(default_factory=set)  # that it reaches
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """What a backward does for one caller, weight by weight. Terms go by their texts."""
+
+    walks: list[Pass]
+    names: Names  # those that the first of the walks has
+    parts: dict[str, Part]
+    dead_terms: dict[DeadTerm, Site]
+    rebuilt: set[str]  # the dead terms that are among the parts
+    updated: dict[tuple[str | None, Site], set[Tensor]]  # by an optimizer's name, and its step
+    frozen: set[Tensor]
+    idle: IdleWeights
+
+
+def anatomies(backwards: list[Backward], run: Run) -> list[list[Anatomy]]:
+    """`run` has not started, and is the one that saw these. A helper has one for each caller."""
     watcher = running.finish(run, _Watcher(run))
     by_place: dict[tuple[object, ...], list[BackwardCall]] = {}
     for call in backward_status.most_telling_first(run):
         by_place.setdefault(place_of(span_of(call.moment.site)), []).append(call)
-    return [watcher.explained(each, by_place.get(place_of(each.span), [])) for each in backwards]
+    return [watcher.dissected(each, by_place.get(place_of(each.span), [])) for each in backwards]
+
+
+def with_terms(backwards: list[Backward], run: Run) -> list[Backward]:
+    return list(map(_explained, backwards, anatomies(backwards, run)))
+
+
+def _explained(backward: Backward, callers: list[Anatomy]) -> Backward:
+    told = [_told(backward, anatomy) for anatomy in callers]
+    return replace(
+        backward,
+        terms=_distinct(term for each in told for term in each.terms),
+        frozen=_distinct(name for each in told for name in each.frozen),
+        updates=_distinct(update for each in told for update in each.updates),
+        dead_terms=_distinct(term for each in told for term in each.dead_terms),
+        cut_off=_distinct(part for each in told for part in each.cut_off),
+        unused=_distinct(name for each in told for name in each.unused),
+    )
+
+
+def _told(backward: Backward, anatomy: Anatomy) -> Backward:
+    names, idle = anatomy.names, anatomy.idle
+    applied = set[Tensor]().union(*anatomy.updated.values())
+
+    def term(text: str, part: Part) -> Term:
+        passed = part.weights - applied if anatomy.updated else set()
+        trained = names.covering(part.weights - passed)
+        return Term(text, (*trained,), (*names.covering(passed),), text in anatomy.rebuilt)
+
+    return replace(
+        backward,
+        terms=tuple(starmap(term, anatomy.parts.items())),
+        dead_terms=(*anatomy.dead_terms,),
+        frozen=(*names.whole(anatomy.frozen),),
+        updates=tuple(
+            Update(optimizer, span_of(site), (*names.covering(leaves),))
+            for (optimizer, site), leaves in anatomy.updated.items()
+        ),
+        cut_off=tuple(
+            CutOff((*names.covering(weights),), cut, bool(bits_of(weights) & idle.stepped_in_vain))
+            for cut, weights in idle.by_cut.items()
+        ),
+        unused=(*names.covering(idle.unused),),
+    )
 
 
 class _Watcher:
@@ -80,74 +149,49 @@ class _Watcher:
                 self._names[walk] = names, names.frozen(since)
         self._seen = len(calls)
 
-    def explained(self, backward: Backward, calls: list[BackwardCall]) -> Backward:
-        """By all its calls. A helper's callers are told apart, since each has its own loss."""
+    def dissected(self, backward: Backward, calls: list[BackwardCall]) -> list[Anatomy]:
+        """A helper's callers are told apart, since each has its own loss."""
         self._take_names()
         by_caller: dict[tuple[Site, ...], list[Pass]] = {}
         for moment, walk, _ in calls:
             if walk is not None:
                 by_caller.setdefault(moment.sites, []).append(walk)
-        told = [self._told(backward, walks) for walks in by_caller.values()]
-        return replace(
-            backward,
-            terms=_distinct(term for each in told for term in each.terms),
-            frozen=_distinct(name for each in told for name in each.frozen),
-            updates=_distinct(update for each in told for update in each.updates),
-            dead_terms=_distinct(term for each in told for term in each.dead_terms),
-            cut_off=_distinct(part for each in told for part in each.cut_off),
-            unused=_distinct(name for each in told for name in each.unused),
-        )
+        return [self._anatomy(backward.status, walks) for walks in by_caller.values()]
 
-    def _told(self, backward: Backward, walks: list[Pass]) -> Backward:
-        """In the names that the first of them has."""
+    def _anatomy(self, status: Status, walks: list[Pass]) -> Anatomy:
         (names, frozen), state = self._names[walks[0]], self._run.state
         names.trainable.update(*(self._names[walk][0].trainable for walk in walks[1:]))
         reached = {leaf for walk in walks for leaf in walk.reached}
-        updated, parts = _updated(walks, names), self._parts(walks)
-        applied = set[Tensor]().union(*updated.values()) if updated else reached
-        rebuilt: dict[str, GraphCut] = {}
-        if backward.status is Status.FOLLOWED:  # or else a gap may hide another way to the weights
-            rebuilt = idle_parts.rebuilt_terms(parts, state)
-            cut_off, unused = idle_parts.idle_weights(walks, names, state)
-            backward = replace(backward, cut_off=(*cut_off,), unused=(*unused,))
+        parts = self._parts(walks, reached)
+        rebuilt, idle = dict[str, GraphCut](), IdleWeights({}, set(), 0)
+        if status is Status.FOLLOWED:  # or else a gap may hide another way to the weights
+            rebuilt = idle_parts.rebuilt_terms({t: part.nodes for t, part in parts.items()}, state)
+            idle = idle_parts.idle_weights(walks, names, state)
+        dead = dict(idle_parts.constant_terms(walks))
+        dead |= {DeadTerm(text, cut): parts[text].site for text, cut in rebuilt.items()}
+        updated = _updated(walks, names)
+        return Anatomy(walks, names, parts, dead, set(rebuilt), updated, frozen - reached, idle)
 
-        def term(text: str, nodes: list[Node]) -> Term:
-            own = set[Tensor]().union(*(_among(reached, node.leaves) for node in nodes))
-            trained, passed = names.covering(own & applied), names.covering(own - applied)
-            return Term(text, (*trained,), (*passed,), text in rebuilt)
-
-        return replace(
-            backward,
-            terms=tuple(starmap(term, parts.items())),
-            dead_terms=(*idle_parts.constant_terms(walks), *starmap(DeadTerm, rebuilt.items())),
-            frozen=(*names.whole(frozen - reached),),
-            updates=tuple(
-                Update(optimizer, span_of(site), (*names.covering(leaves),))
-                for (optimizer, site), leaves in updated.items()
-            ),
-        )
-
-    def _parts(self, walks: list[Pass]) -> dict[str, list[Node]]:
-        """The terms that have a graph, by their texts."""
-        found: dict[str, list[Node]] = {}
+    def _parts(self, walks: list[Pass], reached: set[Tensor]) -> dict[str, Part]:
+        found: dict[str, Part] = {}
         for walk in walks:
             for *weighings, node in _terms(walk.roots):
-                text = self._names[walk][0].of(node.leaf)
-                text = text or self._text(node, weighings, _depth(walk.moment))
-                found.setdefault(text, []).append(node)
+                site = self._site(node, weighings, _depth(walk.moment))
+                text = self._names[walk][0].of(node.leaf) or text_of(site)
+                part = found.setdefault(text, Part(site))
+                part.nodes.append(node)
+                part.weights |= _among(reached, node.leaves)
         return found
 
-    def _text(self, node: Node, weighings: list[Node], depth: int) -> str:
+    def _site(self, node: Node, weighings: list[Node], depth: int) -> Site:
         """A variable that holds it, or else the expression that computes it."""
         # A variable that holds a sum is a total, though it has only this term so far.
         scalings = [each for each in reversed(weighings) if _operation(each) not in SUMS]
         variables = [v for each in (node, *scalings) for v in self._variables.get(each, ())]
-        made = node.moment.sites
         if variables:
-            site = min(variables, key=lambda bound: abs(bound[0] - depth))[1]
-        else:
-            site = made[min(depth, len(made) - 1)] if node.leaf is None else made[-1]
-        return text_of(site)
+            return min(variables, key=lambda bound: abs(bound[0] - depth))[1]
+        made: tuple[Site, ...] = node.moment.sites
+        return made[min(depth, len(made) - 1)] if node.leaf is None else made[-1]
 
 
 def _depth(backward: Moment) -> int:

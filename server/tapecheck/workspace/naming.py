@@ -18,6 +18,7 @@ from tapecheck.libraries.torch.tensor.value import value_of
 from tapecheck.runs.attribute_paths import steps_from
 
 MOST_PARTS = 4  # of one module that are named one by one
+IN_PART = " (in part)"
 Steps = tuple[str, ...]  # such as ("self", ".blocks", "[0]")
 
 
@@ -70,12 +71,24 @@ class Names:
 
     def covering(self, weights: set[Tensor]) -> list[str]:
         """The fewest names for these, leaving aside a module's frozen weights."""
+        return list(_merged(*self._covering(weights)))
+
+    def parts(self, weights: set[Tensor]) -> dict[str, Value]:
+        """As `covering`, but however many they are, and each with what it names."""
+        paths, in_part = self._covering(weights)
+        values = {path: value for value, path in self._paths.items()}
+        return {"".join(path) + IN_PART * (path in in_part): values[path] for path in paths}
+
+    def _covering(self, weights: set[Tensor]) -> tuple[list[Steps], set[Steps]]:
         counted = self.trainable | weights
         return self._fewest(weights, lambda held: held & counted or held)
 
     def whole(self, weights: set[Tensor]) -> list[str]:
         """The largest modules that have no other weights."""
-        return self._fewest(weights, lambda held: held)
+        return list(_merged(*self._fewest(weights, lambda held: held)))
+
+    def weights_of(self, value: object) -> frozenset[Tensor]:
+        return self._weights.get(value, frozenset()) if isinstance(value, Object) else frozenset()
 
     def frozen(self, called_since: int) -> set[Tensor]:
         """The weights of the modules that ran, and in which none needs a gradient."""
@@ -87,7 +100,8 @@ class Names:
 
     def _fewest(
         self, weights: set[Tensor], counted: Callable[[frozenset[Tensor]], frozenset[Tensor]]
-    ) -> list[str]:
+    ) -> tuple[list[Steps], set[Steps]]:
+        """With those of them that hold other weights too."""
         within = {v: own for v, held in self._weights.items() if (own := counted(held)) <= weights}
         left, chosen = set(weights), set()
         for value in sorted(within, key=lambda v: (-len(within[v]), len(self._paths[v]))):
@@ -100,7 +114,7 @@ class Names:
                 left -= self._weights[value]
                 in_part.add(self._paths[value])
         paths = [path for v, path in self._paths.items() if v in chosen or path in in_part]
-        return list(_merged(paths, in_part))
+        return paths, in_part
 
 
 def _variables(frame: Frame) -> Iterator[Mapping[str, Value]]:
@@ -145,6 +159,6 @@ def _merged(paths: list[Steps], in_part: set[Steps]) -> Iterator[str]:
     for group in groups.values():
         if len(group) > MOST_PARTS or not in_part.isdisjoint(group):
             shared = takewhile(lambda steps: len(set(steps)) == 1, zip(*group, strict=False))
-            yield f"{''.join(steps[0] for steps in shared)} (in part)"
+            yield "".join(steps[0] for steps in shared) + IN_PART
         else:
             yield from map("".join, group)

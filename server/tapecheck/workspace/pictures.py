@@ -23,10 +23,12 @@ Edge = tuple[int, int]
 
 @dataclass(frozen=True)
 class PictureNode:
-    span: Span
+    span: Span | None
     iteration: int | None = None
-    marks: tuple[str, ...] = ()  # "loss", "culprit", "saved", "freed", "written"
+    marks: tuple[str, ...] = ()  # such as "culprit" or "frozen"; the page explains each
     notes: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # shown in place of the span's code
+    step: int | None = None  # the same for an optimizer's step and the modules that it updates
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Picture:
     nodes: tuple[PictureNode, ...]
     edges: tuple[Edge, ...]  # in the direction that data flows
     effects: tuple[Edge, ...] = ()  # from a node to what frees or writes it from outside the graph
+    severed: tuple[Edge, ...] = ()  # data flows, and no gradient comes back
 
 
 def picture(finding: Finding, fact: Fact | None) -> Picture:
@@ -125,14 +128,14 @@ class _Drawing:
         span, junction = culprit.span, self.junction
         for index in (self.harm, junction or 0, *range(len(self.nodes))):
             box = self.nodes[index].span
-            if box.path == span.path and box.start <= span.start and span.end <= box.end:
+            if box and box.path == span.path and box.start <= span.start and span.end <= box.end:
                 self._mark(index, ("culprit",), *([] if index == self.harm else [culprit.label]))
                 return
         index = len(self.nodes)
         if junction is not None and (junction, junction + 1) in self.edges:
             old = self.nodes[junction]
             # Code above the old box may have run in either iteration.
-            is_above = old.span.path == span.path and span.start < old.span.start
+            is_above = old.span and old.span.path == span.path and span.start < old.span.start
             iteration = None if is_above else old.iteration
             self.edges.remove((junction, junction + 1))
             self.edges += [(junction, index), (index, junction + 1)]

@@ -73,7 +73,7 @@ class LaunchFinder:
     def _read_typed(self, script: Path, command: str) -> _Configured:
         """It may be meant for any folder from the project's down to the script's."""
         project = self._resolver.project_of(script)
-        files, refusals = LaunchFiles(project), []
+        files, refusals = LaunchFiles(project), list[BadLaunch]()
         for folder in reversed([f for f in script.parents if f.is_relative_to(project)]):
             try:
                 if own := _starting(script, launches_from(command, folder, files)):

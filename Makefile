@@ -4,11 +4,18 @@ NEWEST_VERSION := 3.15
 NEWEST := .venv-$(NEWEST_VERSION)
 OLD_TORCH := .venv-torch-1.13
 
-.PHONY: demo test lint test-newest-python test-old-torch test-editors
+.PHONY: demo package test lint test-newest-python test-old-torch test-editors
 
 # The examples hold one mistake each, so the check exits with 1.
 demo: .venv/product
 	$(BIN)/tapecheck check examples; test $$? = 1
+
+# The wheel, and the VS Code extension that bundles it, in dist/.
+package:
+	rm -rf dist
+	npm --prefix client-vscode ci --ignore-scripts --no-audit --no-fund
+	PYTHON=$$($(PYTHON) -c 'import sys; print(sys.executable)') npm --prefix client-vscode run package
+	cp client-vscode/tapecheck.vsix dist/
 
 test: .venv/tools
 	$(BIN)/pytest -n auto --dist worksteal -q
@@ -29,7 +36,7 @@ test-old-torch: .venv/tools $(OLD_TORCH)/tools
 	TAPECHECK_TORCH_ENVIRONMENTS=$(CURDIR)/$(OLD_TORCH) $(BIN)/pytest -q tests/platforms \
 		-k '1.13 or lightning_1'
 
-test-editors: .venv/tools
+test-editors: .venv/tools package
 	tests/editors/run
 
 .venv/product: pyproject.toml

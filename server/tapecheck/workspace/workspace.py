@@ -28,11 +28,13 @@ from tapecheck.workspace.entry_runs import Depth
 from tapecheck.workspace.exploration import Explorer
 from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.ignores.review import IgnoreReview
 from tapecheck.workspace.inputs import inputs_of
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.report import Note, NoteKind, Report
-from tapecheck.workspace.settings import BadSettings, SettingsFinder
+from tapecheck.workspace.run_memory import RunMemory, Runner
+from tapecheck.workspace.settings import AS_IN_THE_SETTINGS, BadSettings, Selection, SettingsFinder
 from tapecheck.workspace.suppression import is_suppressed
 from tapecheck.workspace.why.explanation import Explanation, Remark
 
@@ -63,6 +65,7 @@ class Workspace:
         *,
         watch: bool = True,
         launches: Sequence[Launch] = (),
+        selection: Selection = AS_IN_THE_SETTINGS,
     ) -> None:
         """Without `watch`, each file is read from the disk once. `launches` replace the setting."""
         gc.set_threshold(*COLLECTION_THRESHOLDS)
@@ -71,8 +74,10 @@ class Workspace:
         self._watches = watch
         self._launches = LaunchFinder(self._programs.resolver, launches)
         self._explorer = Explorer(self._programs, self._launches)
-        self._settings = SettingsFinder()
+        self._settings = SettingsFinder(selection)
+        self._ignores = IgnoreReview(self._settings)
         self._flows = FlowMemory(self._explorer)
+        self._answered = RunMemory()  # a full check would forget the runs of `why`'s answers
 
     @property
     def runs_made(self) -> int:
@@ -165,8 +170,9 @@ class Workspace:
                     if is_here or (is_own and not scenario.entry.name):
                         found.setdefault(_identity(finding), []).append((scenario, diagnosis))
         surest = (kept_runs.render(*kept_runs.surest(each), programs) for each in found.values())
+        about_comments = self._ignores.findings(explorer, module, depth, cancelled)
         findings = sorted(
-            filter(None, map(self._configured, surest)),
+            filter(None, map(self._configured, chain(surest, about_comments))),
             key=lambda finding: (finding.culprit.span.path, finding.culprit.span.start),
         )
         told, seen = tuple(dict.fromkeys(notes)), tuple(flow.best_of(backwards))
@@ -200,6 +206,20 @@ class Workspace:
         except BadSettings as error:
             return Explanation(remarks=(Remark(str(error)),), has_a_traceback=False)
         return answering.answer(clues, self._programs, self._launches, settings, cancelled)
+
+    def standing(self, answer: Finding, cancelled: Poll = never) -> Finding | None:
+        """An answer of `why` in the present texts, unless its run no longer fails by it."""
+        from tapecheck.workspace.why.standing import as_it_stands
+
+        if not isinstance(witness := answer.witness, Scenario):
+            return None
+        try:
+            paths = self._settings.for_file(witness.entry.path).search_paths
+        except BadSettings:
+            return None
+        return as_it_stands(
+            answer, witness, Runner(self._answered, self._programs, paths, cancelled)
+        )
 
     def _configured(self, finding: Finding) -> Finding | None:
         path = finding.culprit.span.path
@@ -241,6 +261,8 @@ class Workspace:
     def _fixes(self, programs: Programs, finding: Finding, cancelled: Poll) -> Iterator[Fix]:
         from tapecheck.checks.fixes.verification.offering import verified  # most runs find nothing
 
+        if isinstance(finding.witness, Fix):  # it edits a comment, so there is nothing to run
+            yield finding.witness
         run, fact, diagnosis = self._reproduce(programs, finding, cancelled) or (None, None, None)
         if run is not None and fact is not None and diagnosis is not None:
             for fix in verified(run, fact, diagnosis.propose(), self._starts_of, cancelled):
@@ -340,6 +362,14 @@ class Workspace:
 
         _, fact, _ = self._reproduce(self._programs, finding, cancelled) or (None, None, None)
         return picture(finding, fact)
+
+    def backward_picture(self, backward: Backward, cancelled: Poll = never) -> Picture:
+        from tapecheck.workspace.backward_pictures import backward_picture
+
+        if (scenario := backward.scenario) is None or backward.status is Status.UNREACHED:
+            return backward_picture(backward, None)
+        run = running.start(scenario, self._reader(self._programs, scenario), cancelled)
+        return backward_picture(backward, run)
 
 
 def _identity(finding: Finding) -> tuple[object, ...]:

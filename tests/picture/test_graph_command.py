@@ -1,3 +1,5 @@
+import json
+import re
 from pathlib import Path
 
 import pytest
@@ -15,6 +17,15 @@ first.sum().backward()
 second = torch.exp(weights)
 second *= 2
 second.sum().backward()
+"""
+TWO_MODULES = """\
+import torch
+
+first = torch.nn.Linear(2, 1)
+second = torch.nn.Linear(2, 1)
+x = torch.ones(2)
+first(x).sum().backward()
+second(x).sum().backward()
 """
 
 
@@ -39,10 +50,38 @@ def test_a_line_chooses_the_finding(line):
     assert "second *= 2" in html and "first += 1" not in html
 
 
+def drawn(*arguments):
+    assert main(["graph", *arguments, "--output", "out.html"]) == 0
+    return re.search("<title>(.*)</title>", Path("out.html").read_text())[1]
+
+
+@pytest.mark.parametrize(
+    ("place", "module"), [("", "first"), (":6", "first"), (":7", "second"), (":7:1", "second")]
+)
+def test_without_a_finding_a_backward_is_drawn(place, module):
+    Path("clean.py").write_text(TWO_MODULES + "# tapecheck: ignore[no-such-rule]\n")
+    assert f"reaches `{module}`" in drawn(f"clean.py{place}")
+
+
+def test_a_script_stands_for_the_backward_that_it_comes_to():
+    Path("engine.py").write_text("def learn(loss):\n    loss.backward()\n")
+    start = TWO_MODULES.partition("first(")[0]
+    Path("start.py").write_text(f"from engine import learn\n{start}learn(second(x).sum())\n")
+    assert "reaches `second`" in drawn("start.py")
+
+
+def test_a_cell_is_named_as_flow_prints_it():
+    *start, one, two = TWO_MODULES.splitlines(keepends=True)
+    cells = [{"cell_type": "code", "source": source} for source in (start, one, two)]
+    Path("trial.ipynb").write_text(json.dumps({"cells": cells, "metadata": {}, "nbformat": 4}))
+    assert "reaches `first`" in drawn("trial.ipynb:1")
+    assert "reaches `second`" in drawn("trial.ipynb:cell 3:1:1")
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["train.py:1"], "no finding to draw on line 1"),
+        (["train.py:1"], "no finding and no backward to draw on line 1"),
         (["missing.py"], "missing.py"),
         (["broken.py"], "broken.py:1"),
         (["train.py", "--output", "train.py"], "must end in .html"),

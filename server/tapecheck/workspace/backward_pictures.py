@@ -144,7 +144,11 @@ class _Drawing:
             )
             note = f"{kind} updates {_listed(anatomy.names.covering(weights))}".lstrip()
             # A framework's step lies in the call that its backward lies in.
-            names = (kind or optimizer or "the framework",) if span in (None, self._backward.span) else ()
+            names = (
+                (kind or optimizer or "the framework",)
+                if span in (None, self._backward.span)
+                else ()
+            )
             self._add(PictureNode(span, marks=("step",), notes=(note,), names=names, step=box))
             self.edges.append((call, box))
             found = dict.fromkeys(weights, box) | found

@@ -29,6 +29,11 @@ class Fact:
         """Those that it spoils."""
         return []
 
+    @property
+    def particulars(self) -> tuple[object, ...]:
+        """What tells it from another fact of its kind at the same places."""
+        return ()
+
 
 @dataclass(eq=False, repr=False)
 class Failure(Fact):
@@ -120,6 +125,10 @@ class ConstantLoss(Failure):
     taken: Moment
     conditions: list[Moment]
     constants: list[Moment]  # that stand in for the loss there
+
+    @property
+    def particulars(self) -> tuple[object, ...]:
+        return tuple(self.constants[:1])
 
 
 @dataclass(eq=False, repr=False)

@@ -26,6 +26,7 @@ from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, defined_name
 
 MOST_FINDINGS_A_RUN = 24
+MOST_SUSPECTS = 100
 
 
 def cause(fact: Fact) -> tuple[type[Fact], Site, Site | None]:
@@ -59,11 +60,16 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
 
 def suspects(run: Run) -> list[Failure]:
     """Of a run that is known to fail. Any of them may be false, so none hides another."""
+    failures = (fact for fact in facts_of(run) if isinstance(fact, Failure))
     found: dict[object, Failure] = {}
-    for fact in facts_of(run):
-        if isinstance(fact, Failure):
-            found.setdefault((type(fact), *(moment.sites for moment in fact.moments)), fact)
-    return list(found.values())
+    for fact in failures:
+        found.setdefault((story_of(fact), fact.moment.stack), fact)
+    return list(found.values())[:MOST_SUSPECTS]
+
+
+def story_of(fact: Fact) -> tuple[object, ...]:
+    """Facts with the same story have the same diagnosis."""
+    return type(fact), *(moment.site for moment in fact.moments), *fact.particulars
 
 
 def supposing(suspect: Failure, run: Run) -> Diagnosis | None:

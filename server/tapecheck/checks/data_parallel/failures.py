@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from tapecheck.autograd import reducer
 from tapecheck.autograd.assumptions import Assumption, unchanged_at
@@ -13,11 +14,14 @@ from tapecheck.autograd.reducer import Arming, Check, MarkedTwice, Ready, Segmen
 from tapecheck.checks.data_parallel import unused_parts
 from tapecheck.checks.data_parallel.conditions import Conditions
 from tapecheck.checks.data_parallel.iterations import Iteration
+from tapecheck.checks.data_parallel.suspected_parts import suspected
 from tapecheck.checks.data_parallel.unused_parts import Part, Reason, Unused
 from tapecheck.checks.evidence import Premise
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.data_parallel import Wrapper, Wrappers
 from tapecheck.runs.running import Run
+
+MOST_SUSPECTED_PARTS = 24
 
 
 @dataclass(eq=False, repr=False)
@@ -26,9 +30,14 @@ class UnusedParameters(Failure):
     backward: Moment
     unused: list[Unused]
     search_would_do: bool  # it would work, and hide no layer that never learns
+    is_suspected: bool = False  # only a traceback says that some part is unused
 
     def _others(self) -> tuple[Moment, ...]:
         return self.wrapper.wrapped_at, self.backward
+
+    @property
+    def particulars(self) -> tuple[object, ...]:
+        return tuple(each.part.name for each in self.unused)
 
 
 @dataclass(eq=False, repr=False)
@@ -67,21 +76,59 @@ def _of_wrapper(wrapper: Wrapper, run: Run) -> Iterator[Fact]:
     events.sort(key=lambda event: event.moment.time)
     events += _next_round(wrapper, run)
     conditions, judged = Conditions(run, wrapper), set[object]()
-    for failure in reducer.failures(wrapper.expected, events, run.state.part(Segments)):
+    failures = reducer.failures(wrapper.expected, events, run.state.part(Segments))
+    if run.scenario.is_known_to_fail:
+        yield from _suspects(failures, run, wrapper, conditions)
+        return
+    for failure in failures:
         key = tuple(failure.missing), isinstance(failure, MarkedTwice) and failure.second.leaf
         if key in judged or conditions.may_skip_a_cure:
             continue
         judged.add(key)
-        if isinstance(failure, Unfinished):
-            iteration = Iteration(run, wrapper, conditions, failure.arming, failure.passes)
-            fact: Fact | None = _unfinished(failure, iteration)
-        else:
-            earlier = failure.first or failure.second
-            iteration = Iteration(run, wrapper, conditions, failure.arming, [earlier.during])
-            fact = _marked_twice(failure, iteration)
-        if fact is not None:
+        if (fact := _fact(failure, _iteration_of(failure, run, wrapper, conditions))) is not None:
             yield fact
             return
+
+
+def _iteration_of(
+    failure: Unfinished | MarkedTwice, run: Run, wrapper: Wrapper, conditions: Conditions
+) -> Iteration:
+    if isinstance(failure, Unfinished):
+        return Iteration(run, wrapper, conditions, failure.arming, failure.passes)
+    earlier = failure.first or failure.second
+    return Iteration(run, wrapper, conditions, failure.arming, [earlier.during])
+
+
+def _fact(failure: Unfinished | MarkedTwice, iteration: Iteration) -> Fact | None:
+    if isinstance(failure, Unfinished):
+        return _unfinished(failure, iteration)
+    return _marked_twice(failure, iteration)
+
+
+def _suspects(
+    failures: Iterable[Unfinished | MarkedTwice], run: Run, wrapper: Wrapper, conditions: Conditions
+) -> Iterator[Fact]:
+    """Those that are sure, and then one for each part, since the message may name some."""
+    for failure in {
+        (type(each), *each.missing): each for each in reversed(list(failures))
+    }.values():
+        iteration = _iteration_of(failure, run, wrapper, conditions)
+        if (sure := _fact(failure, iteration)) is not None:
+            yield sure
+        if isinstance(failure, MarkedTwice):
+            continue
+        told = (
+            {each.part.name: each for each in sure.unused}
+            if isinstance(sure, UnusedParameters)
+            else {}
+        )
+        backward, would_do = failure.passes[-1].moment, iteration.result.is_plain
+        for part in islice(unused_parts.parts_of(failure.missing, iteration), MOST_SUSPECTED_PARTS):
+            if unused := told.get(part.name) or suspected(part, iteration):
+                is_suspected = part.name not in told
+                yield UnusedParameters(
+                    failure.check.moment, wrapper, backward, [unused], would_do, is_suspected
+                )
 
 
 def _next_round(wrapper: Wrapper, run: Run) -> list[Check]:
@@ -113,12 +160,13 @@ def _marked_twice(failure: MarkedTwice, iteration: Iteration) -> Fact | None:
     first, second, wrapper = failure.first, failure.second, iteration.wrapper
     parts = unused_parts.parts_of(failure.repeated, iteration)
     part = next((each for each in parts if second.leaf in each.leaves), None)
-    if part is None or (waiting := _keeping_it_open(failure, part, iteration)) is None:
+    waiting = None if part is None else _keeping_it_open(failure, part, iteration)
+    if part is None or (waiting is None and not iteration.run.scenario.is_known_to_fail):
         return None
     fact = ReadyTwice(
         second.during.moment, wrapper, part, first, second, iteration.result.is_hidden
     )
-    fact.assumptions = _unchanged([second.leaf, *waiting], iteration)
+    fact.assumptions = _unchanged([second.leaf, *(waiting or ())], iteration)
     return fact
 
 

@@ -283,7 +283,7 @@ def is_ever_reached(part: Part, iteration: Iteration) -> bool:
     return any(part.leaves[0] in backward.reached for backward in iteration.wrapper.sights)
 
 
-def _cut_of(part: Part, iteration: Iteration) -> Unused | None:
+def cut_of(part: Part, iteration: Iteration) -> Unused | None:
     """The loss is computed from it, across this cut."""
     bits = iteration.run.state.training.mask(part.leaves)
     roots = (root for backward in iteration.passes for root in backward.roots)
@@ -324,7 +324,7 @@ def _left_behind(part: Part, iteration: Iteration, ends: list[Node]) -> Unused |
         return None  # a compiled backward gives zeros for the outputs that the loss leaves out
     if not all(node.real for node in ends) or any(map(_may_be_stored_unseen, ends)):
         return None
-    if not iteration.lacks_layers and (cut := _cut_of(part, iteration)) is not None:
+    if not iteration.lacks_layers and (cut := cut_of(part, iteration)) is not None:
         return cut
     bits = iteration.run.state.training.mask(part.leaves)
     if returned := [node for node in iteration.result.outputs if node.leaves & bits]:

@@ -72,6 +72,16 @@ def constant_losses(run: Run) -> Iterator[ConstantLoss]:
             yield _fact(backward, causes)
 
 
+def suspected_constants(backward: Moment, run: Run) -> Iterator[ConstantLoss]:
+    """For a backward that found no graph: each unsure branch that put constants on its way."""
+    earlier = (p.moment.time for p in run.state.tape.passes if p.moment.site == backward.site)
+    since = max((time for time in earlier if time < backward.time), default=0)
+    turns = sorted(_turns(run, since, backward.time), key=lambda turn: -turn.time)
+    flipped = set(run.vm.chooser.flipped_at.values())
+    turns.sort(key=lambda turn: flipped.isdisjoint(_nodes(turn.conditions)))
+    return (_fact(backward, [turn]) for turn in turns if turn.constants)
+
+
 def _fact(backward: Moment, causes: list[Turn]) -> ConstantLoss:
     last = causes[-1]
     conditions = [each for turn in causes for each in turn.conditions]
@@ -108,7 +118,9 @@ def _turns(run: Run, since: int, until: int) -> Iterator[Turn]:
         for answer, time in branch.first_taken.items():
             if since < time < until:
                 parts = ast.walk(node.test)
-                unsure = [p for p in parts if p in chooser.guesses or p is chooser.flipped_node]
+                unsure = [
+                    p for p in parts if p in chooser.guesses or p in chooser.flipped_at.values()
+                ]
                 arms = [arm_of(site, True), arm_of(site, False)]
                 taken, skipped = arms if answer else reversed(arms)
                 if unsure:

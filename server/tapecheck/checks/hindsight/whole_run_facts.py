@@ -13,6 +13,7 @@ from tapecheck.checks.hindsight.hidden_cuts import cut_off_losses
 from tapecheck.checks.hindsight.interrupted_accumulation import interrupted_accumulations
 from tapecheck.checks.hindsight.kept_graphs import averaged_weights, joins_in_loops, kept_graphs
 from tapecheck.checks.hindsight.leaks import leaked_gradients
+from tapecheck.checks.hindsight.suspected_cuts import suspected_cuts
 from tapecheck.checks.hindsight.unseen_graphs import freed_unseen_graphs
 from tapecheck.checks.learning.whole_run import learning_facts
 from tapecheck.libraries.torch import syntax_clues
@@ -23,7 +24,8 @@ from tapecheck.source.module import Site
 
 def facts_of(run: Run) -> list[Fact]:
     """The tape's own, and those that show only at the end."""
-    is_settled = run.is_complete and not run.scenario.flips and not _left_a_backward_out(run)
+    is_plain = not (run.scenario.flips or run.scenario.is_known_to_fail)
+    is_settled = is_plain and run.is_complete and not _left_a_backward_out(run)
     leaks = list(leaked_gradients(run.state))
     leaking = {leak.moment.site for leak in leaks}  # clearing after the step would not mend these
     return [
@@ -38,9 +40,9 @@ def facts_of(run: Run) -> list[Fact]:
         *interrupted_accumulations(run.state),
         *freed_unseen_graphs(run.state),
         *reducer_failures(run),
-        *(() if run.scenario.flips else averaged_weights(run.state)),
+        *(averaged_weights(run.state) if is_plain else ()),
         *(_in_hindsight(run.state) if is_settled else ()),
-        *learning_facts(run),
+        *(suspected_cuts(run) if run.scenario.is_known_to_fail else learning_facts(run)),
     ]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from tapecheck.checks.data_parallel.failures import UnusedParameters, premises_of
 from tapecheck.checks.data_parallel.unused_parts import Reason, Unused
-from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Proposal, listed, quote
+from tapecheck.checks.evidence import Diagnosis, Evidence, Mark, Premise, Proposal, listed, quote
 from tapecheck.checks.fixes import data_parallel
 from tapecheck.checks.rule import Cause, Rule
 from tapecheck.checks.rules.no_graph import reconnect
@@ -132,7 +132,9 @@ def diagnose(fact: UnusedParameters, evidence: Evidence) -> Diagnosis:
             )
             yield Proposal(title, edits, False)
 
-    return Diagnosis(message, culprit, related, advice, propose, premises=premises_of(fact.wrapper))
+    premises = premises_of(fact.wrapper)
+    premises += [Premise(f"no code that was not followed uses {it}")] if fact.is_suspected else []
+    return Diagnosis(message, culprit, related, advice, propose, premises=premises)
 
 
 def _by_the_wrapping(fact: UnusedParameters) -> Cause:

@@ -412,6 +412,9 @@ def call_module(callee: Unknown, call: Call, gap: Gap, weights: list[TensorValue
         runtime(vm).training.owned |= runtime(vm).training.mask(held)
         return result
     if not tape.recording:
+        if tape.assumes_saves and (weights or given):
+            tape.follow(made := tape.tensor(), "call", [*given, *weights])
+            usage(result).tensor = made
         return result
     operands = [*given, *weights]
     tensor = usage(result).tensor = tape.tensor()

@@ -142,6 +142,8 @@ class Wrapper(Object):
         """`expect_backward(output, synchronizes, find_unused_parameters, static_graph)`."""
         tape, output = self.state.tape, call.get(0)
         synchronizes, searches, is_static = map(self._switch, call.args[1:])
+        if self.state.is_known_to_fail:
+            synchronizes, searches, is_static = synchronizes is not False, bool(searches), False
         if None in (synchronizes, searches) or is_static is not False:
             self.is_seen = False
         if not (self.is_seen and synchronizes and tape.recording):

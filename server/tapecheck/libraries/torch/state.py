@@ -66,6 +66,7 @@ class Runtime:
         self.training = Training(self.tape, lambda moment: moment.sites)
         self.around_operations: Callable[[Operation], Value] | None = None  # each measured one
         self.sees_whole_program = True  # the run began at the top of a script
+        self.is_known_to_fail = False  # a traceback has shown it
         self.assumed_input = 0  # the leaf behind the input that we made up for a `forward`
         self.input_may_be_data = False  # that module has layers, so it may be a whole model
         self.unplaced_optimizers: set[Unknown] = set()  # unseen ones that stepped, owning nothing

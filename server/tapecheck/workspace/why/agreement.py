@@ -131,7 +131,10 @@ def _has_the_node(fact: facts.ModifiedSave, symptom: Symptom) -> bool | None:
         return True
     if is_a_view:
         return any(write.through_view for write in save.counter.writes) or None
-    return False
+    # Some releases name the node that the tensor had when it was saved, which may be unseen.
+    return (
+        None if save.edge is None or save.edge.operation in ("call", "unseen", "input") else False
+    )
 
 
 def _unless_a_layer(moment: Moment) -> bool | None:

@@ -16,6 +16,7 @@ from tapecheck.workspace.settings import Settings
 from tapecheck.workspace.why.clues import Clues
 from tapecheck.workspace.why.dead_ends import remarks_on
 from tapecheck.workspace.why.explanation import Explanation, Remark
+from tapecheck.workspace.why.last_frames import at_the_last_frame
 from tapecheck.workspace.why.search import Candidate, Search
 from tapecheck.workspace.why.starts import Starts
 from tapecheck.workspace.why.trail import Trail
@@ -30,7 +31,7 @@ def answer(
     settings: Settings,
     cancelled: Callable[[], bool],
 ) -> Explanation:
-    trail = Trail(clues.stops, programs)
+    trail = Trail(clues.stops, programs, clues.symptom.rules[0].startswith("ddp-"))
     if not trail.waypoints:
         return Explanation(remarks=(Remark(f"{clues.stops[-1].path.name} does not parse"),))
     starts = Starts(trail, clues.symptom, programs, launches, settings)
@@ -39,6 +40,8 @@ def answer(
     ranked = sorted(search.candidates.values(), key=lambda each: -each.likelihood)
     if ranked and ranked[0].is_convincing:
         ranked = [each for each in ranked if each.is_convincing]
+    if not ranked and (refused := at_the_last_frame(search)) is not None:
+        return Explanation((refused,))
     if not ranked:
         return Explanation(remarks=tuple(remarks_on(search)))
     return Explanation(tuple(_finding(each, starts, cancelled) for each in ranked[:MOST_ANSWERS]))

@@ -43,9 +43,10 @@ def remarks_on(search: Search) -> Iterator[Remark]:
 
 
 def _how_far(lead: Lead, trail: Trail) -> tuple[Site, str]:
-    passed, obstacle, _ = lead.progress
+    passed, obstacle, _, is_complete = lead.progress
     if passed == len(trail.waypoints):
-        return trail.last.statement, "came to this line, where PyTorch raised, and did not fail"
+        outcome = "did not fail" if is_complete else "saw no `DistributedDataParallel`"
+        return trail.last.statement, f"came to this line, where PyTorch raised, and {outcome}"
     ahead = trail.waypoints[passed]
     if obstacle is not None:
         test = condition_of(obstacle.branch)

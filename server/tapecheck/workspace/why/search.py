@@ -9,8 +9,9 @@ from itertools import combinations, islice
 
 from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Failure
+from tapecheck.checks.data_parallel.failures import UnusedParameters
 from tapecheck.checks.evidence import Diagnosis
-from tapecheck.checks.judging import supposing, suspects
+from tapecheck.checks.judging import story_of, supposing, suspects
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.runs import running
@@ -38,15 +39,24 @@ class Candidate:
     diagnosis: Diagnosis
     agreement: Agreement
     doubts: int  # the guesses that it needs
+    is_far_fetched: bool  # so the search goes on for a better one
 
     @property
     def is_convincing(self) -> bool:
-        return self.agreement.place is Place.THERE and not self.agreement.refuting
+        place, _, confirming, refuting = self.agreement
+        return place is Place.THERE and not refuting and (confirming > 0 or not self.is_far_fetched)
 
     @property
     def likelihood(self) -> int:
         place, shares_the_callers, confirming, refuting = self.agreement
-        return 3 * place + shares_the_callers + 2 * confirming - 4 * refuting - self.doubts
+        return (
+            3 * place
+            + shares_the_callers
+            + 2 * confirming
+            - 4 * refuting
+            - self.doubts
+            - 3 * self.is_far_fetched
+        )
 
 
 @dataclass
@@ -75,16 +85,14 @@ class Search:
         self._steps_left = 0
 
     def make(self) -> None:
-        for stage in (
-            self._along_the_frames,
-            self._with_one_change,
-            self._in_models_on_their_own,
-            self._assuming_saves,
-            self._on_other_platforms,
-            self._with_two_changes,
-            self._with_an_arm_forced,
-        ):
+        self._along_the_frames()
+        for stage in (self._with_one_change, self._in_models_on_their_own, self._assuming_saves):
             self._steps_left = STAGE_STEPS
+            stage()
+        for stage in (self._on_other_platforms, self._with_two_changes, self._with_an_arm_forced):
+            if any(not each.is_far_fetched for each in self.candidates.values()):
+                return  # these are too bold to beat it
+            self._steps_left = STAGE_STEPS // 2
             stage()
 
     @property
@@ -101,7 +109,7 @@ class Search:
             del self.leads[MOST_LEADS:]
 
     def _steered(self, lead: Lead) -> Lead:
-        while lead.progress.passed < len(self.trail.waypoints):
+        while not lead.progress.is_complete:
             ways = steering.ways_on(lead.run, lead.progress, self.trail)[:MOST_WAYS_ON]
             tried = (Lead(run, steering.progress_of(run, self.trail)) for run in self._runs(ways))
             further = next(
@@ -192,13 +200,13 @@ class Search:
         if found is None:
             return
         doubts = _doubts(fact, run.scenario)
-        question = type(fact), *(moment.site for moment in fact.moments), found, doubts
+        question = story_of(fact), found, doubts
         if question in self._diagnosed:
             return
         self._diagnosed.add(question)
         self._steps_left -= run.vm.steps  # for the replay
         if (diagnosis := supposing(fact, run)) is not None:
-            candidate = Candidate(run.scenario, diagnosis, found, doubts)
+            candidate = Candidate(run.scenario, diagnosis, found, doubts, _is_far_fetched(fact))
             known = self.candidates.get(diagnosis.culprit.site)
             if known is None or known.likelihood < candidate.likelihood:
                 self.candidates[diagnosis.culprit.site] = candidate
@@ -206,9 +214,17 @@ class Search:
 
 def _promise(lead: Lead) -> tuple[object, ...]:
     """Of those that came as far, a script has seen more than a function on its own."""
-    return lead.progress.passed, not lead.run.entry.name, lead.progress.depth
+    return lead.progress.depth[:2], not lead.run.entry.name, lead.progress.depth
 
 
 def _doubts(fact: Failure, scenario: Scenario) -> int:
-    is_doubtful = isinstance(fact, facts.ModifiedSave) and fact.save.doubtful
-    return bool(scenario.flips) + bool(scenario.turns) + fact.masked + 2 * is_doubtful
+    return bool(scenario.flips) + bool(scenario.turns) + fact.masked
+
+
+def _is_far_fetched(fact: Failure) -> bool:
+    """A gap alone may have made it."""
+    if isinstance(fact, facts.NoGraph):
+        return fact.cut is None
+    if isinstance(fact, facts.ModifiedSave):
+        return fact.save.doubtful
+    return isinstance(fact, UnusedParameters) and fact.is_suspected

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from tapecheck.interpreter.paths.chooser import Flip, Turn
+from tapecheck.libraries.torch.data_parallel import Wrappers, may_wrap
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.branch_syntax import arm_of, condition_of, statements_before
-from tapecheck.source.module import Site, called_name, defined_name
-from tapecheck.source.summaries import summary_of
+from tapecheck.source.module import Site, called_name, defined_name, has_position
+from tapecheck.source.summaries import imported_names, summary_of
 from tapecheck.workspace.why.trail import Trail, Waypoint
 
 EXITS = (ast.Return, ast.Continue, ast.Break, ast.Raise)
@@ -26,6 +27,7 @@ class Progress(NamedTuple):
     passed: int  # waypoints, counting those before the run's own entry point
     obstacle: Obstacle | None  # on the way to the next
     depth: tuple[int, ...]  # greater for a run that came further
+    is_complete: bool = False
 
 
 def progress_of(run: Run, trail: Trail) -> Progress:
@@ -38,7 +40,11 @@ def progress_of(run: Run, trail: Trail) -> Progress:
         if waypoint is trail.last and not _has_come_to(waypoint, run):
             return Progress(passed, None, (passed, 2))
         passed += 1
-    return Progress(passed, None, (passed, 0))
+    if trail.is_distributed and not run.state.part(Wrappers).all:
+        arms = untaken_arms(run)
+        wrapping = (Obstacle(b, arm) for b, arm in arms if any(map(may_wrap, arm_of(b, arm))))
+        return Progress(passed, next(wrapping, None), (passed, 0, len(run.vm.branches)))
+    return Progress(passed, None, (passed, 1), is_complete=True)
 
 
 def _has_entered(run: Run, scope: Site) -> bool:
@@ -91,6 +97,8 @@ def ways_on(run: Run, progress: Progress, trail: Trail) -> list[Scenario]:
     if (obstacle := progress.obstacle) is not None:
         flips = [flip for flip, branches in suggested.items() if obstacle.branch in branches]
         return [*changing(scenario, flips), forcing(scenario, obstacle.branch, obstacle.arm)]
+    if progress.passed == len(trail.waypoints):
+        return changing(scenario, [f for f in suggested if any(map(_may_distribute, suggested[f]))])
     names = _names_of(trail.waypoints[progress.passed].scope)
     flips = [flip for flip, places in suggested.items() if _mentions(flip, places, names)]
     untaken = [
@@ -100,6 +108,15 @@ def ways_on(run: Run, progress: Progress, trail: Trail) -> list[Scenario]:
     ]
     choices = [flip for flip in suggested if isinstance(flip.answer, str) and flip not in flips]
     return [*changing(scenario, flips), *untaken, *changing(scenario, choices)]
+
+
+def _may_distribute(branch: Site) -> bool:
+    return has_position(branch.node) and "distributed" in _lowered(branch) | _imported(branch)
+
+
+def _imported(code: Site) -> set[str]:
+    imports = imported_names(code.module)
+    return {part for name in summary_of(code).names for part in imports.get(name, "").split(".")}
 
 
 def changing(scenario: Scenario, flips: list[Flip]) -> list[Scenario]:

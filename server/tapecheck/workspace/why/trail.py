@@ -41,7 +41,11 @@ class Waypoint(NamedTuple):
 
 
 class Trail:
-    def __init__(self, stops: Iterable[Stop], programs: Programs) -> None:
+    def __init__(
+        self, stops: Iterable[Stop], programs: Programs, is_distributed: bool = False
+    ) -> None:
+        """`is_distributed`: the error is DDP's, so the run must also have wrapped a model."""
+        self.is_distributed = is_distributed
         modules = ((programs.usable_module(stop.path), stop.line) for stop in stops)
         found = (_waypoint(module, line) for module, line in modules if module is not None)
         self.waypoints = [each for each in found if each is not None]  # outermost first

@@ -177,3 +177,32 @@ def test_checking_a_file_imports_nothing_slow(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert "tapecheck.cli.check" in imported
     assert imported.isdisjoint({"jedi", "lsprotocol", "multiprocessing", "rich", "torch"})
+
+
+CRASH = """\
+Traceback (most recent call last):
+  File "train.py", line 5, in <module>
+    y.sum().backward()
+RuntimeError: Trying to backward through the graph a second time
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "log"),
+    [
+        ("crash.log", CRASH),
+        ("output.txt", b"\xff epoch 1\n" * 200_000 + CRASH.encode()),
+        ("slurm-1.out", CRASH + "still waiting for rank 1\n" * 100_000),
+        ("-", CRASH),
+    ],
+    ids=["plain", "large", "early crash", "stdin"],
+)
+def test_a_log_is_sent_to_why(tmp_path, name, log):
+    done = tapecheck(plant(tmp_path, {name: log}), "check", name, input=CRASH)
+    assert done.returncode == 2
+    assert f"error: {name}: is a log, not a program: `tapecheck why {name}`" in done.stderr
+
+
+@pytest.mark.parametrize(("name", "text"), [("a.py", f"'''\n{CRASH}'''\n("), ("train", "(")])
+def test_a_broken_script_is_no_log(tmp_path, name, text):
+    assert "never closed" in tapecheck(plant(tmp_path, {name: text}), "check", name).stderr

@@ -86,7 +86,14 @@ def test_a_long_notebook_is_checked_to_its_end(tmp_path, cells):
 def test_a_long_comment_hides_nothing(tmp_path, comment):
     text = WRITTEN.replace("y += 1", f"y += 1  {comment}") + "def f():\n pass\n"
     ending = check_capped(tmp_path, {"a.py": text})
-    assert (ending.culprits(), ending.remarks) == ([("a.py", 4)], [])
+    is_misspelt = "tapecheck" in comment
+    assert (ending.culprits(), ending.remarks) == ([("a.py", 4)] * (1 + is_misspelt), [])
+
+
+@pytest.mark.parametrize("comment", ["ignore-file[no-graph]", "ignore[no-graph]", "ignore[typo]"])
+def test_many_wrong_comments_are_told_up_to_a_limit(tmp_path, comment):
+    ending = check_capped(tmp_path, {"a.py": f"x  # tapecheck: {comment}\n" * 20_000})
+    assert ending.culprits() == [("a.py", line + 1) for line in range(100)]
 
 
 def test_a_long_word_in_a_function_hides_nothing(tmp_path):

@@ -16,16 +16,20 @@ from tapecheck.cli.faults import log_to_stderr
 from tapecheck.cli.file_names import FileNames
 from tapecheck.cli.fixing import plan_fixes, refusals_to_save
 from tapecheck.cli.formats import remark_line, write_results
+from tapecheck.cli.ignoring import plan_ignores
 from tapecheck.cli.locations import shown_path
+from tapecheck.cli.mistaken_logs import pointing_to_why
 from tapecheck.cli.no_files import no_file_remark
 from tapecheck.cli.plan import Plan
 from tapecheck.cli.results import Outcome, Remark
+from tapecheck.cli.statistics import write_statistics
 from tapecheck.cli.terminal import write_lines
 from tapecheck.cli.worker_processes import Job, check_files, roots_of
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import Unreadable, decode, encode, size_limit, write
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.discovery import discover
+from tapecheck.workspace.settings import Selection
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,14 @@ class Request:
     diff: bool
     unsafe: bool
     launches: tuple[Launch, ...]
+    selection: Selection
+    statistics: bool
+    exit_zero: bool
+    ignore_reason: str | None  # None without `--add-ignore`
+
+    @property
+    def writes(self) -> bool:
+        return self.fix or self.ignore_reason is not None
 
 
 @dataclass
@@ -55,7 +67,13 @@ def check(request: Request) -> int:
     if not given.files and not any(remark.is_failure for remark in given.remarks):
         given.remarks.append(no_file_remark(paths, given.excluded))
     names = FileNames(given.files)
-    job = Job(roots_of(paths), given.buffers, _detail(request), launches=request.launches)
+    job = Job(
+        roots_of(paths),
+        given.buffers,
+        _detail(request),
+        launches=request.launches,
+        selection=request.selection,
+    )
     files = check_files(given.files, job)
 
     plan = Plan()
@@ -63,11 +81,13 @@ def check(request: Request) -> int:
         with_findings = sorted(file.path for file in files if file.results)
         saves = request.fix and not request.reads_stdin
         plan = plan_fixes(job.workspace(), with_findings, names, unsafe=request.unsafe, saves=saves)
+    elif request.ignore_reason is not None:
+        plan = plan_ignores(job.workspace(), files, names, request.ignore_reason)
     if request.diff:
         from tapecheck.cli.diffs import write_diffs
 
         write_diffs(plan, given.stdin)
-    elif request.fix:
+    elif request.writes:
         if given.stdin is None:
             plan.deliver(_save)
         else:
@@ -76,25 +96,29 @@ def check(request: Request) -> int:
         if plan.texts:
             files = check_files(given.files, job)
 
+    files = [pointing_to_why(file, given.stdin) for file in files]
     remarks = given.remarks + plan.remarks
     outcome = Outcome.merged(files, remarks, lambda path: shown_path(names.chosen(path)))
     outcome.unchecked += map(Remark.excluded, given.excluded)
     outcome.unchecked += (remark for remark in given.remarks if remark.path)
     if not request.diff:
-        stream = sys.stderr if request.fix and request.reads_stdin else sys.stdout
-        write_results(outcome, request.output_format, stream)
+        stream = sys.stderr if request.writes and request.reads_stdin else sys.stdout
+        write_output = write_statistics if request.statistics else write_results
+        write_output(outcome, request.output_format, stream)
         stream.flush()
     write_lines(map(remark_line, outcome.remarks), sys.stderr)
     if request.output_format in ("full", "concise"):
         closing = _closing(request, given, names, plan, outcome)
         write_lines(([(line, "")] for line in closing), sys.stderr)
-    return outcome.exit_status
+    return 0 if request.exit_zero and not outcome.was_hindered else outcome.exit_status
 
 
 def _detail(request: Request) -> Detail:
     if request.diff:  # it shows no help, but its summary tells of the fixes that it leaves out
         return Detail.NONE if request.unsafe else Detail.BEST_FIX
-    return DETAIL_OF_FORMAT[request.output_format]
+    if request.ignore_reason is not None:  # what is silenced needs no fix
+        return Detail.NONE
+    return Detail.BEST_FIX if request.statistics else DETAIL_OF_FORMAT[request.output_format]
 
 
 def _from_disk(paths: list[Path]) -> _Input:
@@ -138,7 +162,9 @@ def _closing(
         if outcome.exit_status:  # or else a note has said so
             yield "No file could be checked."
         return
-    if plan.texts:
+    if request.ignore_reason is not None:
+        yield summary.ignored_line(plan)
+    elif plan.texts:
         yield summary.fixed_line(plan, "Applied" if request.fix else "Would apply")
     elif request.diff:
         yield "No fixes to show."

@@ -23,7 +23,9 @@ _BROKEN_PIPE = 141
 def main(arguments: Sequence[str] | None = None) -> int:
     guard_stdout()
     parser = _parser()
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(
+        _with_an_empty_reason(sys.argv[1:] if arguments is None else arguments)
+    )
     if options.command != "server":  # which can do without its log
         guard_stderr()
     try:
@@ -44,6 +46,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _BROKEN_PIPE
     return status
+
+
+def _with_an_empty_reason(arguments: Sequence[str]) -> list[str]:
+    """To argparse, the path in `--add-ignore src` would be the reason."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    flags = (f"{each}=" if each == "--add-ignore" else each for each in arguments[:end])
+    return [*flags, *arguments[end:]]
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -80,6 +89,31 @@ def _parser() -> argparse.ArgumentParser:
         "--unsafe-fixes",
         action="store_true",
         help="with --fix or --diff: add the fixes that choose for you, such as detaching",
+    )
+    check.add_argument(
+        "--add-ignore",
+        metavar="[=REASON]",
+        help="add an ignore comment for each finding, so that only new ones are reported",
+    )
+    for flag, effect in (
+        ("--select", "report only these rules, whatever the settings select and ignore"),
+        ("--ignore", "leave these rules out too"),
+    ):
+        check.add_argument(
+            flag,
+            type=_rules,
+            action="extend",
+            metavar="RULE,...",
+            help=f"{effect}; may be repeated",
+        )
+    check.add_argument(
+        "--statistics", action="store_true", help="print how many findings each rule has"
+    )
+    check.add_argument(
+        "-e",
+        "--exit-zero",
+        action="store_true",
+        help="exit with 0 despite findings and syntax errors",
     )
     check.add_argument(
         "--stdin-filename", metavar="PATH", help="read stdin as the content of this file"
@@ -129,6 +163,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _rules(listed: str) -> frozenset[str]:
+    from tapecheck.workspace.settings import rule_names
+
+    try:
+        return rule_names(name.strip() for name in listed.split(","))
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
+
+
 def _add_launch_option(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--launch",
@@ -159,9 +202,18 @@ def _check(options: argparse.Namespace) -> int:
         options.refuse("--unsafe-fixes needs --fix or --diff")
     if options.diff and options.output_format not in ("full", "concise"):
         options.refuse(f"--diff prints a diff, not --output-format {options.output_format}")
+    if options.statistics and options.output_format in ("github", "sarif"):
+        options.refuse(f"--statistics has no --output-format {options.output_format}")
+    if options.statistics and options.diff:
+        options.refuse("--statistics cannot be used with --diff")
+    if options.add_ignore is not None and (options.fix or options.diff or options.statistics):
+        options.refuse("--add-ignore cannot be used with --fix, --diff or --statistics")
+    if not (options.add_ignore or "").isprintable():
+        options.refuse("the reason for --add-ignore must be one line of printable text")
 
     gc.disable()  # importing makes no garbage; from then on `garbage_collection` decides
     from tapecheck.cli.check import Request, check
+    from tapecheck.workspace.settings import Selection
 
     gc.freeze()
     gc.enable()
@@ -175,6 +227,12 @@ def _check(options: argparse.Namespace) -> int:
         diff=options.diff,
         unsafe=options.unsafe_fixes,
         launches=_launches(options),
+        selection=Selection(
+            options.select and frozenset(options.select), frozenset(options.ignore or ())
+        ),
+        statistics=options.statistics,
+        exit_zero=options.exit_zero,
+        ignore_reason=options.add_ignore,
     )
     with ending_at_signals():
         return check(request)

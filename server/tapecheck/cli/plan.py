@@ -18,6 +18,7 @@ class Plan:
     fixes: list[frozenset[Path]] = field(default_factory=list)  # each as the files that it edits
     refused: set[Path] = field(default_factory=set)
     remarks: list[Remark] = field(default_factory=list)
+    verb: str = "fixed"
 
     def add_fix(self, fixed: Sequence[SourceText]) -> None:
         self.texts |= {source.path: source for source in fixed}
@@ -25,7 +26,7 @@ class Plan:
 
     def refuse(self, refusal: Unwritable) -> None:
         self.refused.add(refusal.path)
-        self.remarks.append(Remark.failure(refusal.path, f"not fixed: {refusal.cause}"))
+        self.remarks.append(Remark.failure(refusal.path, f"not {self.verb}: {refusal.cause}"))
 
     def deliver(self, hand_over: Callable[[list[SourceText]], object]) -> None:
         """`hand_over` takes the texts that share fixes. If it refuses them, they leave the plan."""

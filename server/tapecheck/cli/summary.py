@@ -22,6 +22,14 @@ def fixed_line(plan: Plan, verb: str) -> str:
     return f"{verb} {fixes} to {counted(len(plan.texts), 'file')}."
 
 
+def ignored_line(plan: Plan) -> str:
+    if not plan.texts:
+        return "Added no ignore comment."
+    return (
+        f"Added {counted(len(plan.fixes), 'ignore comment')} to {counted(len(plan.texts), 'file')}."
+    )
+
+
 def found_line(outcome: Outcome, files: int, is_complete: bool) -> str:
     counts = Counter(result.severity for result in outcome.results)
     found = ", ".join(counted(counts[level], level) for level in Severity if counts[level])

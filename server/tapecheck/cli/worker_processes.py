@@ -22,6 +22,7 @@ from tapecheck.cli.terminal import progress
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.settings import AS_IN_THE_SETTINGS, Selection
 from tapecheck.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -43,9 +44,12 @@ class Job:
     detail: Detail = Detail.NONE
     wants_flow: bool = False  # what each backward trains
     launches: tuple[Launch, ...] = ()
+    selection: Selection = AS_IN_THE_SETTINGS
 
     def workspace(self) -> Workspace:
-        workspace = Workspace(self.roots, watch=False, launches=self.launches)
+        workspace = Workspace(
+            self.roots, watch=False, launches=self.launches, selection=self.selection
+        )
         for buffer in self.buffers:
             workspace.open(buffer)
         return workspace

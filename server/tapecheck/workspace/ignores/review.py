@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from tapecheck.checks.catalogue import UNUSED_IGNORE
@@ -15,6 +15,8 @@ from tapecheck.workspace.ignores.comments import MENTION, judged_comments
 from tapecheck.workspace.ignores.needs import Needs
 from tapecheck.workspace.ignores.unused import Claim, claims_of, unused
 from tapecheck.workspace.settings import SettingsFinder
+
+MOST_FINDINGS = 100  # of each of the two rules in one file
 
 
 class IgnoreReview:
@@ -30,13 +32,14 @@ class IgnoreReview:
         from tapecheck.workspace.ignores.misspelt import misspelling  # most files have no comment
 
         comments, path = judged_comments(module), module.path
-        yield from filter(None, map(misspelling, comments))
+        yield from islice(filter(None, map(misspelling, comments)), MOST_FINDINGS)
         if self._settings.for_file(path).severity(UNUSED_IGNORE, path, Severity.INFO):
             claims = [claim for comment in comments for claim in claims_of(comment)]
             placed = [claim for claim in claims if not claim.is_misplaced]
             idle = self._idle(placed, Needs(explorer, self._settings, cancelled), module, depth)
             idle += (claim for claim in claims if claim.is_misplaced)
-            yield from (unused(list(own)) for _, own in groupby(idle, lambda claim: claim.comment))
+            by_comment = islice(groupby(idle, lambda claim: claim.comment), MOST_FINDINGS)
+            yield from (unused(list(own)) for _, own in by_comment)
 
     def _idle(self, claims: list[Claim], needs: Needs, module: Module, depth: Depth) -> list[Claim]:
         """The quick tier makes too few runs to tell, so it only repeats what the full one said."""

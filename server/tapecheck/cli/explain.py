@@ -10,7 +10,7 @@ from typing import NoReturn
 from tapecheck.checks.catalogue import RULES, page
 from tapecheck.cli.terminal import printable, write_markdown
 from tapecheck.workspace.settings import unknown_name
-from tapecheck.workspace.why.symptoms import WORDINGS, squeezed, symptom_of
+from tapecheck.workspace.why.symptoms import WORDINGS, rules_in, squeezed, symptom_of
 
 _MOST_WORDS_OF_A_NAME = max(len(rule.split("-")) for rule in RULES)
 _ERROR_NAME = re.compile(r"^\w+Error:")
@@ -30,7 +30,9 @@ def explain(asked: str, refuse: Callable[[str], NoReturn]) -> int:
 
 
 def _rules_that_predict(message: str) -> list[str]:
-    if symptom := symptom_of(" ".join(message.split())):
+    if rules := rules_in(message):
+        return [rules[0]]
+    if symptom := symptom_of(message):
         return list(symptom.rules)
     part = squeezed(_ERROR_NAME.sub("", message.strip())).strip('."\u2026').lower()
     return [rule for rule in WORDINGS if part and part in _messages_of(rule)]

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from tapecheck.cli.details import DETAIL_OF_FORMAT, detailed
 from tapecheck.cli.faults import internal_error, log_to_stderr
@@ -17,12 +14,10 @@ from tapecheck.cli.results import Outcome, Remark
 from tapecheck.cli.terminal import write_lines
 from tapecheck.cli.worker_processes import Job, roots_of
 from tapecheck.source.launches.launch import Launch
-from tapecheck.source.reading import Unreadable, is_notebook, read
-from tapecheck.source.replacing import cause_of
+from tapecheck.source.reading import Unreadable, is_notebook
 from tapecheck.source.tracebacks import excerpts
-from tapecheck.source.tracebacks.outputs import log_of_notebook
 from tapecheck.workspace.why.explanation import Explanation
-from tapecheck.workspace.why.symptoms import may_be_autograds
+from tapecheck.workspace.why.log_files import excerpt_of, log_in
 
 STDIN = "-"
 
@@ -45,7 +40,7 @@ def why(named: str, output_format: str, launches: tuple[Launch, ...]) -> int:
 
 
 def _outcome(named: str, path: Path, output_format: str, launches: tuple[Launch, ...]) -> Outcome:
-    log = _from_stdin() if named == STDIN else _from_file(path)
+    log = _from_stdin() if named == STDIN else log_in(path)
     near = path if is_notebook(path) else launches[0].script if launches else None
     workspace = Job(roots_of([near] if near else []), (), launches=launches).workspace()
     explanation = workspace.why(log, near)
@@ -72,30 +67,4 @@ def _from_stdin() -> str:
     if sys.stdin.isatty():
         keys = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
         write_lines([[(f"Paste the traceback, then press {keys} on a new line.", "")]], sys.stderr)
-    return _excerpt_of(sys.stdin.buffer)
-
-
-def _from_file(path: Path) -> str:
-    try:
-        if is_notebook(path):
-            read(path)  # which says what is wrong with it
-            return log_of_notebook(path.read_text(encoding="utf-8-sig"))
-        if path.stat().st_size > excerpts.MAX_LOG_SIZE:
-            raise excerpts.LogTooLarge
-        with path.open("rb") as file:
-            return _excerpt_of(file)
-    except OSError as error:
-        raise Unreadable(cause_of(error)) from None
-
-
-def _excerpt_of(stream: BinaryIO) -> str:
-    """A log is never held whole. Several programs wrote it, so some bytes may be no UTF-8."""
-    text = io.TextIOWrapper(stream, encoding="utf-8", errors="replace", newline="\n")
-
-    def blocks() -> Iterator[str]:
-        # A short block is the last: a terminal would wait for a second Ctrl-D.
-        while len(block := text.read(excerpts.BLOCK_SIZE)) == excerpts.BLOCK_SIZE:
-            yield block
-        yield block
-
-    return excerpts.excerpt(blocks(), may_be_autograds)
+    return excerpt_of(sys.stdin.buffer)

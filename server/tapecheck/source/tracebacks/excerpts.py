@@ -17,8 +17,9 @@ LOG_TOO_LARGE = (
 BLOCK_SIZE = 1 << 18  # characters; a traceback may span two blocks before its message
 MOST_PASSAGES = 4
 
-# `re` finds a literal many times faster than a word that ends in it.
-_START_OF_MESSAGE = re.compile(r"Error(?<=[a-z]Error)(.{0,300}(?=(\n.{0,300})?))")
+# `re` finds a literal many times faster than the names that end in it.
+_NAMES = "|".join(f"(?<={n}Error)" for n in ("Runtime", "Value", "Assertion", "Attribute", "Type"))
+_START_OF_MESSAGE = re.compile(rf"Error(?:{_NAMES})(.{{0,300}})(?=(\n.{{0,100}})?)")
 _OVERLAP = 1024
 
 

@@ -6,7 +6,9 @@ import re
 from dataclasses import dataclass, field
 
 MODULE = "<module>"
-_CELL = re.compile(r"(?:In ?\[|<?ipython-input-)(\d*)|ipykernel_\d+[/\\]|<command-|\.ipynb$")
+_CELL = re.compile(
+    r"(?:In ?\[|<?ipython-input-)(\d*)|ipykernel_\d+[/\\]|<command-|<timed |\.ipynb$"
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Frame:
     code: str = field(default="", compare=False)
     # The lines that are quoted around it, by their distance.
     neighbours: tuple[tuple[int, str], ...] = field(default=(), compare=False)
+    # Where processes wrote at once, `code` may be another frame's. Its own is somewhere in this.
+    mixed_text: str = field(default="", compare=False)
 
     @property
     def is_in_a_cell(self) -> bool:
@@ -38,7 +42,7 @@ class ForwardTrace:
 
 @dataclass(frozen=True)
 class Traceback:
-    error: str  # `RuntimeError`
+    error: str  # `RuntimeError`; empty if no line names one
     message: str  # with the lines after it, since a log does not show where it ends
     frames: tuple[Frame, ...]  # outermost first; empty if the message stands alone
     forward: ForwardTrace = ForwardTrace()

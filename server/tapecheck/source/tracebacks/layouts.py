@@ -19,21 +19,21 @@ PLAIN_FRAME = re.compile(
     re.VERBOSE,
 )
 ERROR = re.compile(
-    r"(?<![\w.])([\w.]++)(?:(?<=[\w]Error)|(?<=Exception))(?:\([\w.]++\))?:(?!:) ?",
+    r"(?<![\w.(])(?<!except )([\w.]++)(?:(?<=\wError)|(?<=Exception))(?:\([\w.]++\))?:(?!:) ?"
 )
 HEADER = re.compile(r"Traceback (?:of TorchScript[\w ,]{0,20})?\(most recent call last\)")
 
 _LONGEST_HEADING = 2000
+_MOST_LINES_OF_VALUES = 20  # which IPython's verbose mode puts between those of the code
 _IPYTHON_HEADINGS = tuple(
-    re.compile(pattern + r"(?:,? in\b ?(?P<function><cell line: \d++>|[\w<>.]*+)(?:\(.*)?)?")
+    re.compile(pattern + r"(?:,? ?in\b ?(?P<function><cell line: \d++>|[\w<>.]*+)(?:\(.*)?)?")
     for pattern in (
         r"Cell (?P<path>In ?\[\d*+\]), line (?P<line>\d{1,9})",
         r"Input (?P<path>In ?\[\d*+\])",
         r"File (?P<path>[^\"]+?)(?::|, line )(?P<line>\d{1,9})",
         r"(?P<path>.+?\.ipynb) Cell \d++'?(?: line \d++)?",
-        r"\[?(?P<path><ipython-input-[\w-]++>|<command-\d++>|<timed \w++>|.+?\.py)"
-        r"(?:\]\(\S*+)?(?= in\b)",
-        r"(?P<path>)(?:in (?:<module>|<cell line: \d++>|\w*+)(?:\(.*)?|in)",  # Markdown ate it
+        r"(?P<path><ipython-input-[\w-]++>|<command-\d++>|.+?\.py)(?= in\b)",
+        r"(?P<path>)(?=in\b)",  # Markdown has taken the cell's name for a tag
     )
 )
 _NUMBERED = re.compile(
@@ -65,8 +65,12 @@ def _plain(lines: Sequence[str], index: int) -> Read:
 
 def _code_after(lines: Sequence[str], index: int) -> str:
     code = next(filter(None, lines[index + 1 : index + 3]), "")
-    is_code = not any(pattern.search(code) for pattern in (PLAIN_FRAME, ERROR, HEADER))
-    return code if is_code else ""
+    return code if _is_code(code) else ""
+
+
+def _is_code(line: str) -> bool:
+    is_structure = any(pattern.search(line) for pattern in (PLAIN_FRAME, ERROR, HEADER))
+    return not (is_structure or _ipython_heading(line) or _pytest_place(line))
 
 
 def _function(name: str) -> str:
@@ -74,23 +78,31 @@ def _function(name: str) -> str:
 
 
 def _ipython(lines: Sequence[str], index: int) -> Read:
-    text = lines[index][:_LONGEST_HEADING]
-    heading = next(filter(None, (each.fullmatch(text) for each in _IPYTHON_HEADINGS)), None)
-    if heading is None:
+    if not (heading := _ipython_heading(lines[index])):
         return None
     quoted, end = [], index + 1
-    while end < len(lines):
+    latest = index
+    while end < len(lines) and end - latest < _MOST_LINES_OF_VALUES:
         if numbered := _NUMBERED.fullmatch(lines[end]):
             quoted.append(numbered)
-        elif lines[end] and not lines[end].startswith(("(...)", "ref='", "...")):
+            latest = end
+        elif not _is_code(lines[end]):
             break
         end += 1
-    path, function = heading["path"], _function(heading["function"] or "")
+    path = heading["path"]
+    function = _function(heading["function"] or ("" if path.endswith(".ipynb") else MODULE))
     if frame := _marked(path, function, quoted):
-        return [frame], end
+        return [frame], latest + 1
     if line := heading.groupdict().get("line"):
-        return [Frame(path, int(line), function, "" if quoted else _code_after(lines, index))], end
+        is_below_a_magic = path == "<timed exec>"
+        code = "" if quoted else _code_after(lines, index)
+        return [Frame(path, int(line) + is_below_a_magic, function, code)], index + 1
     return None
+
+
+def _ipython_heading(line: str) -> re.Match[str] | None:
+    text = line[:_LONGEST_HEADING]
+    return next(filter(None, (each.fullmatch(text) for each in _IPYTHON_HEADINGS)), None)
 
 
 def _marked(path: str, function: str, quoted: Sequence[re.Match[str]]) -> Frame | None:

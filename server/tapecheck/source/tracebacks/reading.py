@@ -12,10 +12,12 @@ from tapecheck.source.tracebacks.frames import ForwardTrace, Frame, Traceback
 from tapecheck.source.tracebacks.layouts import ERROR, HEADER, PLAIN_FRAME, frames_at
 from tapecheck.source.tracebacks.streams import Line, streams_in
 
+MOST_FRAMES = 1000  # the innermost; as many as Python allows by default
 _MOST_LINES_OF_A_MESSAGE = 40
 _MOST_LINES_BETWEEN_FRAMES = 20  # of processes that write at once
 
 _FAILED_NODE = re.compile(r"Error detected in ([\w:]++)")
+_BACKWARD = re.compile(r"backward|grad\b")
 _FORWARD_HEADER = "Traceback of forward call that"
 _END_OF_FORWARD = re.compile(r"\(Triggered internally at|\(function _?print_stack\)")
 _CHAIN = re.compile("The above exception was the direct cause|During handling of the above")
@@ -23,25 +25,48 @@ _WRAPPER = re.compile(
     r"Caught \w+ in |-- Process \d+ terminated with|ray::|failed in the TorchScript interpreter"
 )
 _ERROR_WITHOUT_MESSAGE = re.compile(r"[\w.]*(?:Error|Exception|Interrupt|Exit|Iteration)")
-_STARTS_A_LINE = re.compile(f"{PLAIN_FRAME.pattern}|Traceback\\ \\(most", re.VERBOSE)
+_STARTS_A_LINE = re.compile(
+    f"{PLAIN_FRAME.pattern}|Traceback\\ \\(most|Error\\ detected", re.VERBOSE
+)
 
 
 def tracebacks_in(log: str) -> list[Traceback]:
     """In the log's order. An error's line without frames is one too."""
     found = [each for stream in streams_in(log) for each in _Stream(stream).read()]
+    return _without_repetitions(_with_forward_traces(sorted(found, key=itemgetter(0))))
+
+
+def _with_forward_traces(found: list[tuple[int, Traceback | ForwardTrace]]) -> list[Traceback]:
+    """A trace belongs to the next error of a backward. A notebook may show it after that error."""
     tracebacks: list[Traceback] = []
-    forward, is_spent = ForwardTrace(), False
-    for _, each in sorted(found, key=itemgetter(0)):
+    pending = ForwardTrace()
+    for _, each in found:
         if isinstance(each, ForwardTrace):
-            forward, is_spent = each, False
-            continue
-        # Each rank repeats the error. Another error is another run's.
-        if is_spent and _gist(each) != _gist(tracebacks[-1]):
-            forward = ForwardTrace()
-        is_spent = True
-        is_traced = "enable anomaly detection" not in each.message
-        tracebacks.append(replace(each, forward=forward) if is_traced else each)
+            last = tracebacks[-1] if tracebacks else None
+            if last and not last.forward.frames and "backtrace further above" in last.message:
+                tracebacks[-1] = replace(last, forward=each)
+            pending = each
+        elif not any(_BACKWARD.search(f"{frame.function} {frame.code}") for frame in each.frames):
+            tracebacks.append(each)
+        else:
+            is_traced = "enable anomaly detection" not in each.message
+            tracebacks.append(replace(each, forward=pending) if is_traced else each)
+            pending = ForwardTrace()
     return tracebacks
+
+
+def _without_repetitions(tracebacks: list[Traceback]) -> list[Traceback]:
+    """Each rank prints the error, and a launcher prints it again with fewer frames."""
+    kept: dict[object, Traceback] = {}
+    for each in tracebacks:
+        key = each.error, _gist(each), each.frames[-1:]
+        earlier = kept.pop(key, None)
+        if earlier and earlier.frames[-len(each.frames) :] == each.frames:
+            forward = each.forward if each.forward.frames else earlier.forward
+            kept[key] = replace(earlier, forward=forward)
+        else:
+            kept[key] = each
+    return list(kept.values())
 
 
 def holds_a_traceback(text: str) -> bool:
@@ -59,12 +84,10 @@ class _Printing:
     frames: list[Frame] = field(default_factory=list)
     writers: int = 0  # that have printed a header, and no error yet
     is_mixed: bool = False
-    latest: int = 0  # the index of its latest line
+    start: int = 0  # the indices of its first header and its latest line
+    latest: int = 0
     callers: tuple[Frame, ...] = ()  # of the error whose message it is
     is_chained: bool = False  # to the traceback before it
-
-    def all_frames(self) -> tuple[Frame, ...]:
-        return *self.callers, *(dict.fromkeys(self.frames) if self.is_mixed else self.frames)
 
 
 class _Stream:
@@ -79,10 +102,20 @@ class _Stream:
         index = 0
         while index < len(self._lines):
             index = self._read_at(index)
+        self._give_up()
         return self._found
 
+    def _give_up(self) -> None:
+        """On frames that no error's line ends. A message may still follow, without the name."""
+        printing, self._printing = self._printing, _Printing()
+        if printing.frames:
+            index = min(printing.latest, len(self._lines) - 1)
+            traceback = Traceback("", self._message(index, 0), self._frames_of(printing, index))
+            self._found.append((self._numbers[index], traceback))
+
     def _read_at(self, index: int) -> int:
-        line = self._lines[index]
+        if not (line := self._lines[index]):
+            return index + 1
         if _FORWARD_HEADER in line or _FAILED_NODE.search(line):
             return self._read_forward_trace(index)
         if HEADER.search(line):
@@ -102,17 +135,19 @@ class _Stream:
     def _begin(self, index: int) -> None:
         printing = self._printing
         if index - printing.latest > _MOST_LINES_BETWEEN_FRAMES:
-            printing = self._printing = _Printing()
+            self._give_up()
+            printing = self._printing
         elif printing.writers:
             printing.is_mixed = True
         else:
             printing.frames.clear()
+        printing.start = printing.start if printing.writers else index
         printing.writers += 1
         printing.latest = index
 
     def _end(self, index: int, error: str, message: str) -> None:
         printing = self._printing
-        traceback = Traceback(error, message, printing.all_frames())
+        traceback = Traceback(error, message, self._frames_of(printing, index))
         if _WRAPPER.search(message.strip().partition("\n")[0]):
             self._printing = _Printing(callers=traceback.frames, latest=index)
             return
@@ -126,6 +161,13 @@ class _Stream:
                 if _gist(cause) and _gist(cause) in message:  # it only says the same again
                     return
         self._found.append((self._numbers[index], traceback))
+
+    def _frames_of(self, printing: _Printing, end: int) -> tuple[Frame, ...]:
+        if not printing.is_mixed:
+            return *printing.callers, *printing.frames[-MOST_FRAMES:]
+        printing.frames = list(dict.fromkeys(printing.frames))[-MOST_FRAMES:]
+        text = "\n".join(self._lines[max(printing.start, end - MOST_FRAMES) : end])
+        return *printing.callers, *(replace(frame, mixed_text=text) for frame in printing.frames)
 
     def _message(self, index: int, start: int) -> str:
         lines = [self._lines[index][start:]]
@@ -145,11 +187,7 @@ class _Stream:
             if PLAIN_FRAME.search(line) and (read := frames_at(self._lines, index)):
                 frames += read[0]
                 latest = index
-            elif (
-                _END_OF_FORWARD.search(line)
-                or ERROR.search(line)
-                or "No forward pass information" in heading
-            ):
+            elif _END_OF_FORWARD.search(line) or ERROR.search(line):
                 break
             index += 1
         if "induced the previous calculation" not in heading:
@@ -162,7 +200,7 @@ class _Stream:
 def _pieces(line: str) -> Iterator[str]:
     """Processes write into each other's lines, and Markdown joins a paragraph's."""
     start, is_frame = 0, False
-    for found in _STARTS_A_LINE.finditer(line) if "File " in line or "(most" in line else ():
+    for found in _STARTS_A_LINE.finditer(line):
         if start < found.start() and line[start : found.start()].strip():
             yield from _before_and_from_error(line[start : found.start()], is_frame)
         start, is_frame = found.start(), found["path"] is not None

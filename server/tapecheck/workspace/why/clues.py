@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
+from tapecheck.workspace.why.explanation import Remark
+
 
 @dataclass(frozen=True)
 class Stop:
@@ -20,7 +22,7 @@ class Symptom:
     """What PyTorch's message gives away."""
 
     rules: tuple[str, ...]  # those that predict it
-    node: str = ""  # `TanhBackward0`, in "output 0 of TanhBackward0"
+    node: str = ""  # in "output 0 of TanhBackward0"; by release also `TanhBackward` or `Tanh`
     output: int | None = None
     shape: tuple[int, ...] | None = None
     device: str = ""  # "cpu" or "cuda", by the tensor's type
@@ -38,3 +40,4 @@ class Clues:
     symptom: Symptom
     stops: tuple[Stop, ...]  # outermost first, and never empty
     forward: tuple[Stop, ...] = ()  # anomaly mode's trace of the call that built the failed node
+    remarks: tuple[Remark, ...] = ()  # where the code is no longer as the log quotes it

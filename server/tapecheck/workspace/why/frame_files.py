@@ -5,19 +5,19 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
 from tapecheck.incremental.programs import Programs
 from tapecheck.source.import_index import MAX_CRAWLED_ENTRIES, MAX_SCANNED_FILES
 from tapecheck.source.reading import is_notebook
+from tapecheck.source.text import Span
 from tapecheck.source.tracebacks.frames import Frame
 from tapecheck.source.walking import LIBRARY_FOLDERS, Walk
-from tapecheck.workspace.why.frame_lines import Match, Placement, essence, placement
+from tapecheck.workspace.why.frame_lines import Calls, Match, Placement, essence, placements
 
 Placed = dict[Frame, tuple[Path, Placement]]
-_Calls = dict[Frame, str]  # the frames of one file, each with the function that it calls
 
 _STANDARD_LIBRARY = re.compile(r"[/\\](?:lib(?:64)?[/\\]python[\d.]+t?|Lib)[/\\]|^<frozen ")
 
@@ -55,7 +55,7 @@ class Project:
 
     def place(self, *stacks: Sequence[Frame]) -> Placed:
         """The frames that lie in the project. Those of one path, or of cells, lie in one file."""
-        by_path: defaultdict[str, _Calls] = defaultdict(dict)
+        by_path: defaultdict[str, Calls] = defaultdict(dict)
         for stack in stacks:
             for frame, callee in zip(stack, [*(f.function for f in stack[1:]), ""], strict=False):
                 by_path["" if frame.is_in_a_cell else frame.path].setdefault(frame, callee)
@@ -71,6 +71,15 @@ class Project:
                 named = self._best(self._namesakes(path), calls, others)
                 placed |= named or self._place_renamed(calls, others)
         return placed
+
+    def unusable_namesake(self, frame: Frame) -> Path | None:
+        files = self._namesakes(frame.path)
+        return next((file for file in files if not self._programs.usable_module(file)), None)
+
+    def line(self, path: Path, line: int) -> Span:
+        source = self._programs.source(path)
+        start, text = source.line_starts[line - 1], source.line_text(line - 1)
+        return Span(source, start + len(text) - len(text.lstrip()), start + len(text))
 
     def _namesakes(self, path: str) -> list[Path]:
         if not (parts := parts_of(path)):
@@ -97,27 +106,32 @@ class Project:
             and not os.path.exists(file.parents[depth - 1] / "__init__.py")
         ]
 
-    def _place_cells(self, calls: _Calls) -> Placed:
+    def _place_cells(self, calls: Calls) -> Placed:
         if self._near and (placed := self._best([self._near], calls, ())):
             return placed
-        notebooks = self._quoting(filter(is_notebook, self._files), calls)
-        return self._best(notebooks, calls, ()) or self._place_renamed(calls, ())
+        notebooks = self._quoting(filter(is_notebook, self._files), calls, any)
+        placed = self._best(notebooks, calls, ())
+        return placed if _is_telling(placed) else self._place_renamed(calls, ())
 
-    def _place_renamed(self, calls: _Calls, others: Iterable[Path]) -> Placed:
-        """Without a name to go by, one common line such as `loss.backward()` proves nothing."""
-        placed = self._best(self._quoting(self._files, calls), calls, others)
-        found = [each for _, each in placed.values() if each.match >= Match.MOVED]
-        evidence = sum(1 + (each.match is Match.SAME) + each.neighbours for each in found)
-        return placed if len(found) == len(calls) and evidence > 1 else {}
+    def _place_renamed(self, calls: Calls, others: Iterable[Path]) -> Placed:
+        files = self._quoting(self._files, calls, all)
+        frame, *more = calls
+        if len(files) > 1 and not more and not frame.neighbours:
+            return {}  # among many scripts, one has `main()` in that line by chance
+        placed = self._best(files, calls, others)
+        quoted = [each for _, each in placed.values() if each.match >= Match.MOVED]
+        return placed if len(quoted) == len(calls) and _is_telling(placed) else {}
 
-    def _quoting(self, files: Iterable[Path], calls: _Calls) -> list[Path]:
-        """Those that hold some of the quoted code, which spares parsing the rest."""
+    def _quoting(
+        self, files: Iterable[Path], calls: Calls, enough: Callable[[Iterable[bool]], bool]
+    ) -> list[Path]:
+        """Those that hold the quoted code, which spares parsing the rest."""
         quoted = [frame.code for frame in calls if essence(frame.code)]
         scanned = list(files)[:MAX_SCANNED_FILES] if quoted else []
         texts = ((file, self._programs.text(file) or "") for file in scanned)
-        return [file for file, text in texts if any(code in text for code in quoted)]
+        return [file for file, text in texts if enough(code in text for code in quoted)]
 
-    def _best(self, files: Iterable[Path], calls: _Calls, others: Iterable[Path]) -> Placed:
+    def _best(self, files: Iterable[Path], calls: Calls, others: Iterable[Path]) -> Placed:
         path = next(iter(calls)).path
 
         def merit(candidate: tuple[Path, Placed]) -> tuple[int, ...]:
@@ -137,11 +151,16 @@ class Project:
         fitting = [each for each in candidates if each[1]]
         return max(fitting, key=merit)[1] if fitting else {}
 
-    def _place_in(self, file: Path, calls: _Calls) -> Placed:
+    def _place_in(self, file: Path, calls: Calls) -> Placed:
         if (module := self._programs.usable_module(file)) is None:
             return {}
-        found = ((frame, placement(frame, callee, module)) for frame, callee in calls.items())
-        return {frame: (file, each) for frame, each in found if each}
+        found = placements(calls, module)
+        return {frame: (file, found[frame]) for frame in found if 2 * len(found) >= len(calls)}
+
+
+def _is_telling(placed: Placed) -> bool:
+    """Without a name to go by, one common line such as `loss.backward()` proves nothing."""
+    return sum(1 + (each.match is Match.SAME) + each.neighbours for _, each in placed.values()) > 1
 
 
 def _name(part: str) -> str:

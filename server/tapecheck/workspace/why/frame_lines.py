@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import defaultdict
+from dataclasses import replace
 from difflib import SequenceMatcher
 from enum import IntEnum
 from typing import NamedTuple
@@ -12,7 +13,10 @@ from typing import NamedTuple
 from tapecheck.source.module import DEFINITIONS, Module, per_module
 from tapecheck.source.tracebacks.frames import MODULE, Frame
 
+Calls = dict[Frame, str]  # the frames of one file, each with the function that it calls
+
 _LEAST_LIKENESS = 0.6  # difflib's own measure of a close match
+_SHORTEST_CROPPED = 20  # of a line that a box or a terminal has cut off
 _LONGEST_COMPARED = 200
 _MOST_COMPARED = 2000  # lines, the nearest first
 
@@ -33,11 +37,12 @@ class Placement(NamedTuple):
     neighbours: int  # how many of the lines that are quoted around it agree
     line: int
     function: str
+    is_only: bool  # no other line fits as well
 
 
 def essence(code: str) -> str:
-    """Without what a formatter changes, or Markdown takes for emphasis."""
-    return re.sub(r"[\s*_`\\]++", "", re.sub("['\u2018\u2019“”]", '"', code))
+    """Without what a formatter changes, or Markdown takes for emphasis, or joins to it."""
+    return re.sub(r"[\s*_`\\^~]++", "", re.sub("['\u2018\u2019“”]", '"', code))
 
 
 class _Lines:
@@ -83,37 +88,62 @@ class _Lines:
 _lines_of = per_module(_Lines)
 
 
-def placement(frame: Frame, callee: str, module: Module) -> Placement | None:
-    """`callee` is the function of the next frame."""
-    lines, quoted = _lines_of(module), essence(frame.code)
-    own = sorted(
-        (line for line in lines.evaluated if lines.is_in(line, frame.function)),
-        key=lambda line: (lines.distance(line, frame), line),
-    )
+def placements(calls: Calls, module: Module) -> dict[Frame, Placement]:
+    """Of one file's frames. Where several lines fit, a frame has moved as its neighbour did."""
+    lines = _lines_of(module)
+    first = {frame: _placement(frame, callee, lines) for frame, callee in calls.items()}
+    found = {frame: each for frame, each in first.items() if each}
+    shifts = {
+        frame.line: each.line - frame.line
+        for frame, each in found.items()
+        if each.match >= Match.MOVED and each.is_only and not frame.is_in_a_cell
+    }
+    for frame, each in found.items():
+        if shifts and not each.is_only and each.line != frame.line and not frame.is_in_a_cell:
+            shift = shifts[min(shifts, key=lambda line: abs(line - frame.line))]
+            moved = _placement(replace(frame, line=frame.line + shift), calls[frame], lines)
+            found[frame] = moved._replace(match=min(moved.match, each.match)) if moved else each
+    return found
+
+
+def _placement(frame: Frame, callee: str, lines: _Lines) -> Placement | None:
+    quoted = essence(frame.code)
+    own = [line for line in lines.evaluated if lines.is_in(line, frame.function)]
+    own.sort(key=lambda line: (lines.distance(line, frame), line))
+    numbered = [line for line in own if not lines.distance(line, frame)[0]]
+    calling = [line for line in own if callee and line in lines.calls.get(callee, ())]
 
     def best(match: Match, candidates: list[int]) -> Placement:
         line = max(candidates, key=lambda line: lines.agreeing(line, frame))
-        if match is Match.MOVED and not lines.distance(line, frame)[0]:
-            match = Match.SAME
-        return Placement(match, lines.agreeing(line, frame), line, lines.functions[line])
+        is_only = len(candidates) == 1 and match is not Match.LIKE
+        match = Match.SAME if match is Match.MOVED and line in numbered else match
+        return Placement(match, lines.agreeing(line, frame), line, lines.functions[line], is_only)
 
+    if frame.mixed_text:
+        quotable = {line: lines.source.line_text(line - 1).strip() for line in numbered}
+        if found := [line for line, code in quotable.items() if code in frame.mixed_text]:
+            return best(Match.SAME, found)
+    if not quoted:
+        # Each cell has a line of that number, and a script has moved if another makes the call.
+        is_credible = not calling and not frame.is_in_a_cell
+        if fitting := [line for line in numbered if is_credible or line in calling]:
+            return best(Match.NUMBER, fitting)
+        return best(Match.CALL, calling) if calling else None
     if same := [line for line in own if lines.code[line] == quoted]:
         return best(Match.MOVED, same)
-    if not quoted and own and not lines.distance(own[0], frame)[0]:
-        return best(Match.NUMBER, own[:1])
-    elsewhere = [line for line in lines.evaluated if lines.code[line] == quoted]
-    if len(elsewhere) == 1 and not own:
-        return best(Match.ELSEWHERE, elsewhere)
     likeness = {line: _likeness(quoted, lines.code[line]) for line in own[:_MOST_COMPARED]}
     if (highest := max(likeness.values(), default=0)) >= _LEAST_LIKENESS:
-        return best(Match.LIKE, [line for line in likeness if likeness[line] == highest])
-    if len(elsewhere) == 1:
+        edited = [line for line in numbered if likeness.get(line, 0) >= _LEAST_LIKENESS]
+        alike = [line for line in likeness if likeness[line] == highest]
+        return best(Match.LIKE, edited if edited and not frame.is_in_a_cell else alike)
+    if len(elsewhere := [line for line in lines.evaluated if lines.code[line] == quoted]) == 1:
         return best(Match.ELSEWHERE, elsewhere)
-    calling = [line for line in own if line in lines.calls.get(callee, ())]
-    return best(Match.CALL, calling) if callee and calling else None
+    return best(Match.CALL, calling) if calling else None
 
 
 def _likeness(quoted: str, code: str) -> float:
     quoted, code = (text.partition("#")[0][:_LONGEST_COMPARED] for text in (quoted, code))
+    if len(quoted) >= _SHORTEST_CROPPED and code.startswith(quoted):
+        return 1
     matcher = SequenceMatcher(None, code, quoted, autojunk=False)
     return matcher.ratio() if quoted and matcher.quick_ratio() >= _LEAST_LIKENESS else 0

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from tapecheck.incremental.programs import Programs
 from tapecheck.source.tracebacks.excerpts import LOG_TOO_LARGE, LogTooLarge, blocks_of, excerpt
 from tapecheck.source.tracebacks.frames import Frame, Traceback
 from tapecheck.source.tracebacks.reading import tracebacks_in
-from tapecheck.workspace.why.clues import Clues, Stop
+from tapecheck.workspace.why.clues import Clues, Stop, Symptom
 from tapecheck.workspace.why.explanation import Explanation, Remark
 from tapecheck.workspace.why.frame_files import Placed, Project, is_installed
 from tapecheck.workspace.why.frame_lines import Match
@@ -32,31 +33,44 @@ def clues_in(
     tracebacks = [each for each in reversed(tracebacks_in(text)) if each.frames]
     if not tracebacks:
         return _refusal(_why_no_traceback(text), has_a_traceback=False)
-    project, foreign, doubtful = Project(programs, roots, near), None, None
-    symptoms = ((each, symptom_of(each.message, each.forward.node)) for each in tracebacks)
-    tried: set[tuple[Frame, ...]] = set()
-    for traceback, symptom in symptoms:
-        if symptom is None or traceback.frames in tried or len(tried) == MOST_TRACEBACKS:
-            continue
-        tried.add(traceback.frames)
-        placed = project.place(traceback.frames, traceback.forward.frames)
-        is_unsure = is_about_none(traceback.message)
-        if not _is_of_the_project(traceback.frames, placed):
-            foreign = foreign or (None if is_unsure else traceback)
-            continue
-        stops = _stops(traceback.frames, placed)
-        if credible := about_a_gradient(symptom, stops, programs) if is_unsure else symptom:
-            clues = Clues(credible, stops, _stops(traceback.forward.frames, placed))
-            if credible.is_certain:
-                return clues
-            doubtful = doubtful or clues
-    if doubtful:
-        return doubtful
-    if foreign:
-        return _refusal(_why_foreign(foreign))
-    last = tracebacks[0]
+    project = Project(programs, roots, near)
+    lesser: list[Clues | Explanation] = []
+    for traceback, symptom in islice(_with_symptoms(tracebacks), MOST_TRACEBACKS):
+        found = _clues_of(traceback, symptom, project, programs)
+        if isinstance(found, Clues) and found.symptom.is_certain:
+            return found
+        lesser += [found] if found else []
+    if lesser:
+        return min(lesser, key=lambda found: isinstance(found, Explanation))
+    if (last := next((each for each in tracebacks if each.error), None)) is None:
+        return _refusal("The traceback ends before its error: include the message below it.", False)
     error = _quoted(f"{last.error}: {last.message}".partition("\n")[0].removesuffix(": "))
     return _refusal(f"The error is not one of autograd's that tapecheck knows: {error}")
+
+
+def _with_symptoms(tracebacks: list[Traceback]) -> Iterator[tuple[Traceback, Symptom]]:
+    for traceback in tracebacks:
+        if symptom := symptom_of(traceback.message, traceback.forward.node):
+            yield traceback, symptom
+
+
+def _clues_of(
+    traceback: Traceback, symptom: Symptom, project: Project, programs: Programs
+) -> Clues | Explanation | None:
+    """None if the error turns out not to be autograd's."""
+    frames, is_unsure = traceback.frames, is_about_none(traceback.message)
+    placed = project.place(frames, traceback.forward.frames)
+    own = [frame for frame in frames if frame in placed or not is_installed(frame)]
+    if not _is_of_the_project(own, placed):
+        if is_unsure and "grad" not in frames[-1].code:
+            return None
+        return _refusal(_why_foreign(own, placed, project))
+    stops = _stops(frames, placed)
+    credible = about_a_gradient(symptom, stops, programs) if is_unsure else symptom
+    if credible is None:
+        return None
+    forward = _stops(traceback.forward.frames, placed)
+    return Clues(credible, stops, forward, tuple(_doubts(own[-1], placed, project)))
 
 
 def _refusal(message: str, has_a_traceback: bool = True) -> Explanation:
@@ -74,12 +88,30 @@ def _why_no_traceback(text: str) -> str:
     return "The log holds no traceback."
 
 
-def _why_foreign(traceback: Traceback) -> str:
-    own = [frame for frame in traceback.frames if not is_installed(frame)]
+def _why_foreign(own: Sequence[Frame], placed: Placed, project: Project) -> str:
     if not own:
         return "The traceback has only libraries' frames, and none of this project."
-    place = _quoted(f"line {own[-1].line} of {own[-1].path or 'a cell'}")
-    return f"The traceback is not from this project: no code here matches {place}."
+    frame = next((frame for frame in reversed(own) if frame not in placed), own[-1])
+    if broken := project.unusable_namesake(frame):
+        return f"The traceback goes through {broken.name}, which cannot be read or does not parse."
+    return f"The traceback is not from this project: no code here matches {_place(frame)}."
+
+
+def _doubts(innermost: Frame, placed: Placed, project: Project) -> Iterator[Remark]:
+    if innermost not in placed:
+        if broken := project.unusable_namesake(innermost):
+            yield Remark(f"{broken.name} cannot be read or does not parse.")
+        yield Remark(f"No code here matches {_place(innermost)}, so the frames above it were used.")
+    elif placed[innermost][1].match in (Match.CALL, Match.ELSEWHERE, Match.LIKE):
+        path, found = placed[innermost]
+        message = f"This line was taken for {_place(innermost)}, which the log shows otherwise."
+        yield Remark(message, project.line(path, found.line))
+
+
+def _place(frame: Frame) -> str:
+    path = "a cell" if frame.is_in_a_cell else frame.path
+    is_short = len(path) <= _LONGEST_QUOTATION
+    return f"line {frame.line} of {path if is_short else '...' + path[-_LONGEST_QUOTATION:]}"
 
 
 def _quoted(text: str) -> str:
@@ -87,12 +119,14 @@ def _quoted(text: str) -> str:
     return text if is_short else f"{text[:_LONGEST_QUOTATION]}..."
 
 
-def _is_of_the_project(frames: Sequence[Frame], placed: Placed) -> bool:
-    """Any project has a `train.py` that calls `main()`, so one such line is not enough."""
-    own = [frame for frame in dict.fromkeys(frames) if frame in placed or not is_installed(frame)]
-    matches = [placed[frame][1].match for frame in own if frame in placed]
-    sure = [match for match in matches if match >= Match.LIKE]
-    return bool(matches) and (Match.SAME in sure or len(sure) > 1 or len(matches) == len(own))
+def _is_of_the_project(own: Sequence[Frame], placed: Placed) -> bool:
+    """Any project has a `train.py` that calls `main()`, so a like line or two are not enough."""
+    frames = dict.fromkeys(own)
+    matches = [placed[frame][1].match for frame in frames if frame in placed]
+    if Match.SAME in matches or sum(match >= Match.NUMBER for match in matches) > 1:
+        return True
+    is_mostly_placed = bool(own) and own[-1] in placed and 2 * len(matches) > len(frames)
+    return is_mostly_placed and max(matches) >= Match.LIKE
 
 
 def _stops(frames: Sequence[Frame], placed: Placed) -> tuple[Stop, ...]:

@@ -99,7 +99,7 @@ _READY_TWICE = re.compile(r"Parameter at index (\d{1,9})(?: with name (\S++))? h
 
 def squeezed(text: str) -> str:
     """What is left of a message after wrapping, Markdown and a forum's typography."""
-    return re.sub(r"[\s'\u2019`*\\]++", "", text)
+    return re.sub(r"['\u2019`*\\]", "", "".join(text.split()))
 
 
 _SQUEEZED = [(squeezed(each), rule) for rule, wordings in WORDINGS.items() for each in wordings]

@@ -35,6 +35,11 @@ local function on_lens_refresh(_, _, context)
   return vim.NIL
 end
 
+-- Beside the code and read-only, where the server would have it replace the code.
+local function show_rule(command)
+  vim.cmd("sview " .. vim.fn.fnameescape(vim.uri_to_fname(command.arguments[1])))
+end
+
 -- Not `on_attach`, which would replace the one that a user sets for all servers.
 vim.api.nvim_clear_autocmds({ group = group, event = "LspAttach" })
 vim.api.nvim_create_autocmd("LspAttach", {
@@ -54,5 +59,6 @@ return {
   filetypes = { "python" },
   root_markers = { "tapecheck.toml", "pyproject.toml", ".git" },
   capabilities = { workspace = { codeLens = { refreshSupport = true } } },
+  commands = { ["tapecheck.showRule"] = show_rule },
   handlers = { ["workspace/codeLens/refresh"] = on_lens_refresh },
 }

@@ -6,8 +6,11 @@ import {
   type LanguageClientOptions,
   State,
 } from "vscode-languageclient/node";
-import { showGraph } from "./graph";
+import { registerCommands } from "./commands";
 import { findInterpreter, type Interpreter, ISOLATED } from "./interpreter";
+import { Launches } from "./launches";
+import { LastingCommands } from "./lightbulb";
+import { middleware } from "./middleware";
 import { PythonExtension } from "./python";
 import { serverSettings } from "./settings";
 import { type FileStatus, Status } from "./status";
@@ -16,12 +19,17 @@ let server: Server | undefined;
 
 export async function activate(context: vscode.ExtensionContext): Promise<void> {
   const log = vscode.window.createOutputChannel("tapecheck", { log: true });
-  const status = new Status();
-  const own = new Server(context, log, status);
+  const launches = new Launches(context.workspaceState, () => {
+    status.showActiveFile();
+    return own.sendSettings();
+  });
+  const status: Status = new Status(launches);
+  const own: Server = new Server(context, log, status, launches);
   server = own;
   context.subscriptions.push(
     log,
     status,
+    ...registerCommands(() => own.running(), launches),
     vscode.commands.registerCommand("tapecheck.restart", () => own.restart()),
     vscode.commands.registerCommand("tapecheck.showLog", () => log.show()),
     vscode.workspace.onDidGrantWorkspaceTrust(() => own.restart()),
@@ -53,12 +61,15 @@ class Server {
   private knownAtLastSearch = "";
   private lastTurn = Promise.resolve();
   private hasEnded = false;
+  private readonly commands = new LastingCommands();
 
   constructor(
     private readonly context: vscode.ExtensionContext,
     private readonly log: vscode.LogOutputChannel,
     private readonly status: Status,
+    private readonly launches: Launches,
   ) {
+    context.subscriptions.push(this.commands);
     this.python = new PythonExtension(log, () => {
       void this.sendSettings();
       void this.inTurn(() => this.moveToBetterInterpreter());
@@ -72,6 +83,12 @@ class Server {
     });
   }
 
+  /** Once any start that is under way has ended. */
+  async running(): Promise<LanguageClient | undefined> {
+    await this.lastTurn;
+    return this.client?.isRunning() ? this.client : undefined;
+  }
+
   end(): Promise<void> {
     this.hasEnded = true;
     this.python.dispose();
@@ -80,9 +97,13 @@ class Server {
 
   async sendSettings(): Promise<void> {
     if (this.client?.needsStop()) {
-      const settings = { tapecheck: serverSettings(this.python.environments) };
+      const settings = { tapecheck: this.settings() };
       await this.client.sendNotification(DidChangeConfigurationNotification.type, { settings });
     }
+  }
+
+  private settings() {
+    return { ...serverSettings(this.python.environments), launches: this.launches.choices };
   }
 
   /** One at a time, or two quick restarts would leave two servers. */
@@ -151,7 +172,8 @@ class Server {
     this.log.info(`Running the server on Python ${version}: ${executable}`);
     const args = [...ISOLATED, this.context.asAbsolutePath("launch.py")];
     const launch = { command: executable, args, options: { cwd: this.context.extensionPath } };
-    const client = new LanguageClient("tapecheck", "tapecheck", launch, this.clientOptions());
+    const options = this.clientOptions(() => client);
+    const client: LanguageClient = new LanguageClient("tapecheck", "tapecheck", launch, options);
     client.onDidChangeState(({ newState }) => {
       if (newState === State.Running) {
         this.status.show("running", `on Python ${version}`);
@@ -165,7 +187,7 @@ class Server {
     await client.start();
   }
 
-  private clientOptions(): LanguageClientOptions {
+  private clientOptions(client: () => LanguageClient): LanguageClientOptions {
     return {
       documentSelector: [
         { language: "python", scheme: "file" },
@@ -173,16 +195,9 @@ class Server {
         { language: "python", scheme: "vscode-notebook-cell" },
       ],
       outputChannel: this.log,
-      initializationOptions: () => serverSettings(this.python.environments),
+      initializationOptions: () => this.settings(),
       diagnosticPullOptions: { onChange: true, onSave: true },
-      middleware: {
-        executeCommand: async (command, args, next) => {
-          const answer = await next(command, args);
-          if (this.client && command === "tapecheck.graph") {
-            showGraph(this.client, answer);
-          }
-        },
-      },
+      middleware: middleware(client, this.commands),
     };
   }
 

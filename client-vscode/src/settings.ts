@@ -15,6 +15,9 @@ export function serverSettings(python: PythonEnvironments | undefined) {
     folderEnvironments: Object.fromEntries(folderEnvironments),
     inlayHints: vscode.workspace.getConfiguration("tapecheck").get<string>("inlayHints"),
     codeLens: vscode.workspace.getConfiguration("tapecheck").get<boolean>("codeLens"),
+    workspaceProblems: vscode.workspace
+      .getConfiguration("tapecheck")
+      .get<boolean>("workspaceProblems"),
     showsGraphs: true,
     showsStatus: true,
   };

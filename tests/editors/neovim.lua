@@ -8,7 +8,7 @@ vim.opt.runtimepath:append(repository)
 vim.lsp.enable("tapecheck")
 
 local function wait_for(what, condition)
-  assert(vim.wait(240000, condition, 20), "timed out waiting for " .. what)
+  assert(vim.wait(90000, condition, 20), "timed out waiting for " .. what)
 end
 
 local function findings()
@@ -34,7 +34,7 @@ wait_for("the diagnostic", function() return #findings() > 0 end)
 local client = vim.lsp.get_clients({ name = "tapecheck" })[1]
 vim.api.nvim_win_set_cursor(0, { #lines, #before })
 local at_cursor = vim.lsp.util.make_position_params(0, client.offset_encoding)
-local hover = client:request_sync("textDocument/hover", at_cursor, 240000, 0)
+local hover = client:request_sync("textDocument/hover", at_cursor, 90000, 0)
 assert(hover.result.contents.value:find("freed on line 13"), vim.inspect(hover))
 wait_for("every answer", function() return vim.tbl_isempty(client.requests) end)
 assert(#findings() == 1, vim.inspect(findings()))
@@ -91,7 +91,7 @@ end
 local function hover_on(line, word)
   vim.api.nvim_win_set_cursor(0, { line, vim.fn.getline(line):find(word, 1, true) - 1 })
   local params = vim.lsp.util.make_position_params(0, client.offset_encoding)
-  return client:request_sync("textDocument/hover", params, 240000, 0).result.contents.value
+  return client:request_sync("textDocument/hover", params, 90000, 0).result.contents.value
 end
 
 path = folder .. "/autoencoder.py"

@@ -113,7 +113,12 @@ export async function activate({ environments, settings = {} }) {
   const module = {};
   const load = new Function("module", "require", readFileSync(bundle, "utf8"));
   load(module, (name) => modules[name] ?? fromClient(name));
-  const context = { subscriptions: [], extensionPath: scratch, asAbsolutePath: (path) => path };
+  const context = {
+    subscriptions: [],
+    workspaceState: { get: (_, fallback) => fallback },
+    extensionPath: scratch,
+    asAbsolutePath: (path) => path,
+  };
   await module.exports.activate(context);
   return window;
 }

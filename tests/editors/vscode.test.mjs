@@ -1,43 +1,13 @@
 import assert from "node:assert/strict";
-import { execFileSync, spawnSync } from "node:child_process";
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { AUTOENCODER, BROKEN, MENDED, notebookOf, underTorch } from "./programs.mjs";
 import { openWorkbench, repository, until, write } from "./workbench.mjs";
 
-const BROKEN = readFileSync(new URL("train.py", import.meta.url), "utf8");
-const MENDED = BROKEN.replace("state = following", "state = following.detach()");
-
-const AUTOENCODER = readFileSync(new URL("autoencoder.py", import.meta.url), "utf8");
-
 const withScript = (project) => write(join(project, "train.py"), BROKEN);
-const underTorch = (code) => spawnSync(process.env.PYTHON, ["-c", code], { encoding: "utf8" });
-
-const detached = (page) => page.locator(".view-line", { hasText: "following.detach()" });
-
-const lens = (page, title) => page.locator(".codelens-decoration:visible", { hasText: title });
-
-function notebookOf(...sources) {
-  const cell = (cell_type, source) => ({ cell_type, source, metadata: {}, outputs: [] });
-  return JSON.stringify({
-    cells: [cell("markdown", "# Trial"), ...sources.map((source) => cell("code", source))],
-    metadata: { language_info: { name: "python" } },
-    nbformat: 4,
-    nbformat_minor: 2,
-  });
-}
-
-function expectStatus(code, text) {
-  return code.persist(async () => {
-    await code.page.locator('[id="status.languageStatus"]').click();
-    await code.page.locator(".hover-language-status", { hasText: `tapecheck: ${text}` }).waitFor();
-  });
-}
-
-async function expectOneProblem({ page }) {
-  const label = ':is([aria-label="Errors: 1"], [aria-label^="Errors: 1,"])';
-  await page.locator(`[id="status.problems"] a${label}`).waitFor();
-}
 
 test("PyTorch rejects the script, and runs the mended one", () => {
   assert.match(underTorch(BROKEN).stderr, /through the graph a second time/);
@@ -48,30 +18,34 @@ test("a script: squiggle, hover, picture and fix", async (t) => {
   const code = await openWorkbench(t, { file: "train.py", prepare: withScript });
   const { page } = code;
   await code.errors.waitFor();
-  await expectOneProblem(code);
+  await code.errorCount(1).waitFor();
   await page.locator(".view-line", { hasText: /step\(\).*writes.weights.of.cell/ }).waitFor();
-  await code.persist(async () => {
-    await code.command("View: Close Primary Side Bar");
-    await page.locator(".explorer-item").waitFor({ state: "hidden" });
-  });
+  await code.lens("trains cell").waitFor();
+  await code.command("View: Close Primary Side Bar");
+  await page.locator(".explorer-item").waitFor({ state: "hidden" });
 
   await code.hover(code.errors, 12, "backward-twice", "on the autograd tape");
   await code.screenshot("diagnostic");
   await code.hover(page.locator(".view-line", { hasText: "error =" }), 50, "next iteration");
   await code.screenshot("hover");
 
-  await code.choose("Show the autograd graph", page.locator(".tab", { hasText: "backward-twice" }));
+  // VS Code asks for the actions again soon after a marker changes, and the open menu must survive.
+  await code.openLightbulb();
+  write(join(code.project, "tapecheck.toml"), 'severities = { backward-twice = "warning" }');
+  await code.warnings.waitFor();
+  await sleep(2000);
+  await code.chooseAction("Show the autograd graph");
+  await page.locator(".tab", { hasText: "backward-twice" }).waitFor();
   const picture = page.frameLocator("iframe.webview").frameLocator("#active-frame");
   const node = picture.locator(".node[role=link]", { hasText: "line 11" }).first();
   await node.waitFor();
   await code.screenshot("graph", { width: 1400, height: 720 });
-  await code.persist(async () => {
-    await node.click();
-    await page.locator('[id="status.editor.selection"]', { hasText: "Ln 11," }).waitFor();
-  });
+  await node.click();
+  await page.locator('[id="status.editor.selection"]', { hasText: "Ln 11," }).waitFor();
 
-  await code.choose("Detach", detached(page));
-  await code.errors.waitFor({ state: "detached" });
+  await code.openLightbulb(code.warnings);
+  await code.chooseAction("Detach");
+  await code.warnings.waitFor({ state: "detached" });
   await code.save();
   const saved = () => readFileSync(join(code.project, "train.py"), "utf8");
   await until("the save", () => ![BROKEN, ""].includes(saved()));
@@ -88,8 +62,8 @@ test("lenses, the status item and the hovers on training", async (t) => {
     },
   });
   const { page } = code;
-  await lens(page, "trains encoder, decoder").waitFor();
-  await expectStatus(code, "followed 1 of 2");
+  await code.lens("trains encoder, decoder").waitFor();
+  await code.status("tapecheck: followed 1 of 2");
   await code.screenshot("status");
   await page.keyboard.press("Escape");
 
@@ -107,20 +81,17 @@ test("lenses, the status item and the hovers on training", async (t) => {
   await hoverOn(/code.=/, "encoder", "on line 16 updates it");
   await code.screenshot("module");
 
-  await code.persist(async () => {
-    await page.mouse.move(900, 15);
-    await lens(page, "lost track at train.py:7").locator("a").click();
-    await page.locator('[id="status.editor.selection"]', { hasText: "Ln 7," }).waitFor();
-  });
+  await code.pointAway();
+  await code.lens("lost track at train.py:7").locator("a").click();
+  await page.locator('[id="status.editor.selection"]', { hasText: "Ln 7," }).waitFor();
   assert.equal(await page.locator(".notification-toast", { hasText: "tapecheck" }).count(), 0);
 
-  await code.persist(async () => {
-    const settings = JSON.stringify({ "tapecheck.codeLens": false });
-    write(join(code.project, ".vscode", "settings.json"), settings);
-    await lens(page, "trains").waitFor({ state: "hidden" });
-  });
+  await code.changeSettings("Workspace", { "tapecheck.codeLens": false });
+  await page.locator(".tab.active", { hasText: "train.py" }).waitFor();
+  await code.line("sparsity").first().waitFor();
+  await code.lens("trains").waitFor({ state: "hidden" });
   await code.open("sizes.py");
-  await expectStatus(code, "no backward in this file");
+  await code.status("tapecheck: no backward in this file");
 });
 
 test("a notebook: lenses and the status item", async (t) => {
@@ -131,12 +102,10 @@ test("a notebook: lenses and the status item", async (t) => {
   });
   const { page } = code;
   await page.setViewportSize({ width: 1000, height: 800 });
-  await lens(page, "trains encoder, decoder").waitFor();
-  await code.persist(async () => {
-    await lens(page, "lost track at cell 2, line 7").locator("a").click();
-    await page.locator('[id="notebook.activeCellStatus"]', { hasText: "Cell 2 of" }).waitFor();
-  });
-  await expectStatus(code, "followed 1 of 2");
+  await code.lens("trains encoder, decoder").waitFor();
+  await code.lens("lost track at cell 2, line 7").locator("a").click();
+  await page.locator('[id="notebook.activeCellStatus"]', { hasText: "Cell 2 of" }).waitFor();
+  await code.status("tapecheck: followed 1 of 2");
   await code.screenshot("notebook");
 });
 
@@ -161,13 +130,10 @@ test("fix-all on save edits the saved file and no other", async (t) => {
   });
   const saved = (name) => readFileSync(join(code.project, name), "utf8");
   await code.errors.nth(1).waitFor();
-  await code.persist(async () => {
-    await code.page.locator(".view-line", { hasText: "import" }).first().click();
-    await code.page.keyboard.press("Control+s");
-    await code.page.locator(".view-line", { hasText: /y.=.y.\+.1/ }).waitFor();
-  });
+  await code.page.keyboard.press("Control+s");
+  await code.page.locator(".view-line", { hasText: /y.=.y.\+.1/ }).waitFor();
   await until("the save", () => saved("main.py") === mended(main));
-  await expectOneProblem(code);
+  await code.errorCount(1).waitFor();
   assert.equal(await code.page.locator(".tab", { hasText: "layers.py" }).count(), 0);
   assert.equal(saved("layers.py"), layers);
 });
@@ -180,8 +146,10 @@ test("a notebook: squiggle and fix", async (t) => {
     prepare: (project) => write(join(project, "train.ipynb"), notebook),
   });
   await code.errors.waitFor();
-  await expectOneProblem(code);
-  await code.choose("Detach", detached(code.page));
+  await code.errorCount(1).waitFor();
+  await code.lens("trains cell").waitFor();
+  await code.openLightbulb();
+  await code.chooseAction("Detach");
   await code.errors.waitFor({ state: "detached" });
   await code.save();
   const saved = () => readFileSync(join(code.project, "train.ipynb"), "utf8");
@@ -209,43 +177,30 @@ test("an untrusted workspace cannot choose what runs", async (t) => {
 });
 
 test("a wrong Python is explained; then an untitled file, a restart and the log", async (t) => {
-  const machineSettings = (data, python) =>
-    write(
-      join(data, "Machine", "settings.json"),
-      JSON.stringify({ "tapecheck.serverPython": python }),
-    );
   const code = await openWorkbench(t, {
     file: "empty.py",
     settings: { "files.defaultLanguage": "python" },
     prepare(project, data) {
       write(join(project, "empty.py"), "");
-      machineSettings(data, "/no/such/python");
+      const settings = JSON.stringify({ "tapecheck.serverPython": "/no/such/python" });
+      write(join(data, "Machine", "settings.json"), settings);
     },
   });
   const { page } = code;
   await page.locator(".notification-toast", { hasText: "/no/such/python" }).waitFor();
 
-  await code.persist(async () => {
-    await code.command("File: New Untitled Text File");
-    await page.locator(".tab.active", { hasText: "Untitled-1" }).waitFor();
-  });
-  await code.persist(async () => {
-    await page.locator('.monaco-editor[data-uri^="untitled"] .view-lines').click();
-    await page.keyboard.press("Control+a");
-    await page.keyboard.insertText("import torch; torch.ones(1, requires_grad=True).add_(1)");
-    await page.locator(".view-line", { hasText: "add_(1)" }).waitFor();
-  });
-  await code.persist(async () => {
-    machineSettings(code.data, ""); // again, if VS Code was not yet watching the file
-    await code.errors.waitFor();
-  });
+  await code.command("File: New Untitled Text File");
+  await page.locator(".tab.active", { hasText: "Untitled-1" }).waitFor();
+  await page.locator('.monaco-editor[data-uri^="untitled"] .view-lines').click();
+  await code.replaceText("import torch; torch.ones(1, requires_grad=True).add_(1)");
+  await page.locator(".view-line", { hasText: "add_(1)" }).waitFor();
+  await code.changeSettings("Remote", {});
+  await code.errors.waitFor();
   const starts = page.locator(".view-line", { hasText: /Running.the.server.on.Python/ });
-  await code.persist(async () => {
-    await code.command("tapecheck: Show Log");
-    await starts.first().waitFor();
-  });
-  await code.persist(() => code.command("tapecheck: Restart Server"));
+  await code.command("tapecheck: Show Log");
+  await starts.first().waitFor();
+  await code.command("tapecheck: Restart Server");
   await starts.nth(1).waitFor();
   await code.errors.waitFor();
-  await expectOneProblem(code);
+  await code.errorCount(1).waitFor();
 });

@@ -1,7 +1,14 @@
 // Real VS Code (code-server, on loopback) with the built .vsix, seen through Chromium.
 import { execFileSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, realpathSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  writeFileSync,
+} from "node:fs";
 import { createRequire } from "node:module";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join } from "node:path";
@@ -12,8 +19,7 @@ export const repository = fileURLToPath(new URL("../..", import.meta.url));
 export const fromClient = createRequire(join(repository, "client-vscode", "package.json"));
 
 const { SCREENSHOTS } = process.env;
-const PATIENCE_MS = 240_000;
-const ATTEMPT_MS = 15_000;
+const PATIENCE_MS = 90_000;
 const SETTINGS = {
   "workbench.startupEditor": "none",
   "workbench.colorTheme": "Default Dark Modern",
@@ -27,6 +33,7 @@ const SETTINGS = {
   "editor.occurrencesHighlight": "off",
   "files.autoSave": "off",
   "git.enabled": false,
+  "terminal.integrated.gpuAcceleration": "off",
   "workbench.editor.enablePreview": false,
 };
 
@@ -46,30 +53,6 @@ export async function until(what, condition) {
     }
   }
   throw new Error(`timed out waiting for ${what}`);
-}
-
-/**
- * Does the gestures again until what they wait for comes. VS Code drops input while it is loading,
- * closes menus when the page shifts, and disowns a lightbulb's commands when it asks for them anew.
- */
-async function persist(page, gestures) {
-  const end = Date.now() + PATIENCE_MS;
-  try {
-    for (let attempt = 1; ; attempt++) {
-      page.setDefaultTimeout(ATTEMPT_MS * Math.min(attempt, 4));
-      try {
-        return await gestures();
-      } catch (error) {
-        if (Date.now() > end || page.isClosed()) {
-          throw error;
-        }
-        console.log(`trying again after: ${error.message.split("\n", 3).join(" ")}`);
-        await page.keyboard.press("Escape");
-      }
-    }
-  } finally {
-    page.setDefaultTimeout(PATIENCE_MS);
-  }
 }
 
 /** `prepare` fills the project, and may return folders to put first on PATH. */
@@ -99,7 +82,11 @@ export async function openWorkbench(test, { file, prepare, trusted = true, setti
   const server = spawn(node, [...common, ...flags], { env, stdio, detached: true });
   const exited = once(server, "exit");
   let browser;
+  let page;
   test.after(async () => {
+    if (SCREENSHOTS && page && !test.passed) {
+      await page.screenshot({ path: join(SCREENSHOTS, `failed ${test.name}.png`) });
+    }
     await browser?.close();
     if (server.exitCode === null && server.signalCode === null) {
       process.kill(-server.pid, "SIGKILL");
@@ -119,11 +106,19 @@ export async function openWorkbench(test, { file, prepare, trusted = true, setti
     timeout: PATIENCE_MS,
   });
   const viewport = { width: 1000, height: 620 };
-  const page = await browser.newPage({ viewport, deviceScaleFactor: SCREENSHOTS ? 1.25 : 1 });
+  const permissions = ["clipboard-read", "clipboard-write"];
+  page = await browser.newPage({
+    viewport,
+    permissions,
+    deviceScaleFactor: SCREENSHOTS ? 1.25 : 1,
+  });
   page.setDefaultTimeout(PATIENCE_MS);
   await page.goto(`http://${address()}/?folder=${encodeURIComponent(project)}`);
   const workbench = new Workbench(page, project, data);
-  await workbench.open(file);
+  await workbench.loaded();
+  if (file) {
+    await workbench.open(file);
+  }
   return workbench;
 }
 
@@ -131,77 +126,124 @@ class Workbench {
   constructor(page, project, data) {
     Object.assign(this, { page, project, data });
     this.errors = page.locator(".monaco-editor .squiggly-error");
+    this.warnings = page.locator(".monaco-editor .squiggly-warning");
   }
 
-  persist(gestures) {
-    return persist(this.page, gestures);
+  /** Until then VS Code has no commands of extensions, and opens a notebook as its JSON. */
+  async loaded() {
+    const marks = ["code/didLoadExtensions", "code/LifecyclePhase/Eventually"];
+    const hasAll = (names) => names.every((name) => performance.getEntriesByName(name).length);
+    await this.page.waitForFunction(hasAll, marks);
   }
 
   async open(file) {
     const { page } = this;
-    const entry = page.locator(".explorer-item", { hasText: file });
-    const text = page.locator(".editor-instance .view-line:visible");
-    const notebook = page.locator(".notebookOverlay .view-line:visible");
-    await entry.waitFor();
-    await this.persist(async () => {
-      await entry.click();
-      await text.or(notebook).first().waitFor();
-      // Until the built-in extensions have loaded, a notebook opens as its JSON.
-      if (file.endsWith(".ipynb") && (await notebook.count()) === 0) {
-        await this.command("View: Close All Editors");
-        throw new Error(`${file} opened as text`);
-      }
-    });
+    const editor = file.endsWith(".ipynb") ? ".notebookOverlay" : ".editor-instance";
+    await page.locator(".explorer-item", { hasText: file }).click();
+    await page.locator(".tab.active", { hasText: file }).waitFor();
+    await page.locator(`${editor} .view-line:visible`).first().waitFor();
+  }
+
+  saved(file) {
+    return readFileSync(join(this.project, file), "utf8");
+  }
+
+  line(text) {
+    return this.page.locator(".view-line", { hasText: text });
+  }
+
+  lens(title) {
+    return this.page.locator(".codelens-decoration:visible", { hasText: title });
+  }
+
+  /** A row of the list that is open at the top. */
+  row(text) {
+    return this.page.locator(".quick-input-list .monaco-list-row:visible", { hasText: text });
+  }
+
+  notification(text) {
+    return this.page.locator(".notification-toast", { hasText: text });
   }
 
   async command(name) {
     await this.page.keyboard.press("F1");
     await this.page.locator(".quick-input-box input").fill(`>${name}`);
-    const rows = this.page.locator(".quick-input-list .monaco-list-row", { hasText: name });
-    await rows.first().click();
+    await this.page.locator(`.quick-input-list .focused[aria-label^="${name}"]`).click();
+  }
+
+  errorCount(count) {
+    const label = `:is([aria-label="Errors: ${count}"], [aria-label^="Errors: ${count},"])`;
+    return this.page.locator(`[id="status.problems"] a${label}`);
+  }
+
+  /** Opens the menu under `{ }`, and gives our item once it has this text. */
+  async status(text) {
+    const menu = this.page.locator('[id="status.languageStatus"]');
+    await menu.locator(`[aria-label*="${text}"]`).waitFor();
+    await menu.click();
+    const item = this.page.locator(".hover-language-status", { hasText: text });
+    await item.waitFor();
+    return item;
   }
 
   /** Squiggles lie under the text, so they take no pointer events themselves. */
   async pointAt(locator, offset = 12) {
-    const box = await locator.boundingBox();
+    const box = await until("a place to point at", () => locator.boundingBox());
     await this.page.mouse.move(box.x + offset, box.y + box.height / 2, { steps: 3 });
   }
 
-  hover(locator, offset, ...texts) {
-    return this.persist(async () => {
-      await this.page.mouse.move(900, 15);
-      await this.pointAt(locator, offset);
-      for (const text of texts) {
-        await this.page.locator(".monaco-hover:visible", { hasText: text }).waitFor();
-      }
-    });
+  async pointAway() {
+    await this.page.mouse.move(900, 15);
+    await this.page.locator(".monaco-hover:visible").waitFor({ state: "hidden" });
   }
 
-  /** Clicks the squiggle, the lightbulb and the first action with this text, until `outcome` shows. */
-  choose(text, outcome) {
+  async hover(locator, offset, ...texts) {
+    await this.pointAway();
+    await this.pointAt(locator, offset);
+    for (const text of texts) {
+      await this.page.locator(".monaco-hover:visible", { hasText: text }).waitFor();
+    }
+  }
+
+  /** Clicks the squiggle and the lightbulb. Lenses move the text, so wait for them first. */
+  async openLightbulb(squiggle = this.errors) {
     const { page } = this;
-    return this.persist(async () => {
-      if (await outcome.isVisible()) {
-        return;
-      }
-      await page.mouse.move(900, 15);
-      await page.locator(".monaco-hover:visible").waitFor({ state: "hidden" });
-      await this.pointAt(this.errors);
-      await page.mouse.down();
-      await page.mouse.up();
-      await page.locator(".lightBulbWidget:visible, [class*=gutter-lightbulb]").first().click();
-      const action = page.locator(".action-widget .monaco-list-row.action", { hasText: text });
-      await this.pointAt(action.first()); // the menu ignores clicks until the pointer has moved
-      await action.first().click();
-      await outcome.waitFor();
-    });
+    await this.pointAway();
+    await this.pointAt(squiggle);
+    await page.mouse.down();
+    await page.mouse.up();
+    await page.locator(".lightBulbWidget:visible, [class*=gutter-lightbulb]").first().click();
+    await page.locator(".action-widget").waitFor();
+  }
+
+  async chooseAction(text) {
+    const action = this.page.locator(".action-widget .monaco-list-row.action", { hasText: text });
+    await this.pointAt(action.first()); // the menu ignores clicks until the pointer has moved
+    await action.first().click();
+  }
+
+  /** In the editor that has the focus. */
+  async replaceText(text) {
+    await this.page.keyboard.press("Control+a");
+    await this.page.keyboard.insertText(text);
   }
 
   async save() {
-    await this.persist(async () => {
-      await this.page.keyboard.press("Control+s");
-      await this.page.locator(".tab.dirty").waitFor({ state: "detached" });
-    });
+    await this.page.locator(".tab.active.dirty").waitFor();
+    await this.page.keyboard.press("Control+s");
+    await this.page.locator(".tab.dirty").waitFor({ state: "detached" });
+  }
+
+  /** In the editor: VS Code may not yet be watching the file on disk. */
+  async changeSettings(scope, settings) {
+    const tab = this.page.locator(".tab.active", { hasText: "settings.json" });
+    await this.command(`Preferences: Open ${scope} Settings (JSON)`);
+    await tab.waitFor();
+    await this.page.locator('.monaco-editor.focused[data-uri$="settings.json"]').waitFor();
+    await this.replaceText(JSON.stringify(settings));
+    await this.save();
+    await this.command("View: Close Editor");
+    await tab.waitFor({ state: "detached" });
   }
 
   async screenshot(name, viewport) {

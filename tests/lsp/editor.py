@@ -1,7 +1,9 @@
 """A small editor on pytest-lsp. It counts positions its own way, to check the server's."""
 
 import asyncio
+import json
 import re
+import subprocess
 import sys
 from collections import defaultdict
 
@@ -12,6 +14,20 @@ SERVER = (sys.executable, "-m", "tapecheck", "server", "--stdio")
 PATIENCE_SECONDS = 120
 CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 HINT = types.DiagnosticSeverity.Hint
+
+
+def crash_log(script, *arguments):
+    """What the script prints under real PyTorch, which is nothing if it works."""
+    command = [sys.executable, script.name, *arguments]
+    done = subprocess.run(command, cwd=script.parent, capture_output=True, text=True, check=False)
+    return done.stderr if done.returncode else ""
+
+
+def notebook_of(*cells):
+    """As it is saved, with a title before the code."""
+    code = [{"cell_type": "code", "source": text, "metadata": {}, "outputs": []} for text in cells]
+    title = {"cell_type": "markdown", "source": "# Trial", "metadata": {}}
+    return json.dumps({"cells": [title, *code], "metadata": {}, "nbformat": 4, "nbformat_minor": 2})
 
 
 def loud(diagnostics):
@@ -105,6 +121,9 @@ class Editor:
             self.close(uri)
         self._change_folders([], [self.folder])
         self.configure(inlayHints="quiet", codeLens=True, showsStatus=False)
+        self.configure(launches={}, workspaceProblems=False)
+        await self.command("clearProblems")
+        await self.command("forgetTraceback")
         await self.pull("file:///nothing.py")  # all that the server had to say has now arrived
         self.published.clear()
         self.lens_refreshes.clear()
@@ -313,6 +332,21 @@ class Editor:
     async def execute(self, command):
         params = types.ExecuteCommandParams(command.command, command.arguments)
         return await self._ask(self.client.workspace_execute_command_async, params)
+
+    async def command(self, name, *arguments):
+        return await self.execute(
+            types.Command("", command=f"tapecheck.{name}", arguments=list(arguments))
+        )
+
+    def listed(self):
+        """What a list of problems would hold of all that was pushed, by the file's name."""
+        latest = {each.uri: loud(each.diagnostics) for each in self.published}
+        return {uri.rpartition("/")[2]: own for uri, own in latest.items() if own}
+
+    async def lists(self, expected):
+        """Wait until these files, and no others, have had these rules pushed."""
+        await until(lambda: {name: rules(own) for name, own in self.listed().items()} == expected)
+        return self.listed()
 
 
 def _cell(item):

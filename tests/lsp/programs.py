@@ -88,3 +88,22 @@ import pickle
 critic = pickle.loads(pickle.dumps(nn.Linear(2, 1)))
 critic(batch).sum().backward()
 """
+
+# It fails only with both options. `check` tries one at a time, so it takes a traceback or a launch.
+SHIFTED = """\
+import argparse
+
+import torch
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--shift", action="store_true")
+parser.add_argument("--in-place", action="store_true")
+args = parser.parse_args()
+weights = torch.ones(3, requires_grad=True)
+hidden = weights.tanh()
+if args.shift:
+    if args.in_place:
+        hidden += 1
+hidden.sum().backward()
+"""
+BOTH_OPTIONS = ("--shift", "--in-place")

@@ -33,5 +33,12 @@ def flow(self, backwards, cancelled):
     return real_flow(self, backwards, cancelled)
 
 
-Workspace.check, Workspace.flow = check, flow
+def why(self, log, near, cancelled):
+    near.with_suffix(".stalled").touch()
+    while not cancelled():
+        time.sleep(0.005)
+    raise Cancelled
+
+
+Workspace.check, Workspace.flow, Workspace.why = check, flow, why
 serve()

@@ -67,7 +67,11 @@ async def test_inlay_hints_follow_the_setting_and_the_range(editor):
 async def test_the_graph_action_gives_a_page_and_a_place_for_each_node(editor):
     uri = editor.open(CARRIED)
     [finding] = loud(await editor.pull(uri))
-    [command] = [a.command for a in await editor.actions(uri, finding.range) if a.command]
+    [command] = [
+        a.command
+        for a in await editor.actions(uri, finding.range)
+        if "graph" in a.title and a.command
+    ]
     assert command.command in editor.offer.execute_command_provider.commands
     graph = await editor.execute(command)
     assert graph["html"].count('<div class="node') == len(graph["locations"])

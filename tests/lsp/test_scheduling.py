@@ -134,3 +134,50 @@ async def test_a_crash_in_the_analysis_costs_one_answer(start):
         await editor.pull(uri)
     editor.rewrite(uri, TWICE)
     assert rules(await editor.pull(uri)) == ["backward-twice"]
+
+
+def cancel_the_progress_of(editor, message):
+    """False until the server has begun it."""
+    for token, reports in editor.client.progress_reports.items():
+        if reports and message in reports[0].message and reports[0].cancellable:
+            params = types.WorkDoneProgressCancelParams(token)
+            editor.client.protocol.notify(types.WINDOW_WORK_DONE_PROGRESS_CANCEL, params)
+            return True
+    return False
+
+
+async def test_the_workspace_s_check_gives_way_to_an_open_file_and_can_be_cancelled(
+    start, tmp_path
+):
+    editor = await start(command=STALLING)
+    (tmp_path / "first.py").write_text(TWICE)
+    (tmp_path / "main.py").write_text("# stall FULL")
+    summary = asyncio.create_task(editor.command("listProblems"))
+    await stalled(tmp_path)
+    await editor.lists({"first.py": ["backward-twice"]})
+    uri = editor.open(TWICE, "open.py")
+    assert rules(await editor.pull(uri)) == ["backward-twice"]
+    assert await editor.lenses(uri)
+    await until(lambda: cancel_the_progress_of(editor, "checked 1 of 2 files"))
+    assert await summary is None
+    await editor.lists({})
+
+
+async def test_a_fault_costs_the_workspace_s_check_one_file(start, tmp_path):
+    editor = await start(command=STALLING)
+    (tmp_path / "main.py").write_text("# raise")
+    (tmp_path / "other.py").write_text(TWICE)
+    assert await editor.command("listProblems") == {"checked": 1, "unchecked": 1, "findings": 1}
+    assert "ZeroDivisionError" in editor.listed()["main.py"][0].message
+
+
+async def test_the_search_for_a_culprit_shows_progress_and_can_be_cancelled(start, tmp_path):
+    editor = await start(command=STALLING)
+    uri = editor.open(TWICE)
+    explanation = asyncio.create_task(editor.command("why", {"log": "", "near": uri}))
+    await stalled(tmp_path)
+    await until(lambda: cancel_the_progress_of(editor, "culprit"))
+    with pytest.raises(JsonRpcException) as refusal:
+        await explanation
+    assert refusal.value.code == types.LSPErrorCodes.RequestCancelled
+    assert rules(await editor.pull(uri)) == ["backward-twice"]

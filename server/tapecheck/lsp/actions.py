@@ -7,21 +7,29 @@ from pathlib import Path
 
 from lsprotocol import types
 
+from tapecheck.checks.catalogue import RULES_ABOUT_COMMENTS
 from tapecheck.checks.findings import Finding, Fix
 from tapecheck.lsp import diagnostics
-from tapecheck.lsp.capabilities import FIX_ALL, GRAPH_COMMAND
+from tapecheck.lsp.capabilities import FIX_ALL, Abilities, Command
 from tapecheck.lsp.diagnostics import Mark
 from tapecheck.lsp.edits import combined, workspace_edit
+from tapecheck.lsp.rule_pages import page_uris
 from tapecheck.lsp.worker import Context
+from tapecheck.source.reading import is_notebook
 from tapecheck.source.text import Edit
 from tapecheck.workspace.suppression import suppressing_edit
 from tapecheck.workspace.workspace import Depth
 
 QUICK_FIX = types.CodeActionKind.QuickFix
+DISMISSAL = types.CodeAction(
+    "Dismiss the traceback's answers",
+    QUICK_FIX,
+    command=types.Command("Dismiss", command=Command.FORGET_TRACEBACK),
+)
 
 
 def code_actions(
-    context: Context, path: Path, depth: Depth, params: types.CodeActionParams, versioned: bool
+    context: Context, path: Path, depth: Depth, params: types.CodeActionParams, abilities: Abilities
 ) -> list[types.CodeAction]:
     checked = diagnostics.check(context, path, depth, None)
     if not checked.parses or not checked.report.findings:
@@ -32,21 +40,33 @@ def code_actions(
     has_safe_fix = False
 
     def action(title: str, kind: str, edits: Iterable[Edit]) -> types.CodeAction:
-        return types.CodeAction(title, kind, edit=workspace_edit(context, edits, versioned))
+        edit = workspace_edit(context, edits, abilities.takes_versioned_edits)
+        return types.CodeAction(title, kind, edit=edit)
+
+    def can_make(*edits: Edit) -> bool:
+        """The cells of a notebook that is not open are no documents."""
+        return all(e.path in context.snapshot.documents or not is_notebook(e.path) for e in edits)
 
     is_for_menu = _takes(only, QUICK_FIX)
     selected = _selected(checked.marks, params) if is_for_menu else {}
     for finding, shown in selected.items():
-        for rank, fix in enumerate(workspace.fixes(finding, context.cancelled)):
+        verified = workspace.fixes(finding, context.cancelled)
+        for rank, fix in enumerate(fix for fix in verified if can_make(*fix.edits)):
             offer = fixes.setdefault(fix.edits, action(fix.title, QUICK_FIX, fix.edits))
             offer.diagnostics = [*(offer.diagnostics or ()), *shown]
             offer.is_preferred = offer.is_preferred or rank == 0
+            offer.data = {"fixes": sorted({str(each.code) for each in offer.diagnostics})}
             has_safe_fix |= fix.safe and _stays_in(path, fix)
-        if context.snapshot.options.shows_graphs:
+        if context.snapshot.options.shows_graphs and finding.rule not in RULES_ABOUT_COMMENTS:
             others.append(_graph_action(params.text_document.uri, shown))
-        ignore = action(f"Ignore {finding.rule} here", QUICK_FIX, [suppressing_edit(finding)])
-        ignore.diagnostics = shown
-        others.append(ignore)
+        if abilities.shows_documents and (page := _page_action(finding.rule)) not in others:
+            others.append(page)
+        if finding in checked.guesses:  # `check` would call an ignore comment for it unused
+            others += [] if DISMISSAL in others else [DISMISSAL]
+        elif can_make(comment := suppressing_edit(finding)):
+            ignore = action(f"Ignore {finding.rule} here", QUICK_FIX, [comment])
+            ignore.diagnostics = shown
+            others.append(ignore)
 
     # A request that takes quick fixes too is for the menu at the cursor. Editors make it whenever
     # the cursor moves, some with each kind spelled out, and fix-all is too slow for that.
@@ -94,9 +114,15 @@ def _selected(
     return selected
 
 
+def _page_action(rule: str) -> types.CodeAction:
+    title = f"Read about {rule}"
+    command = types.Command(title, command=Command.SHOW_RULE, arguments=[page_uris()[rule]])
+    return types.CodeAction(title, QUICK_FIX, command=command)
+
+
 def _graph_action(uri: str, shown: list[types.Diagnostic]) -> types.CodeAction:
     title, start = "Show the autograd graph", shown[0].range.start
     command = types.Command(
-        title, command=GRAPH_COMMAND, arguments=[uri, start.line, start.character, shown[0].code]
+        title, command=Command.GRAPH, arguments=[uri, start.line, start.character, shown[0].code]
     )
     return types.CodeAction(title, QUICK_FIX, diagnostics=shown, command=command)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import reduce
 from typing import Any
 
@@ -11,9 +12,19 @@ from lsprotocol import types
 from tapecheck.lsp.positions import Encoding
 
 FIX_ALL = "source.fixAll.tapecheck"
-GRAPH_COMMAND = "tapecheck.graph"
-GAP_COMMAND = "tapecheck.goToGap"
 STATUS_NOTIFICATION = "tapecheck/status"
+
+
+class Command(StrEnum):
+    GRAPH = "tapecheck.graph"
+    GO_TO_GAP = "tapecheck.goToGap"
+    SHOW_RULE = "tapecheck.showRule"
+    WHY = "tapecheck.why"
+    FORGET_TRACEBACK = "tapecheck.forgetTraceback"
+    LIST_PROBLEMS = "tapecheck.listProblems"
+    CLEAR_PROBLEMS = "tapecheck.clearProblems"
+    LAUNCHES = "tapecheck.launches"
+    TRY_LAUNCH = "tapecheck.tryLaunch"
 
 
 @dataclass(frozen=True)
@@ -56,7 +67,12 @@ class Abilities:
             types.NotebookDocumentFilterWithNotebook(notebook=kind)
             for kind in ("jupyter-notebook", "interactive")
         ]
-        commands = [GRAPH_COMMAND] * shows_graphs + [GAP_COMMAND] * self.shows_documents
+        is_usable = {
+            Command.GRAPH: shows_graphs,
+            Command.GO_TO_GAP: self.shows_documents,
+            Command.SHOW_RULE: self.shows_documents,
+        }
+        commands = [command.value for command in Command if is_usable.get(command, True)]
         folders = types.WorkspaceFoldersServerCapabilities(True, change_notifications=True)
         return types.ServerCapabilities(
             position_encoding=self.encoding.value,
@@ -69,6 +85,6 @@ class Abilities:
             hover_provider=True,
             inlay_hint_provider=True,
             code_lens_provider=types.CodeLensOptions(resolve_provider=False),
-            execute_command_provider=types.ExecuteCommandOptions(commands) if commands else None,
+            execute_command_provider=types.ExecuteCommandOptions(commands),
             workspace=types.WorkspaceOptions(workspace_folders=folders),
         )

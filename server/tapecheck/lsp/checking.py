@@ -1,7 +1,7 @@
 """Decides when each document is checked and how deeply, and gets the result to the client.
 
-Invariant: a client is either offered pulling or pushed to, never both, and a result for replaced
-text is dropped.
+Invariant: an open document's diagnostics are either pulled or pushed, never both, and a result for
+replaced text is dropped.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,6 +20,7 @@ from tapecheck.checks.findings import Finding
 from tapecheck.lsp import diagnostics
 from tapecheck.lsp.capabilities import STATUS_NOTIFICATION
 from tapecheck.lsp.code_lenses import CodeLenses
+from tapecheck.lsp.diagnostics import Cause, cause_of
 from tapecheck.lsp.documents import Document
 from tapecheck.lsp.moving import moved
 from tapecheck.lsp.session import Session
@@ -53,6 +55,8 @@ class _State:
     # What the client has, or has been told to come for.
     told: Diagnostics = field(default_factory=dict)
     pulling: asyncio.Task[Diagnostics] | None = None
+    was_pulled: bool = False  # a client may open a document that it neither shows nor asks about
+    causes: frozenset[Cause] | None = None  # of the findings that it has marks for
     logged: frozenset[str] = frozenset()
     status: dict[str, object] | None = None  # that the client was last sent
 
@@ -67,7 +71,16 @@ class Checker:
         self._states: dict[Path, _State] = {}  # the last to be touched comes last
         self._follow_up: asyncio.Task[None] | None = None
         self._at_rest = asyncio.Event()  # set when no change waits for its full analysis
+        self._at_rest.set()
         self._lenses = CodeLenses(session, lambda path: self._states[path].parses)
+        self.on_shown: Callable[[], None] = lambda: None  # when `shown` may have changed
+
+    def shown(self) -> dict[Path, frozenset[Cause] | None]:
+        """The documents whose diagnostics come from here, with their findings once checked."""
+        pulls = self._session.abilities.pulls
+        return {
+            p: state.causes for p, state in self._states.items() if state.was_pulled or not pulls
+        }
 
     def depth(self, path: Path) -> Depth:
         return self._states[path].depth
@@ -76,6 +89,7 @@ class Checker:
         self._states.pop(path, None)
         self._lenses.closed(path)
         self._states[path] = _State()
+        self.on_shown()
         self.restart()
 
     def changed(self, path: Path) -> None:
@@ -92,6 +106,7 @@ class Checker:
         if not self._session.abilities.pulls:
             for uri in told:
                 self._publish(uri, None, [])
+        self.on_shown()
         self.restart()
 
     def move_findings(self, old: SourceText, new: SourceText, edited_from: int) -> None:
@@ -117,6 +132,11 @@ class Checker:
     async def lenses(self, uri: str) -> list[types.CodeLens]:
         return await self._lenses.answer(uri, self._comes_to_rest)
 
+    async def rest(self) -> None:
+        """Returns once the open documents have had their full analysis."""
+        while not await self._comes_to_rest():
+            pass
+
     async def _comes_to_rest(self) -> bool:
         """False if another change comes first."""
         await self._at_rest.wait()
@@ -125,6 +145,9 @@ class Checker:
     async def pull(self, uri: str) -> list[types.Diagnostic]:
         while document := self._session.snapshot.document(uri):
             snapshot, state = self._session.snapshot, self._states[document.source.path]
+            if not state.was_pulled:
+                state.was_pulled = True
+                self.on_shown()
             # A notebook's cells are pulled one by one after each keystroke: they share one check.
             if state.pulling is None or state.pulling.done():
                 state.pulling = asyncio.create_task(self._check(snapshot, document, state.depth))
@@ -148,41 +171,40 @@ class Checker:
         if not self._session.abilities.pulls:
             for path, state in reversed(self._states.items()):
                 if state.is_owed_push:
-                    await self._update(path, state.depth, in_background=False)
+                    await self._update(path, state.depth)
         await asyncio.sleep(IDLE_SECONDS)
-        await self._update_all()
+        await self._update_all(Priority.BACKGROUND)
         rest = DISK_SECONDS
         while True:
             await asyncio.sleep(rest)
             started = time.process_time()
-            await self._update_all()
+            await self._update_all(Priority.IDLE)
             rest = min(max(DISK_SECONDS, (time.process_time() - started) / DISK_SHARE), 30)
 
-    async def _update_all(self) -> None:
+    async def _update_all(self, priority: Priority) -> None:
         for path in reversed(self._states):
-            await self._update(path, Depth.FULL, in_background=True)
+            await self._update(path, Depth.FULL, priority)
         self._at_rest.set()
         try:
             await self._lenses.refresh_if_changed()
         except Exception:
             logger.exception("Could not update the code lenses")
 
-    async def _update(self, path: Path, depth: Depth, in_background: bool) -> None:
+    async def _update(self, path: Path, depth: Depth, priority: Priority | None = None) -> None:
         snapshot = self._session.snapshot
         document = snapshot.documents[path]
         try:
-            self._tell(document, await self._check(snapshot, document, depth, in_background))
+            self._tell(document, await self._check(snapshot, document, depth, priority))
         except Exception:
             logger.exception("Could not check %s", path)
 
     async def _check(
-        self, snapshot: Snapshot, document: Document, depth: Depth, in_background: bool = False
+        self, snapshot: Snapshot, document: Document, depth: Depth, priority: Priority | None = None
     ) -> Diagnostics:
         if snapshot is not self._session.snapshot:
             raise Stale
-        priority = Priority.KEYSTROKE if depth is Depth.QUICK else Priority.REQUEST
-        if in_background:
-            priority = Priority.BACKGROUND
+        if priority is None:
+            priority = Priority.KEYSTROKE if depth is Depth.QUICK else Priority.REQUEST
         path = document.source.path
         state = self._states[path]
         kept = state.kept
@@ -200,6 +222,8 @@ class Checker:
         for fault in faults - state.logged:
             self._session.connection.log(f"{path}: {fault}")
         state.logged = faults
+        state.causes = frozenset(cause_of(mark.finding) for mark in checked.marks if mark.finding)
+        self.on_shown()
         return diagnostics.by_uri(document, checked.marks)
 
     def _tell_status(self, document: Document, report: Report) -> None:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from lsprotocol import types
 
-from tapecheck.lsp.capabilities import GAP_COMMAND
+from tapecheck.lsp.capabilities import Command
 from tapecheck.lsp.documents import Document
 from tapecheck.lsp.moving import mover
 from tapecheck.lsp.session import Session
@@ -124,7 +124,7 @@ class CodeLenses:
             if lens.gap and self._session.abilities.shows_documents:
                 gap = snapshot.location(lens.gap)
                 arguments = [gap.uri, gap.range.start.line, gap.range.start.character]
-                command = types.Command(lens.title, command=GAP_COMMAND, arguments=arguments)
+                command = types.Command(lens.title, command=Command.GO_TO_GAP, arguments=arguments)
             yield types.CodeLens(types.Range(place.range.start, place.range.start), command)
 
 

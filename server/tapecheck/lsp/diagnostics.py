@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lsprotocol import types
 
+from tapecheck.checks.catalogue import UNUSED_IGNORE
 from tapecheck.checks.findings import Finding, Place, Severity
+from tapecheck.lsp.answers import answers_in
 from tapecheck.lsp.documents import Document, Notebook, Script
+from tapecheck.lsp.launch_choice import notes_on_choice
+from tapecheck.lsp.rule_pages import page_uris
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Context
-from tapecheck.source.text import Span
+from tapecheck.source.text import Position, SourceText, Span
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.workspace import Depth
 
@@ -22,6 +26,8 @@ SEVERITIES = {
     Severity.WARNING: types.DiagnosticSeverity.Warning,
     Severity.INFO: types.DiagnosticSeverity.Information,
 }
+
+Cause = tuple[str, Path, Position, Position]  # the rule and the culprit, whatever the line ends
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Checked:
     report: Report
     parses: bool
     marks: tuple[Mark, ...]
+    guesses: tuple[Finding, ...] = ()  # those of the findings that only a traceback brought
 
 
 def check(context: Context, path: Path, depth: Depth, kept: tuple[Finding, ...] | None) -> Checked:
@@ -43,17 +50,20 @@ def check(context: Context, path: Path, depth: Depth, kept: tuple[Finding, ...] 
     snapshot = context.snapshot
     document = snapshot.documents[path]
 
-    def report_of(path: Path) -> Report:
-        return context.workspace_of(path).check(path, depth, context.cancelled)
+    def report_of(path: Path) -> tuple[Report, tuple[Finding, ...]]:
+        report = context.workspace_of(path).check(path, depth, context.cancelled)
+        found = set(map(cause_of, report.findings))
+        guesses = tuple(each for each in answers_in(context, path) if cause_of(each) not in found)
+        return replace(report, findings=report.findings + guesses), guesses
 
     def is_shown_at_culprit(finding: Finding) -> bool:
         owner = finding.culprit.span.path
         return owner in snapshot.documents and any(
-            _cause(other) == _cause(finding) for other in report_of(owner).findings
+            cause_of(other) == cause_of(finding) for other in report_of(owner)[0].findings
         )
 
-    report = report_of(path)
-    findings, notes = report.findings, report.notes
+    report, guesses = report_of(path)
+    findings, notes = report.findings, (*report.notes, *notes_on_choice(context, path))
     syntax = [note for note in notes if note.kind is NoteKind.SYNTAX and note.path == path]
     parses = not (syntax and isinstance(document, Script))
     if not parses:
@@ -62,7 +72,7 @@ def check(context: Context, path: Path, depth: Depth, kept: tuple[Finding, ...] 
         return Checked(report, parses, ())
     marks = [m for f in findings for m in _marks(snapshot, document, f, is_shown_at_culprit)]
     marks += [_note_mark(snapshot, document, note) for note in notes]
-    return Checked(report, parses, tuple(marks))
+    return Checked(report, parses, tuple(marks), guesses)
 
 
 def by_uri(document: Document, marks: Iterable[Mark]) -> dict[str, list[types.Diagnostic]]:
@@ -72,9 +82,57 @@ def by_uri(document: Document, marks: Iterable[Mark]) -> dict[str, list[types.Di
     return diagnostics
 
 
-def _cause(finding: Finding) -> object:
+def cause_of(finding: Finding) -> Cause:
     span = finding.culprit.span
-    return finding.rule, span.path, span.start, span.end
+    return finding.rule, span.path, span.position, span.source.position(span.end)
+
+
+def main_diagnostic(snapshot: Snapshot, finding: Finding, source: SourceText) -> types.Diagnostic:
+    """With the finding's severity: on its culprit, or in another file on the line that raises."""
+    culprit, related = finding.culprit, finding.related
+    message = f"{finding.message}\nhelp: {finding.advice}" if finding.advice else finding.message
+    if culprit.span.path != source.path:
+        message = f"{culprit.span.path.name}:{_line_of(culprit.span)}: {message}"
+        related = (culprit, *related)
+    span, severity = _main_span(finding, source), SEVERITIES[finding.severity]
+    return _diagnostic(snapshot, finding.rule, Place(span, message), severity, related)
+
+
+def _main_span(finding: Finding, source: SourceText) -> Span:
+    places = [finding.culprit, *sorted(finding.related, key=lambda place: not place.raises)]
+    return next((p.span for p in places if p.span.path == source.path), _first_line(source))
+
+
+def _line_of(span: Span) -> str:
+    cell, line = span.position.cell, span.position.line
+    return f"{line}" if cell is None else f"cell {cell}:{line}"
+
+
+def _diagnostic(
+    snapshot: Snapshot,
+    rule: str,
+    main: Place,
+    severity: types.DiagnosticSeverity,
+    related: Iterable[Place],
+) -> types.Diagnostic:
+    def text_of(place: Place) -> str:
+        if not snapshot.is_in_a_closed_notebook(place.span):
+            return place.label
+        return f"cell {place.span.position.cell}, line {place.span.position.line}: {place.label}"
+
+    return types.Diagnostic(
+        snapshot.location(main.span).range,
+        text_of(main),
+        severity,
+        rule,
+        types.CodeDescription(page_uris()[rule]),
+        SOURCE,
+        tags=[types.DiagnosticTag.Unnecessary] if rule == UNUSED_IGNORE else None,
+        related_information=[
+            types.DiagnosticRelatedInformation(snapshot.location(place.span), text_of(place))
+            for place in related
+        ],
+    )
 
 
 def _marks(
@@ -84,49 +142,29 @@ def _marks(
     is_shown_at_culprit: Callable[[Finding], bool],
 ) -> Iterator[Mark]:
     """One mark with the finding's severity, unless another document has it, and hints."""
-
-    def mark(
-        span: Span, message: str, severity: types.DiagnosticSeverity, related: Iterable[Place]
-    ) -> Mark:
-        buffer, where = snapshot.locate(span)
-        information = [
-            types.DiagnosticRelatedInformation(snapshot.location(place.span), place.label)
-            for place in related
-        ]
-        diagnostic = types.Diagnostic(
-            where, message, severity, finding.rule, source=SOURCE, related_information=information
-        )
-        return Mark(buffer.uri, diagnostic, finding)
-
-    culprit, path = finding.culprit, document.source.path
-    here = [place for place in finding.related if place.span.path == path]
-    message = f"{finding.message}\nhelp: {finding.advice}" if finding.advice else finding.message
+    culprit, source = finding.culprit, document.source
     main: Span | None = None
-    if culprit.span.path == path:
-        main = culprit.span
-        yield mark(main, message, SEVERITIES[finding.severity], finding.related)
-    elif not is_shown_at_culprit(finding):
-        spans = [place.span for place in sorted(here, key=lambda place: not place.raises)]
-        main = spans[0] if spans else _first_line(document)
-        message = f"{culprit.span.path.name}:{culprit.span.position.line}: {message}"
-        yield mark(main, message, SEVERITIES[finding.severity], (culprit, *finding.related))
+    if culprit.span.path == source.path or not is_shown_at_culprit(finding):
+        main = _main_span(finding, source)
+        yield Mark(snapshot.location(main).uri, main_diagnostic(snapshot, finding, source), finding)
 
     labels: dict[tuple[int, int], list[str]] = {}
-    for place in here:
-        labels.setdefault((place.span.start, place.span.end), []).append(place.label)
+    for place in finding.related:
+        if place.span.path == source.path:
+            labels.setdefault((place.span.start, place.span.end), []).append(place.label)
     for (start, end), texts in labels.items():
         if main is None or (start, end) != (main.start, main.end):
-            yield mark(
-                Span(document.source, start, end),
-                "; ".join(dict.fromkeys(texts)),
-                types.DiagnosticSeverity.Hint,
-                [Place(culprit.span, finding.message)],
+            place = Place(Span(source, start, end), "; ".join(dict.fromkeys(texts)))
+            related = [Place(culprit.span, finding.message)]
+            hint = _diagnostic(
+                snapshot, finding.rule, place, types.DiagnosticSeverity.Hint, related
             )
+            yield Mark(snapshot.location(place.span).uri, hint, finding)
 
 
 def _note_mark(snapshot: Snapshot, document: Document, note: Note) -> Mark:
     path = document.source.path
-    span = note.span if note.span and note.span.path == path else _first_line(document)
+    span = note.span if note.span and note.span.path == path else _first_line(document.source)
     buffer, where = snapshot.locate(span)
     # A cell is broken for most of the time that someone types in it.
     is_typing = note.kind is NoteKind.SYNTAX and isinstance(document, Notebook)
@@ -136,5 +174,5 @@ def _note_mark(snapshot: Snapshot, document: Document, note: Note) -> Mark:
     return Mark(buffer.uri, types.Diagnostic(where, message, severity, source=SOURCE))
 
 
-def _first_line(document: Document) -> Span:
-    return Span(document.source, 0, len(document.source.line_text(0)))
+def _first_line(source: SourceText) -> Span:
+    return Span(source, 0, len(source.line_text(0)))

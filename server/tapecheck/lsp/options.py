@@ -9,7 +9,16 @@ from pathlib import Path
 
 from tapecheck.lsp.uris import path_of
 
-KEYS = ("environment", "folderEnvironments", "inlayHints", "codeLens", "showsGraphs", "showsStatus")
+KEYS = (
+    "environment",
+    "folderEnvironments",
+    "launches",
+    "workspaceProblems",
+    "inlayHints",
+    "codeLens",
+    "showsGraphs",
+    "showsStatus",
+)
 
 
 class InlayHints(StrEnum):
@@ -22,6 +31,8 @@ class InlayHints(StrEnum):
 class Options:
     environment: Path | None = None
     folder_environments: Mapping[Path, Path] = field(default_factory=dict)
+    launches: Mapping[Path, str] = field(default_factory=dict)  # the chosen ones, by script
+    workspace_problems: bool = False
     inlay_hints: InlayHints = InlayHints.QUIET
     code_lens: bool = True
     shows_graphs: bool = False
@@ -41,6 +52,13 @@ class Options:
                 case "folderEnvironments", dict() if all(type(v) is str for v in value.values()):
                     folders = {f: _environment(v) for u, v in value.items() if (f := path_of(u))}
                     options = replace(options, folder_environments=folders)
+                case "launches", []:
+                    options = replace(options, launches={})
+                case "launches", dict() if all(type(v) is str for v in value.values()):
+                    scripts = {s: v.strip() for u, v in value.items() if (s := path_of(u))}
+                    options = replace(options, launches=scripts)
+                case "workspaceProblems", bool():
+                    options = replace(options, workspace_problems=value)
                 case "inlayHints", "off" | "quiet" | "all":
                     options = replace(options, inlay_hints=InlayHints(value))
                 case "showsGraphs", bool():

@@ -12,12 +12,11 @@ from importlib.metadata import version
 from typing import Any, BinaryIO, NoReturn
 
 from lsprotocol import types
-from pygls.exceptions import JsonRpcInvalidParams
 
 from tapecheck.lsp import actions
-from tapecheck.lsp.capabilities import GAP_COMMAND, GRAPH_COMMAND, Abilities
+from tapecheck.lsp.capabilities import Abilities
 from tapecheck.lsp.checking import Checker
-from tapecheck.lsp.graph_picture import graph
+from tapecheck.lsp.commands import Commands
 from tapecheck.lsp.hover import hover
 from tapecheck.lsp.inlay_hints import inlay_hints
 from tapecheck.lsp.options import InlayHints
@@ -26,6 +25,7 @@ from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.synchronization import Synchronizer
 from tapecheck.lsp.uris import root_of
+from tapecheck.lsp.workspace_problems import WorkspaceProblems
 
 # How long the analysis may keep a message waiting, at each of its steps. Python's default is 5 ms.
 THREAD_SWITCH_SECONDS = 0.0005
@@ -55,9 +55,12 @@ class Server:
         self._connection = Connection("tapecheck", version("tapecheck"))
         self._session = Session(self._connection)
         self._checker = Checker(self._session)
-        self._synchronizer = sync = Synchronizer(self._session, self._checker)
+        self._problems = WorkspaceProblems(self._session, self._checker)
+        self._synchronizer = sync = Synchronizer(self._session, self._checker, self._problems)
+        commands = Commands(self._session, self._checker, self._problems)
         handlers: dict[str, Callable[[Any], Any]] = {
             types.INITIALIZE: self._initialize,
+            types.INITIALIZED: lambda _: self._problems.look_again(),
             types.SHUTDOWN: self._shut_down,
             types.EXIT: self._exit,
             types.TEXT_DOCUMENT_DID_OPEN: sync.open_script,
@@ -75,7 +78,8 @@ class Server:
             types.TEXT_DOCUMENT_HOVER: self._hover,
             types.TEXT_DOCUMENT_INLAY_HINT: self._inlay_hints,
             types.TEXT_DOCUMENT_CODE_LENS: self._code_lenses,
-            types.WORKSPACE_EXECUTE_COMMAND: self._execute_command,
+            types.WORKSPACE_EXECUTE_COMMAND: commands.execute,
+            types.WINDOW_WORK_DONE_PROGRESS_CANCEL: self._session.progress.cancel,
         }
         for method, handler in handlers.items():
             # pygls sets attributes on a handler, which a bound method does not allow.
@@ -106,6 +110,7 @@ class Server:
         self._exit()
 
     def _shut_down(self, _: None) -> None:
+        self._problems.stop()
         self._checker.stop()
         self._connection.protocol.is_shut_down = True
 
@@ -121,10 +126,10 @@ class Server:
     async def _code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         if not (document := self._session.snapshot.document(params.text_document.uri)):
             return []
-        path, versioned = document.source.path, self._session.abilities.takes_versioned_edits
+        path, abilities = document.source.path, self._session.abilities
         depth = self._checker.depth(path)
         return await self._session.answer(
-            document, lambda context: actions.code_actions(context, path, depth, params, versioned)
+            document, lambda context: actions.code_actions(context, path, depth, params, abilities)
         )
 
     async def _hover(self, params: types.HoverParams) -> types.Hover | None:
@@ -147,34 +152,6 @@ class Server:
 
     async def _code_lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
         return await self._checker.lenses(params.text_document.uri)
-
-    async def _execute_command(self, params: types.ExecuteCommandParams) -> object:
-        match params.arguments:
-            case [str(uri), int(line), int(column), str(rule)] if params.command == GRAPH_COMMAND:
-                return await self._graph(uri, types.Position(line, column), rule)
-            case [str(uri), int(line), int(column)] if params.command == GAP_COMMAND:
-                await self._go_to(uri, types.Position(line, column))
-                return None
-        raise JsonRpcInvalidParams(
-            f"Expected {GRAPH_COMMAND}(uri, line, character, rule)"
-            f" or {GAP_COMMAND}(uri, line, character)"
-        )
-
-    async def _go_to(self, uri: str, start: types.Position) -> None:
-        if self._session.abilities.shows_documents:
-            where = types.ShowDocumentParams(
-                uri, take_focus=True, selection=types.Range(start, start)
-            )
-            await self._connection.window_show_document_async(where)
-
-    async def _graph(self, uri: str, start: types.Position, rule: str) -> object:
-        if not (document := self._session.snapshot.document(uri)):
-            return None
-        path = document.source.path
-        depth = self._checker.depth(path)
-        return await self._session.answer(
-            document, lambda context: graph(context, path, depth, uri, start, rule)
-        )
 
 
 def _is_alive(process_id: int) -> bool:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import suppress
 from typing import TypeVar
 
 from pygls.exceptions import JsonRpcContentModified
 
 from tapecheck.lsp.capabilities import Abilities
 from tapecheck.lsp.documents import Document
-from tapecheck.lsp.progress import progress
+from tapecheck.lsp.progress import ProgressReports
 from tapecheck.lsp.protocol import Connection
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Context, Priority, Stale, Worker
@@ -25,12 +25,21 @@ class Session:
         self.connection = connection
         self.abilities = Abilities()
         self.snapshot = Snapshot()
-        self._worker = Worker(lambda: self.snapshot)
+        self.worker = Worker(lambda: self.snapshot)
+        self.progress = ProgressReports(connection, lambda: self.abilities.shows_progress)
 
     async def run(self, priority: Priority, document: Document, work: Callable[[Context], T]) -> T:
-        message = f"checking {document.source.path.name}"
-        with progress(self.connection, message) if self.abilities.shows_progress else nullcontext():
-            return await self._worker.run(priority, work)
+        # Idle work mostly waits for its turn, which is nothing to report.
+        if priority is Priority.IDLE:
+            return await self.worker.run(priority, work)
+        with self.progress.during(f"checking {document.source.path.name}"):
+            return await self.worker.run(priority, work)
+
+    async def answer_for_latest(self, work: Callable[[Context], T]) -> T:
+        """For a request that needs no open document. It starts again after any change."""
+        while True:
+            with suppress(Stale):
+                return await self.worker.run(Priority.REQUEST, work)
 
     async def answer(self, document: Document, work: Callable[[Context], T]) -> T:
         """For a request about a position, which means nothing once its document has changed."""

@@ -15,11 +15,14 @@ from pathlib import Path
 from lsprotocol import types
 from pygls.uris import urlparse
 
+from tapecheck.checks.findings import Finding
 from tapecheck.lsp.documents import Buffer, Document, Script
 from tapecheck.lsp.options import Options
 from tapecheck.lsp.positions import Encoding
 from tapecheck.lsp.uris import document_path_of
 from tapecheck.source.text import Span
+
+FILE_START = types.Range(types.Position(0, 0), types.Position(0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +31,7 @@ class Snapshot:
     roots: tuple[Path, ...] = ()
     options: Options = field(default_factory=Options)
     documents: Mapping[Path, Document] = field(default_factory=dict)
+    answers: tuple[Finding, ...] = ()  # to the latest traceback, in the texts of that time
 
     @cached_property
     def _by_uri(self) -> dict[str, Document]:
@@ -71,12 +75,17 @@ class Snapshot:
     def locate(self, span: Span) -> tuple[Buffer, types.Range]:
         """Where the editor has this span, whether or not its file is open."""
         document = self.documents.get(span.path)
+        if document is None and span.source.cells is not None:  # its cells have no URIs
+            return Buffer(span.path.as_uri(), None, span.source), FILE_START
         if document is None or (buffer := document.buffer_at(span.start)) is None:
             buffer = Buffer(span.path.as_uri(), None, span.source)
             document = Script(buffer)
         start = document.start_of(buffer.uri) or 0
         end = min(span.end - start, len(buffer.content.text))
         return buffer, self.encoding.range(buffer.content, span.start - start, end)
+
+    def is_in_a_closed_notebook(self, span: Span) -> bool:
+        return span.source.cells is not None and span.path not in self.documents
 
     def location(self, span: Span) -> types.Location:
         buffer, where = self.locate(span)

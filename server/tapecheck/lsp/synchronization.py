@@ -10,12 +10,14 @@ from tapecheck.lsp.checking import Checker
 from tapecheck.lsp.documents import Buffer, Document, Notebook, Script
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.uris import root_of
+from tapecheck.lsp.workspace_problems import WorkspaceProblems
 
 
 class Synchronizer:
-    def __init__(self, session: Session, checker: Checker) -> None:
+    def __init__(self, session: Session, checker: Checker, problems: WorkspaceProblems) -> None:
         self._session = session
         self._checker = checker
+        self._problems = problems
 
     def open_script(self, params: types.DidOpenTextDocumentParams) -> None:
         snapshot, item = self._session.snapshot, params.text_document
@@ -68,12 +70,15 @@ class Synchronizer:
         roots += [root for folder in params.event.added if (root := root_of(folder.uri))]
         self._session.snapshot = replace(snapshot, roots=tuple(dict.fromkeys(roots)))
         self._checker.restart()
+        self._problems.look_again()
 
     def change_configuration(self, params: types.DidChangeConfigurationParams) -> None:
         before = self._session.snapshot.options
         if isinstance(params.settings, dict):
             self.configure(params.settings.get("tapecheck"))
-        hints_changed = self._session.snapshot.options.inlay_hints != before.inlay_hints
+        self._problems.look_again()
+        now = self._session.snapshot.options
+        hints_changed = (now.inlay_hints, now.launches) != (before.inlay_hints, before.launches)
         if hints_changed and self._session.abilities.refreshes_hints:
             self._session.connection.workspace_inlay_hint_refresh(None)
 
@@ -86,7 +91,8 @@ class Synchronizer:
             self._session.connection.window_show_message(warning)
             return
         if options != snapshot.options:
-            self._session.snapshot = replace(snapshot, options=options)
+            answers = snapshot.answers if options.launches == snapshot.options.launches else ()
+            self._session.snapshot = replace(snapshot, options=options, answers=answers)
             self._checker.restart()
 
     def _open(self, document: Document) -> None:
@@ -100,6 +106,7 @@ class Synchronizer:
     def _save(self, uri: str) -> None:
         if document := self._session.snapshot.document(uri):
             self._checker.saved(document.source.path)
+            self._problems.look_again()
 
     def _close(self, uri: str) -> None:
         document = self._session.snapshot.document(uri)

@@ -29,6 +29,7 @@ class Priority(IntEnum):
     KEYSTROKE = auto()
     REQUEST = auto()
     BACKGROUND = auto()
+    IDLE = auto()  # looking at the disk again, and the files that are not open
 
 
 class Stale(Exception):
@@ -129,6 +130,7 @@ class _Workspaces:
         if environment not in self._workspaces:
             self._workspaces[environment] = Workspace(snapshot.roots, environment), {}
         workspace, shown = self._workspaces[environment]
+        workspace.choose_launches(options.launches)
         for closed in shown.keys() - snapshot.documents.keys():
             workspace.close(closed)
             del shown[closed]

@@ -1,0 +1,30 @@
+"""The answers to the latest traceback, as findings of an open document."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from tapecheck.checks.findings import Finding
+from tapecheck.lsp.worker import Context
+from tapecheck.workspace.suppression import is_suppressed
+
+
+def answers_in(context: Context, path: Path) -> list[Finding]:
+    """They are guesses at one failure, so none is left once any of them is mended."""
+    answers = context.snapshot.answers
+    if not any(_has_a_place_in(answer, path) for answer in answers):
+        return []
+    shown = []
+    for answer in answers:
+        now = context.workspace_of(answer.culprit.span.path).standing(answer, context.cancelled)
+        if now is None:
+            return []
+        # An ignore comment that was there when the program failed has been proved wrong.
+        if _has_a_place_in(now, path) and (is_suppressed(answer) or not is_suppressed(now)):
+            shown.append(replace(now, message=f"From the traceback: {now.message}"))
+    return shown
+
+
+def _has_a_place_in(answer: Finding, path: Path) -> bool:
+    return any(place.span.path == path for place in (answer.culprit, *answer.related))

@@ -174,6 +174,14 @@ def test_the_notebook_that_the_log_came_from_wins(tmp_path):
     assert stops_of(CELL, tmp_path, near=tmp_path / "b.ipynb") == [("b.ipynb", 2, "<module>")]
 
 
+@pytest.mark.parametrize("name", ["/home/b.ipynb:cell 3", "b.ipynb#cell3", "b.ipynb Cell 3"])
+def test_a_cell_that_is_named_after_its_notebook(tmp_path, name):
+    plant(tmp_path, dict.fromkeys(["a.ipynb", "b.ipynb"], notebook_text(FIRST, FIRST, FIRST)))
+    plant(tmp_path, {"runner.py": "exec(cell)\n"})
+    log = traceback(("runner.py", 1, "<module>", "exec(cell)"), (name, 2, "<module>", ""))
+    assert stops_of(log, tmp_path) == [("b.ipynb", 4, "<module>")]
+
+
 def test_a_cell_that_became_a_script(tmp_path):
     plant(tmp_path, {"exported.py": f"{FIRST}\n{SECOND}\n"})
     assert stops_of(CELL, tmp_path) == [("exported.py", 4, "<module>")]

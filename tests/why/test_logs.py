@@ -374,6 +374,8 @@ def test_nothing_to_search(logs, root):
         (PRINTERS, "holds no traceback", False),
         (logs["plain"].encode("utf-16").decode(errors="replace"), "not in UTF-8", False),
         (name + message, "`tapecheck explain saved-tensor-modified`", False),
+        (frames + "socket.timeout: timed out", "knows: socket.timeout: timed out", True),
+        (frames + "KeyboardInterrupt: ", "knows: KeyboardInterrupt", True),
         (frames, "ends before its error", False),
         (logs["foreign"], "not one of autograd's that tapecheck knows: RuntimeError: incons", True),
     ]:

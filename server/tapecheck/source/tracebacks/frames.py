@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 
 MODULE = "<module>"
 _CELL = re.compile(
-    r"(?:In ?\[|<?ipython-input-)(\d*)|ipykernel_\d+[/\\]|<command-|<timed |\.ipynb$"
+    r"(?:In ?\[|<?ipython-input-)(\d*)|ipykernel_\d+[/\\]|<command-|<timed |\.ipynb\b"
 )
+_NAMED_CELL = re.compile(r"(.*\.ipynb)\b(?:\W*+(?i:cell)?\W*+(\d{1,9}))?")
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,17 @@ class Frame:
     @property
     def is_in_a_cell(self) -> bool:
         return not self.path or _CELL.search(self.path) is not None
+
+    @property
+    def notebook(self) -> str:
+        """Some editors and runners name a cell after its file, as in `a.ipynb:cell 3`."""
+        named = _NAMED_CELL.match(self.path)
+        return named[1] if named else ""
+
+    @property
+    def cell_number(self) -> int | None:
+        named = _NAMED_CELL.match(self.path)
+        return int(named[2]) if named and named[2] else None
 
     @property
     def execution_count(self) -> int | None:

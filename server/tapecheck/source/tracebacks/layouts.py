@@ -31,7 +31,7 @@ _IPYTHON_HEADINGS = tuple(
         r"Cell (?P<path>In ?\[\d*+\]), line (?P<line>\d{1,9})",
         r"Input (?P<path>In ?\[\d*+\])",
         r"File (?P<path>[^\"]+?)(?::|, line )(?P<line>\d{1,9})",
-        r"(?P<path>.+?\.ipynb) Cell \d++'?(?: line \d++)?",
+        r"(?P<path>.+?\.ipynb Cell \d++)'?(?: line (?P<line>\d{1,9}))?",
         r"(?P<path><ipython-input-[\w-]++>|<command-\d++>|.+?\.py)(?= in\b)",
         r"(?P<path>)(?=in\b)",  # Markdown has taken the cell's name for a tag
     )
@@ -90,7 +90,7 @@ def _ipython(lines: Sequence[str], index: int) -> Read:
             break
         end += 1
     path = heading["path"]
-    function = _function(heading["function"] or ("" if path.endswith(".ipynb") else MODULE))
+    function = _function(heading["function"] or ("" if ".ipynb Cell" in path else MODULE))
     if frame := _marked(path, function, quoted):
         return [frame], latest + 1
     if line := heading.groupdict().get("line"):

@@ -14,6 +14,7 @@ from tapecheck.source.tracebacks.streams import Line, streams_in
 
 MOST_FRAMES = 1000  # the innermost; as many as Python allows by default
 _MOST_LINES_OF_A_MESSAGE = 40
+_MOST_LINES_OF_A_FRAME = 3
 _MOST_LINES_BETWEEN_FRAMES = 20  # of processes that write at once
 
 _FAILED_NODE = re.compile(r"Error detected in ([\w:]++)")
@@ -24,7 +25,8 @@ _CHAIN = re.compile("The above exception was the direct cause|During handling of
 _WRAPPER = re.compile(
     r"Caught \w+ in |-- Process \d+ terminated with|ray::|failed in the TorchScript interpreter"
 )
-_ERROR_WITHOUT_MESSAGE = re.compile(r"[\w.]*(?:Error|Exception|Interrupt|Exit|Iteration)")
+_OTHER_ERROR = re.compile(r"([\w.]*(?:Error|Exception|Interrupt|Exit|Iteration))(?:$|:)")
+_ANY_ERROR = re.compile(r"^((?:\w++\.)++\w++|[A-Z]\w++): ", re.MULTILINE)
 _STARTS_A_LINE = re.compile(
     f"{PLAIN_FRAME.pattern}|Traceback\\ \\(most|Error\\ detected", re.VERBOSE
 )
@@ -106,11 +108,14 @@ class _Stream:
         return self._found
 
     def _give_up(self) -> None:
-        """On frames that no error's line ends. A message may still follow, without the name."""
+        """On frames that no usual error ends. Its name may be unusual, or left out."""
         printing, self._printing = self._printing, _Printing()
         if printing.frames:
             index = min(printing.latest, len(self._lines) - 1)
-            traceback = Traceback("", self._message(index, 0), self._frames_of(printing, index))
+            text = self._message(index, 0)
+            error = _ANY_ERROR.search("\n".join(text.split("\n")[:_MOST_LINES_OF_A_FRAME]))
+            name, message = (error[1], text[error.end() :]) if error else ("", text)
+            traceback = Traceback(name, message, self._frames_of(printing, index))
             self._found.append((self._numbers[index], traceback))
 
     def _read_at(self, index: int) -> int:
@@ -126,8 +131,8 @@ class _Stream:
             return read[1]
         elif error := ERROR.search(line):
             self._end(index, error[1], self._message(index, error.end()))
-        elif self._printing.frames and _ERROR_WITHOUT_MESSAGE.fullmatch(line):
-            self._end(index, line, "")
+        elif self._printing.frames and (error := _OTHER_ERROR.match(line)):
+            self._end(index, error[1], line[error.end() :].strip())
         elif _CHAIN.search(line):
             self._printing = _Printing(is_chained=True, latest=index)
         return index + 1

@@ -19,7 +19,10 @@ from tapecheck.workspace.why.frame_lines import Calls, Match, Placement, essence
 
 Placed = dict[Frame, tuple[Path, Placement]]
 
-_STANDARD_LIBRARY = re.compile(r"[/\\](?:lib(?:64)?[/\\]python[\d.]+t?|Lib)[/\\]|^<frozen ")
+_STANDARD_LIBRARY = re.compile(
+    r"[/\\]lib(?:64)?[/\\]python[\d.]+t?[/\\]|^<frozen "
+    r"|\\[Ll]ib\\(?:runpy|threading|contextlib|multiprocessing|concurrent|asyncio|unittest)\b"
+)
 
 
 def parts_of(path: str) -> list[str]:
@@ -58,7 +61,8 @@ class Project:
         by_path: defaultdict[str, Calls] = defaultdict(dict)
         for stack in stacks:
             for frame, callee in zip(stack, [*(f.function for f in stack[1:]), ""], strict=False):
-                by_path["" if frame.is_in_a_cell else frame.path].setdefault(frame, callee)
+                path = frame.notebook if frame.is_in_a_cell else frame.path
+                by_path[path].setdefault(frame, callee)
         placed: Placed = {}
         # A path with one fitting file tells which of several copies the other paths mean.
         for path in sorted(by_path, key=lambda path: len(self._namesakes(path))):
@@ -132,7 +136,8 @@ class Project:
         return [file for file, text in texts if enough(code in text for code in quoted)]
 
     def _best(self, files: Iterable[Path], calls: Calls, others: Iterable[Path]) -> Placed:
-        path = next(iter(calls)).path
+        frame = next(iter(calls))
+        path = frame.notebook or frame.path
 
         def merit(candidate: tuple[Path, Placed]) -> tuple[int, ...]:
             file, placed = candidate

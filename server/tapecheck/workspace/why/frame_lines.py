@@ -70,12 +70,14 @@ class _Lines:
         return is_any or essence(self.functions[line]) == essence(function)
 
     def distance(self, line: int, frame: Frame) -> tuple[int, bool]:
-        """From where the frame says it is, which in a notebook is within some cell."""
+        """From where the frame says it is, and whether it is in a cell that it does not name."""
         offset = self.source.line_starts[line - 1]
         if not frame.is_in_a_cell or (cell := self.source.cell_at(offset)) is None:
             return abs(line - frame.line), False
-        is_another_cell = cell.execution_count != frame.execution_count
-        return abs(self.source.position(offset).line - frame.line), is_another_cell
+        is_named = cell.number == frame.cell_number or (
+            cell.execution_count is not None and cell.execution_count == frame.execution_count
+        )
+        return abs(self.source.position(offset).line - frame.line), not is_named
 
     def agreeing(self, line: int, frame: Frame) -> int:
         return sum(
@@ -124,12 +126,13 @@ def _placement(frame: Frame, callee: str, lines: _Lines) -> Placement | None:
         if found := [line for line, code in quotable.items() if code in frame.mixed_text]:
             return best(Match.SAME, found)
     if not quoted:
-        # Each cell has a line of that number, and a script has moved if another makes the call.
-        is_credible = not calling and not frame.is_in_a_cell
-        if fitting := [line for line in numbered if is_credible or line in calling]:
+        named = [line for line in numbered if not lines.distance(line, frame)[1]]
+        if fitting := [line for line in numbered if line in calling] or named:
             return best(Match.NUMBER, fitting)
         return best(Match.CALL, calling) if calling else None
-    if same := [line for line in own if lines.code[line] == quoted]:
+    cropped = (line for line in own if lines.code[line].startswith(quoted))
+    same = [line for line in own if lines.code[line] == quoted]
+    if same := same or list(cropped if len(quoted) >= _SHORTEST_CROPPED else ()):
         return best(Match.MOVED, same)
     likeness = {line: _likeness(quoted, lines.code[line]) for line in own[:_MOST_COMPARED]}
     if (highest := max(likeness.values(), default=0)) >= _LEAST_LIKENESS:
@@ -143,7 +146,5 @@ def _placement(frame: Frame, callee: str, lines: _Lines) -> Placement | None:
 
 def _likeness(quoted: str, code: str) -> float:
     quoted, code = (text.partition("#")[0][:_LONGEST_COMPARED] for text in (quoted, code))
-    if len(quoted) >= _SHORTEST_CROPPED and code.startswith(quoted):
-        return 1
     matcher = SequenceMatcher(None, code, quoted, autojunk=False)
     return matcher.ratio() if quoted and matcher.quick_ratio() >= _LEAST_LIKENESS else 0

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tapecheck.incremental.programs import Programs
 from tapecheck.source.tracebacks.excerpts import LOG_TOO_LARGE, LogTooLarge, blocks_of, excerpt
-from tapecheck.source.tracebacks.frames import Frame, Traceback
+from tapecheck.source.tracebacks.frames import MODULE, Frame, Traceback
 from tapecheck.source.tracebacks.reading import tracebacks_in
 from tapecheck.workspace.why.clues import Clues, Stop, Symptom
 from tapecheck.workspace.why.explanation import Explanation, Remark
@@ -133,6 +133,8 @@ def _stops(frames: Sequence[Frame], placed: Placed) -> tuple[Stop, ...]:
     stops: list[Stop] = []
     for frame in filter(placed.__contains__, frames):
         path, found = placed[frame]
+        if frame.is_in_a_cell and found.function == MODULE:
+            stops.clear()  # what runs a notebook's cells is no part of its program
         # Python before 3.12 gives a comprehension a frame of its own.
         if frame.function in _COMPREHENSIONS and stops and stops[-1].function == found.function:
             stops.pop()

@@ -142,6 +142,24 @@ def test_another_project(log, tmp_path, files):
     assert has_a_traceback
 
 
+@pytest.mark.parametrize(
+    ("path", "code", "is_ours"),
+    [
+        ("/x/loop.py", "(task + 0.1 * prior).backward()", True),
+        ("/x/ours/loop.py", "loss.backward()", True),
+        ("/x/loop.py", "loss.backward()", False),
+    ],
+)
+def test_one_moved_line_below_a_private_script(tmp_path, path, code, is_ours):
+    plant(tmp_path, {"ours/loop.py": f"def step():\n    {code}\n"})
+    private = [("/x/mine.py", 9, "<module>", "go()"), ("/x/mine.py", 5, "go", "step()")]
+    log = traceback(*private, (path, 30, "step", code))
+    if is_ours:
+        assert stops_of(log, tmp_path) == [("ours/loop.py", 2, "step")]
+    else:
+        assert "not from this project" in refusal_of(log, tmp_path)[0]
+
+
 def test_only_libraries(log, tmp_path):
     tail = log[log.index("loss.backward()") :]
     assert "only libraries' frames" in refusal_of(tail, plant(tmp_path, PROJECT))[0]

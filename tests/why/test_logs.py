@@ -92,13 +92,18 @@ def ipython(mode, cells):
     for cell in cells:
         shell.run_cell(cell, store_history=True)
 
+def checkpointed():
+    from torch.utils.checkpoint import checkpoint
+    x = torch.ones(3, requires_grad=True)
+    checkpoint(lambda x: x.exp().add_(1), x, use_reentrant=True).sum().backward()
+
 def foreign():
     torch.ones(2) @ torch.ones(3)
 
 cells = json.loads(sys.argv[1])
 printers = {
     **{f.__name__: f for f in (plain, progress, logged, reworded, cleanup, grouped, threaded)},
-    **{f.__name__: f for f in (replica, anomaly, rich_in_ascii, foreign)},
+    **{f.__name__: f for f in (replica, anomaly, rich_in_ascii, checkpointed, foreign)},
     "rich": lambda: rich(100),
     "rich_narrow": lambda: rich(36),
     "rich_wrapping": lambda: rich(36, word_wrap=True),
@@ -289,6 +294,20 @@ def test_forward_trace(logs, root):
         clues = clues_of(log, root)
         assert places(clues.forward, root)[-2:] == FORWARD
         assert clues.symptom.failed_node == "TanhBackward0"
+
+
+def test_a_forward_trace_without_the_backwards_frames(logs, root):
+    warning, _, rest = logs["anomaly"].partition("Traceback (most recent")
+    assert clues_of(logs["anomaly"], root).shows_the_backward
+    for start in ("RuntimeError", "loss.backward()"):
+        clues = clues_of(warning + rest[rest.index(start) :], root)
+        assert (places(clues.stops, root)[-2:], clues.shows_the_backward) == (FORWARD, False)
+
+
+def test_a_checkpoints_backward(logs, root):
+    for log in logs["checkpointed"], late_rank(3)(logs["checkpointed"]):
+        assert clues_of(log, root).symptom.is_in_a_checkpoint
+    assert not clues_of(logs["plain"], root).symptom.is_in_a_checkpoint
 
 
 def test_the_forward_trace_of_an_earlier_run_is_not_taken(logs, root):

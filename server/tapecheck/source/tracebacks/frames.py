@@ -58,3 +58,7 @@ class Traceback:
     message: str  # with the lines after it, since a log does not show where it ends
     frames: tuple[Frame, ...]  # outermost first; empty if the message stands alone
     forward: ForwardTrace = ForwardTrace()
+
+    @property
+    def first_line(self) -> str:
+        return self.message.partition("\n")[0]

@@ -32,6 +32,7 @@ class Symptom:
     parameter_indices: tuple[int, ...] = ()
     failed_node: str = ""  # in anomaly mode: "Error detected in MulBackward0"
     text: str = ""  # the message itself
+    is_in_a_checkpoint: bool = False  # it was raised in a reentrant checkpoint's own backward
     is_certain: bool = True  # False for an error about a `None` that may be no gradient
 
 
@@ -40,4 +41,5 @@ class Clues:
     symptom: Symptom
     stops: tuple[Stop, ...]  # outermost first, and never empty
     forward: tuple[Stop, ...] = ()  # anomaly mode's trace of the call that built the failed node
+    shows_the_backward: bool = True  # or else `stops` are those of `forward`
     remarks: tuple[Remark, ...] = ()  # where the code is no longer as the log quotes it

@@ -106,7 +106,7 @@ class Project:
         return [
             file
             for file in (self._namesakes(path) if depth else ())
-            if _common_ending(file, path) >= depth
+            if common_ending(file, path) >= depth
             and not os.path.exists(file.parents[depth - 1] / "__init__.py")
         ]
 
@@ -144,7 +144,7 @@ class Project:
             found = [each for _, each in placed.values()]
             return (
                 sum(each.match >= Match.LIKE for each in found),
-                _common_ending(file, path),
+                common_ending(file, path),
                 sum(each.match + each.neighbours for each in found),
                 file == self._near,
                 sum(any(other.is_relative_to(f) for other in others) for f in file.parents),
@@ -160,7 +160,9 @@ class Project:
         if (module := self._programs.usable_module(file)) is None:
             return {}
         found = placements(calls, module)
-        return {frame: (file, found[frame]) for frame in found if 2 * len(found) >= len(calls)}
+        is_quoted = any(each.match >= Match.MOVED for each in found.values())
+        fits = is_quoted or 2 * len(found) >= len(calls)
+        return {frame: (file, each) for frame, each in found.items() if fits}
 
 
 def _is_telling(placed: Placed) -> bool:
@@ -173,7 +175,7 @@ def _name(part: str) -> str:
     return essence(part).lower()
 
 
-def _common_ending(file: Path, path: str) -> int:
+def common_ending(file: Path, path: str) -> int:
     pairs = zip(reversed(file.parts), reversed(parts_of(path)), strict=False)
     agreement = [_name(ours) == _name(theirs) for ours, theirs in pairs]
     return [*agreement, False].index(False)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -12,13 +14,20 @@ from tapecheck.source.tracebacks.frames import MODULE, Frame, Traceback
 from tapecheck.source.tracebacks.reading import tracebacks_in
 from tapecheck.workspace.why.clues import Clues, Stop, Symptom
 from tapecheck.workspace.why.explanation import Explanation, Remark
-from tapecheck.workspace.why.frame_files import Placed, Project, is_installed
-from tapecheck.workspace.why.frame_lines import Match
+from tapecheck.workspace.why.frame_files import (
+    Placed,
+    Project,
+    common_ending,
+    is_installed,
+    parts_of,
+)
+from tapecheck.workspace.why.frame_lines import Match, Placement
 from tapecheck.workspace.why.none_errors import about_a_gradient
 from tapecheck.workspace.why.symptoms import is_about_none, may_be_autograds, rules_in, symptom_of
 
 MOST_TRACEBACKS = 20  # different ones, from the log's end
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
+_COMMONPLACE = re.compile(r"[\w.]+\(\w*\)")  # `main(args)`, `loss.backward()`
 _LONGEST_QUOTATION = 120
 
 
@@ -30,7 +39,7 @@ def clues_in(
         text = excerpt(blocks_of(log), may_be_autograds)
     except LogTooLarge:
         return _refusal(LOG_TOO_LARGE, has_a_traceback=False)
-    tracebacks = [each for each in reversed(tracebacks_in(text)) if each.frames]
+    tracebacks = [each for each in reversed(tracebacks_in(text)) if _is_usable(each)]
     if not tracebacks:
         return _refusal(_why_no_traceback(text), has_a_traceback=False)
     project = Project(programs, roots, near)
@@ -48,29 +57,46 @@ def clues_in(
     return _refusal(f"The error is not one of autograd's that tapecheck knows: {error}")
 
 
+def _is_usable(traceback: Traceback) -> bool:
+    return bool(traceback.frames or (traceback.forward.frames and rules_in(traceback.message)))
+
+
 def _with_symptoms(tracebacks: list[Traceback]) -> Iterator[tuple[Traceback, Symptom]]:
     for traceback in tracebacks:
         if symptom := symptom_of(traceback.message, traceback.forward.node):
-            yield traceback, symptom
+            is_in_a_checkpoint = any(map(_is_a_checkpoints_backward, traceback.frames))
+            yield traceback, replace(symptom, is_in_a_checkpoint=is_in_a_checkpoint)
+
+
+def _is_a_checkpoints_backward(frame: Frame) -> bool:
+    is_torchs = parts_of(frame.path)[-3:] == ["torch", "utils", "checkpoint.py"]
+    return is_torchs and frame.function == "backward"
 
 
 def _clues_of(
     traceback: Traceback, symptom: Symptom, project: Project, programs: Programs
 ) -> Clues | Explanation | None:
     """None if the error turns out not to be autograd's."""
-    frames, is_unsure = traceback.frames, is_about_none(traceback.message)
-    placed = project.place(frames, traceback.forward.frames)
-    own = [frame for frame in frames if frame in placed or not is_installed(frame)]
+    placed = project.place(traceback.frames, traceback.forward.frames)
+    own, shows_the_backward = _own(traceback.frames, placed), True
+    if not own and traceback.forward.frames:
+        own, shows_the_backward = _own(traceback.forward.frames, placed), False
+    is_unsure = is_about_none(traceback.message)
     if not _is_of_the_project(own, placed):
-        if is_unsure and "grad" not in frames[-1].code:
+        if is_unsure and not any("grad" in frame.code for frame in own[-1:]):
             return None
         return _refusal(_why_foreign(own, placed, project))
-    stops = _stops(frames, placed)
+    stops = _stops(own, placed)
     credible = about_a_gradient(symptom, stops, programs) if is_unsure else symptom
     if credible is None:
         return None
     forward = _stops(traceback.forward.frames, placed)
-    return Clues(credible, stops, forward, tuple(_doubts(own[-1], placed, project)))
+    remarks = tuple(_doubts(own[-1], placed, project))
+    return Clues(credible, stops, forward, shows_the_backward, remarks)
+
+
+def _own(frames: Sequence[Frame], placed: Placed) -> list[Frame]:
+    return [frame for frame in frames if frame in placed or not is_installed(frame)]
 
 
 def _refusal(message: str, has_a_traceback: bool = True) -> Explanation:
@@ -125,8 +151,15 @@ def _is_of_the_project(own: Sequence[Frame], placed: Placed) -> bool:
     matches = [placed[frame][1].match for frame in frames if frame in placed]
     if Match.SAME in matches or sum(match >= Match.NUMBER for match in matches) > 1:
         return True
+    if any(_is_distinctive(frame, *placed[frame]) for frame in frames if frame in placed):
+        return True
     is_mostly_placed = bool(own) and own[-1] in placed and 2 * len(matches) > len(frames)
     return is_mostly_placed and max(matches) >= Match.LIKE
+
+
+def _is_distinctive(frame: Frame, file: Path, found: Placement) -> bool:
+    is_rare = not _COMMONPLACE.fullmatch(frame.code) or common_ending(file, frame.path) > 1
+    return found.match is Match.MOVED and is_rare
 
 
 def _stops(frames: Sequence[Frame], placed: Placed) -> tuple[Stop, ...]:

@@ -33,6 +33,7 @@ class Term:
     trains: tuple[str, ...]
     passes_through: tuple[str, ...]  # these get gradients that no step applies
     is_dead: bool = False  # so that it is told among the dead terms
+    weights: int = 0  # how many tensors it trains
 
     def effect(
         self, status: Status, is_stepped: bool, named: Callable[[Iterable[str]], str]

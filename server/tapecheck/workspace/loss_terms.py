@@ -97,8 +97,9 @@ def _told(backward: Backward, anatomy: Anatomy) -> Backward:
 
     def term(text: str, part: Part) -> Term:
         passed = part.weights - applied if anatomy.updated else set()
-        trained = names.covering(part.weights - passed)
-        return Term(text, (*trained,), (*names.covering(passed),), text in anatomy.rebuilt)
+        trained, is_dead = part.weights - passed, text in anatomy.rebuilt
+        trains, passes_through = (*names.covering(trained),), (*names.covering(passed),)
+        return Term(text, trains, passes_through, is_dead, 0 if is_dead else len(trained))
 
     return replace(
         backward,

@@ -203,6 +203,9 @@ class _Walk:
         nodes = sorted(self.reached, key=lambda node: -node.serial)
         if self.targets is not None:
             nodes = self._leading_to_targets(nodes, self.targets)
+        served = nodes
+        if self.tape.gradientless and self.targets is None:
+            nodes = sorted([*nodes, *self._behind_a_none(nodes)], key=lambda node: -node.serial)
         for node in nodes:
             if node.saved or node.frees:
                 self._check(node)
@@ -222,7 +225,21 @@ class _Walk:
             if node.assumption is not None or not node.real:
                 current.guesses.append(node)
         self._report()
-        return nodes
+        return served
+
+    def _behind_a_none(self, served: list[Node]) -> list[Node]:
+        """The further nodes that run, and free what they saved, without being given a gradient."""
+        found, queue = [], list(served)
+        for node in queue:
+            for parent in (*node.parents, *self.tape.gradientless.get(node, ())):
+                is_sure = parent.real and parent.assumption is None and not node.may_detach
+                if is_sure and parent.leaf is None and parent not in self.reached:
+                    if parent.last_pass is not None and node.last_pass is None:
+                        self.junctions.append(parent)
+                    self.reached[parent] = node
+                    found.append(parent)
+                    queue.append(parent)
+        return found
 
     def _only_way_to_weights(self) -> Node | None:
         """An unseen function that can hardly detach, since the loss would then train nothing."""

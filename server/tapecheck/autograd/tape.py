@@ -49,6 +49,8 @@ class Tape(Generic[Made_co]):
         self.passes: list[Pass] = []
         self.nodes: list[Node] = []  # all, in the order of their making
         self.reentered: list[range] = []  # the serials of the nodes in each reentrant checkpoint
+        # The edges along which a custom backward passes `None`. The engine still runs what follows.
+        self.gradientless: dict[Node, list[Node]] = {}
         self.hazards: list[Moment] = []  # operations that fail on some tensors
         self.detachings: list[Moment] = []  # of tensors that had a graph
         self.grad_enabled = True

@@ -196,7 +196,7 @@ def _reorder(fact: ModifiedSave) -> Iterator[Proposal | None]:
         yield from ordering.delay_step(fact.write.moment, fact.during)
     spoiled = [
         (node, write)
-        for node in ancestry(fact.during.roots)
+        for node in ancestry([*fact.during.roots, fact.node])
         for save in node.saved
         for write in save.counter.writes[save.version :]
         if write.moment.time < fact.moment.time and not save.doubtful

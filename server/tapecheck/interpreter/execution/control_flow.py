@@ -111,6 +111,8 @@ def _while_it_yields(vm: Machine, cursor: Cursor) -> Iterator[Value]:
 def _for(vm: Machine, node: ast.For | ast.AsyncFor) -> Plan:
     iterable = vm.evaluate(node.iter)
     vm.at(node.iter)
+    if vm.chooser.forced_arms and vm.chooser.forced_arm(Site(vm.frame.module, node.iter)):
+        iterable = Unknown()
     cursor, signal = vm.iterate(iterable), None
     with _rounds(vm, node, cursor) as items:
         for item in items:

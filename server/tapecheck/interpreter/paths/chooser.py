@@ -50,7 +50,10 @@ class Flip(NamedTuple):
 
 
 class Turn(NamedTuple):
-    """An arm that a run is made to take, each time. Like a flip, it names its test by the text."""
+    """An arm that a run is made to take, each time. Like a flip, it names its test by the text.
+
+    For the iterable of a `for`, the arm is the body: the loop is given unknown items.
+    """
 
     path: Path
     test: str
@@ -197,6 +200,9 @@ class Chooser:
         about.is_guess = not declared or self.gaps.has(gaps.UNSEEN_CONFIGURATION)
         self.rely_on(about)
         return answer
+
+    def forced_arm(self, test: Site) -> bool | None:
+        return self.forced_arms.get((test.module.path, test.text))
 
     def note_flip(self, flip: Flip, condition: ast.AST) -> None:
         self.flipped.add(flip)

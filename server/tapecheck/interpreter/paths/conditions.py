@@ -54,8 +54,8 @@ def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
         taken = False
     elif not taken:
         branch.has_passed = True
-    if chooser.forced_arms:
-        taken = chooser.forced_arms.get((site.module.path, site.at(node.test).text), taken)
+    if chooser.forced_arms and (forced := chooser.forced_arm(site.at(node.test))) is not None:
+        taken = forced
     if taken not in branch.taken:
         branch.taken.add(taken)
         branch.first_taken[taken] = vm.steps

@@ -53,6 +53,7 @@ def _apply_function(call: Call) -> Value:
     cuts = custom_backwards.cuts_of(vm, backward, args) if backward and tape.recording else {}
     served = (known_tensor(value) for place, value in enumerate(args) if place not in cuts)
     parents = tape.edges(filter(None, served)) if tape.recording else []
+    unserved = tape.edges(filter(None, (known_tensor(args[place]) for place in cuts)))
     real = tape.recording and any(tensor.needs_grad for tensor in inputs)
     context.attributes["needs_input_grad"] = tuple(
         isinstance(value, (TensorValue, Unknown)) and vm.attribute(value, "requires_grad")
@@ -69,6 +70,8 @@ def _apply_function(call: Call) -> Value:
             vm.called.add(backward.signature.site)
         return result
     node = tape.node(cls.name, parents, real)
+    if unserved:
+        tape.gradientless[node] = unserved
     for cut in (*cuts.values(), *(tensor.cut for tensor in inputs if not tensor.may_need_grad)):
         feed(node, "input", cut)
     vm.growth += 1

@@ -17,7 +17,7 @@ from tapecheck.checks.data_parallel.unused_parts import Part
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch.data_parallel import Wrapper
 from tapecheck.workspace.why.clues import Symptom
-from tapecheck.workspace.why.trail import Trail
+from tapecheck.workspace.why.trail import Trail, Waypoint
 
 # PyTorch names these, whatever the operation, for a weight's transpose or a write through a view.
 VIEW_NODES = frozenset({"t", "asstrided", "copyslices", "view", "unsafeview"})
@@ -54,15 +54,18 @@ class Agreement(NamedTuple):
     refuting: int
 
 
-def agreement(fact: Failure, symptom: Symptom, trail: Trail, forward: Trail) -> Agreement | None:
+def agreement(fact: Failure, symptom: Symptom, trail: Trail) -> Agreement | None:
     """None if it cannot be the failure that the traceback shows."""
     if rule_for(fact).name not in symptom.rules:
         return None
-    is_there = _is_raised_there(fact.moment, trail)
+    shown = fact.moment
+    if not trail.shows_the_backward and isinstance(fact, facts.GraphFailure):
+        shown = fact.node.moment
+    is_there = _is_raised_there(shown, trail)
     if not (is_there or _fails_in_any_training(fact)):
         return None
-    details = list(_details(fact, symptom, forward))
-    shares = is_there and not any(_is_another_call(fact.moment, trail))
+    details = list(_details(fact, symptom, trail.forward))
+    shares = is_there and not any(_is_another_call(shown, trail))
     return Agreement(Place(is_there), shares, details.count(True), details.count(False))
 
 
@@ -89,11 +92,11 @@ def _fails_in_any_training(fact: Failure) -> bool:
     return is_in_a_forward or isinstance(fact.moment.site.node, ast.FunctionDef)
 
 
-def _details(fact: Failure, symptom: Symptom, forward: Trail) -> Iterator[bool | None]:
+def _details(fact: Failure, symptom: Symptom, forward: list[Waypoint]) -> Iterator[bool | None]:
     """For each, whether it agrees. None where the run does not know."""
     if isinstance(fact, facts.GraphFailure):
-        if forward.waypoints:
-            is_that_call = any(map(forward.last.holds, fact.node.moment.sites))
+        if forward:
+            is_that_call = any(map(forward[-1].holds, fact.node.moment.sites))
             # A freed graph fails at its youngest node, which unseen code may hide.
             yield is_that_call or (False if isinstance(fact, facts.ModifiedSave) else None)
         if symptom.failed_node:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 
 from tapecheck.checks.findings import Finding
 from tapecheck.checks.judging import diagnoses
@@ -13,6 +14,7 @@ from tapecheck.runs.scenarios import Leeway
 from tapecheck.workspace import kept_runs
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.settings import Settings
+from tapecheck.workspace.why import checkpoints
 from tapecheck.workspace.why.clues import Clues
 from tapecheck.workspace.why.dead_ends import remarks_on
 from tapecheck.workspace.why.explanation import Explanation, Remark
@@ -22,6 +24,7 @@ from tapecheck.workspace.why.starts import Starts
 from tapecheck.workspace.why.trail import Trail
 
 MOST_ANSWERS = 3
+UNCONFIRMED = "no run failed just as the traceback says, so take this as a guess"
 
 
 def answer(
@@ -31,20 +34,29 @@ def answer(
     settings: Settings,
     cancelled: Callable[[], bool],
 ) -> Explanation:
-    trail = Trail(clues.stops, programs, clues.symptom.rules[0].startswith("ddp-"))
+    trail = Trail(clues, programs)
     if not trail.waypoints:
         return Explanation(remarks=(Remark(f"{clues.stops[-1].path.name} does not parse"),))
     starts = Starts(trail, clues.symptom, programs, launches, settings)
-    search = Search(clues, starts, cancelled)
+    search = Search(clues.symptom, starts, cancelled)
     search.make()
     ranked = sorted(search.candidates.values(), key=lambda each: -each.likelihood)
     if ranked and ranked[0].is_convincing:
         ranked = [each for each in ranked if each.is_convincing]
-    if not ranked and (refused := at_the_last_frame(search)) is not None:
-        return Explanation((refused,))
-    if not ranked:
+    answers = [_finding(each, starts, cancelled) for each in ranked[:MOST_ANSWERS]]
+    answers = answers or list(islice(_by_syntax_alone(search, starts), MOST_ANSWERS))
+    if not answers:
         return Explanation(remarks=tuple(remarks_on(search)))
-    return Explanation(tuple(_finding(each, starts, cancelled) for each in ranked[:MOST_ANSWERS]))
+    return Explanation(tuple(answers), () if search.is_convinced else (Remark(UNCONFIRMED),))
+
+
+def _by_syntax_alone(search: Search, starts: Starts) -> Iterator[Finding]:
+    rule, last = search.symptom.rules[0], search.trail.last
+    if search.symptom.is_in_a_checkpoint and rule in checkpoints.EFFECTS:
+        modules = starts.modules([lead.run for lead in search.leads], mentioning="checkpoint")
+        yield from checkpoints.suspected_checkpoints(rule, modules, last.statement)
+    arrived = (lead.run for lead in search.leads if lead.progress.is_complete)
+    yield from filter(None, [at_the_last_frame(rule, last, arrived)])
 
 
 def _finding(candidate: Candidate, starts: Starts, cancelled: Callable[[], bool]) -> Finding:

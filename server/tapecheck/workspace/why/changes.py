@@ -64,6 +64,6 @@ def other_platforms(run: Run) -> Iterator[Scenario]:
     platform = run.scenario.platform
     if platform.device is None:
         yield run.scenario._replace(platform=platform._replace(device="cuda"))
-    for version in sorted(measured_versions(), reverse=True):
+    for version in sorted(measured_versions()):
         if version[:2] != platform.version[:2]:
             yield run.scenario._replace(platform=platform._replace(version=version, required_in=""))

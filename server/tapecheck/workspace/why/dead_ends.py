@@ -36,7 +36,7 @@ def remarks_on(search: Search) -> Iterator[Remark]:
         spot = flow.blind_spot(gap, flow.span_of(gap.site))
         spots[spot.message] = Remark(f"{spot.message}; to close this gap: {spot.hint}", spot.span)
     yield from list(spots.values())[:MOST_GAPS]
-    if not spots:
+    if not spots and lead.progress.is_complete:
         yield Remark("no gap lies on its way, so the code may have changed, or the data matters")
     if not (lead.run.scenario.launch and lead.run.scenario.launch.is_given):
         yield Remark(ANOTHER_START)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterable
 
 from tapecheck.checks.evidence import quote
 from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.libraries.torch import syntax_clues
+from tapecheck.runs.running import Run
 from tapecheck.source.module import body_of, called_name
 from tapecheck.workspace import flow
-from tapecheck.workspace.why.search import Search
+from tapecheck.workspace.why.trail import Waypoint
 
 # For each rule: what the line does, and the advice.
-WORDS = {
+BLAMING_THE_LAST_FRAME = {
     "leaf-modified": (
         "writes to a leaf that needs gradients",
         "if what is written is to train, use it out of place; if not, use `no_grad`",
@@ -36,26 +38,28 @@ WORDS = {
 }
 
 
-def at_the_last_frame(search: Search) -> Finding | None:
+def at_the_last_frame(rule: str, last: Waypoint, arrived: Iterable[Run]) -> Finding | None:
     """None also where a run from the script saw that line work, as it does once it is mended."""
-    last, rule = search.trail.last, search.symptom.rules[0]
-    if rule not in WORDS or body_of(last.statement.node) or _was_seen_to_work(search):
+    if (
+        rule not in BLAMING_THE_LAST_FRAME
+        or body_of(last.statement.node)
+        or _was_seen_to_work(last, arrived)
+    ):
         return None
     if rule == "non-scalar-backward" and not syntax_clues.differentiates(last.statement):
         return None
     node = last.statement.node
     code = last.statement.at(node.value) if isinstance(node, ast.Expr) else last.statement
-    effect, advice = WORDS[rule]
+    effect, advice = BLAMING_THE_LAST_FRAME[rule]
     assumption = "the code is as it was when the log was written"
     message = f"{quote(code)} {effect}, says the traceback (if {assumption})"
     place = Place(flow.span_of(code), "raises here", raises=True)
     return Finding(rule, Severity.WARNING, message, place, (), advice, None, (assumption,))
 
 
-def _was_seen_to_work(search: Search) -> bool:
+def _was_seen_to_work(last: Waypoint, arrived: Iterable[Run]) -> bool:
     """It came there with recording off, or it met no gap that could hide a graph."""
-    last = search.trail.last
-    for run in (lead.run for lead in search.leads if lead.progress.is_complete):
+    for run in arrived:
         if not run.entry.name and not any(not node.real for node in run.state.tape.nodes):
             return True
     items = (

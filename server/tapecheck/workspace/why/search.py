@@ -19,10 +19,10 @@ from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Leeway, Scenario
 from tapecheck.workspace.why import changes, steering
 from tapecheck.workspace.why.agreement import Agreement, Place, agreement
-from tapecheck.workspace.why.clues import Clues
+from tapecheck.workspace.why.clues import Symptom
+from tapecheck.workspace.why.last_frames import BLAMING_THE_LAST_FRAME
 from tapecheck.workspace.why.starts import Starts
 from tapecheck.workspace.why.steering import Progress
-from tapecheck.workspace.why.trail import Trail
 
 logger = logging.getLogger("tapecheck")
 
@@ -70,14 +70,13 @@ class Lead:
 
 
 class Search:
-    def __init__(self, clues: Clues, starts: Starts, cancelled: Callable[[], bool]) -> None:
-        self.symptom = clues.symptom
+    def __init__(self, symptom: Symptom, starts: Starts, cancelled: Callable[[], bool]) -> None:
+        self.symptom = symptom
         self.trail = starts.trail
         self.candidates: dict[Hashable, Candidate] = {}  # the likeliest for each culprit
         self.leads: list[Lead] = []  # the furthest first
         self.runs_made = 0
         self.is_cut_short = False
-        self._forward = Trail(clues.forward, starts.programs)
         self._starts = starts
         self._cancelled = cancelled
         self._tried: set[Scenario] = set()
@@ -90,14 +89,22 @@ class Search:
             self._steps_left = STAGE_STEPS
             stage()
         for stage in (self._on_other_platforms, self._with_two_changes, self._with_an_arm_forced):
-            if any(not each.is_far_fetched for each in self.candidates.values()):
-                return  # these are too bold to beat it
+            if self._needs_no_bolder_guess:
+                return
             self._steps_left = STAGE_STEPS // 2
             stage()
 
     @property
     def is_convinced(self) -> bool:
         return any(each.is_convincing for each in self.candidates.values())
+
+    @property
+    def _needs_no_bolder_guess(self) -> bool:
+        """It would hardly beat what is known, or the last frame already is an answer."""
+        found = self.candidates.values()
+        return self.symptom.rules[0] in BLAMING_THE_LAST_FRAME or any(
+            each.agreement.place is Place.THERE and not each.is_far_fetched for each in found
+        )
 
     def _along_the_frames(self) -> None:
         for group in self._starts.along_the_trail():
@@ -196,7 +203,7 @@ class Search:
         return None if run.state.rejection else run
 
     def _consider(self, fact: Failure, run: Run) -> None:
-        found = agreement(fact, self.symptom, self.trail, self._forward)
+        found = agreement(fact, self.symptom, self.trail)
         if found is None:
             return
         doubts = _doubts(fact, run.scenario)

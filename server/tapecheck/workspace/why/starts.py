@@ -71,9 +71,11 @@ class Starts:
         """Each `forward` that may spoil what it saved. Those that no run came to are first."""
         if "saved-tensor-modified" not in self._symptom.rules:
             return
+        traced = (each.entry for each in reversed(self.trail.forward))
+        yield from (self._scenario(entry) for entry in traced if 0 < len(entry.name) <= 2)
         called = set().union(*(run.vm.called for run in leads))
         entered = []
-        for module in self._modules(leads):
+        for module in self.modules(leads, mentioning="def forward"):
             for entry, function in entry_points.function_entries(module, set()):
                 if entry.name[-1] == "forward" and function.site in called:
                     entered.append(entry)
@@ -81,7 +83,7 @@ class Starts:
                     yield self._scenario(entry)
         yield from map(self._scenario, entered)
 
-    def _modules(self, leads: Sequence[Run]) -> Iterator[Module]:
+    def modules(self, leads: Sequence[Run], mentioning: str) -> Iterator[Module]:
         """Those that the runs have used, and then the project's others, the nearest first."""
         script = self._outermost.path
         used = {site.module.path for run in leads for site in run.vm.called}
@@ -93,7 +95,7 @@ class Starts:
 
         scripts = (path for path in sorted(files, key=distance) if path.suffix == ".py")
         for path in list(scripts)[:MOST_SEARCHED_FILES]:
-            if "def forward" in (self.programs.text(path) or ""):
+            if mentioning in (self.programs.text(path) or ""):
                 module = self.programs.usable_module(path)
                 if module is not None and syntax_clues.is_about_torch(module):
                     yield module

@@ -107,7 +107,16 @@ def ways_on(run: Run, progress: Progress, trail: Trail) -> list[Scenario]:
         if any(not names.isdisjoint(_lowered(part)) for part in arm_of(branch, arm))
     ]
     choices = [flip for flip in suggested if isinstance(flip.answer, str) and flip not in flips]
-    return [*changing(scenario, flips), *untaken, *changing(scenario, choices)]
+    filled = _with_loops_filled(scenario, trail.waypoints[max(progress.passed - 1, 0) :][:2])
+    return [*changing(scenario, flips), *untaken, *filled, *changing(scenario, choices)]
+
+
+def _with_loops_filled(scenario: Scenario, waypoints: list[Waypoint]) -> Iterator[Scenario]:
+    """A loop over an option's default, such as an empty list, may have had no round."""
+    for outer in (outer for each in waypoints for outer in each.statement.ancestors()):
+        if isinstance(outer.node, ast.For):
+            turn = Turn(outer.module.path, outer.at(outer.node.iter).text, True)
+            yield scenario._replace(turns=scenario.turns | {turn})
 
 
 def _may_distribute(branch: Site) -> bool:

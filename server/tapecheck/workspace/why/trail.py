@@ -12,7 +12,7 @@ from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.scenarios import Entry
 from tapecheck.source.definitions import definitions
 from tapecheck.source.module import Module, Site, body_of, has_position
-from tapecheck.workspace.why.clues import Stop
+from tapecheck.workspace.why.clues import Clues, Stop
 
 
 class Waypoint(NamedTuple):
@@ -41,14 +41,11 @@ class Waypoint(NamedTuple):
 
 
 class Trail:
-    def __init__(
-        self, stops: Iterable[Stop], programs: Programs, is_distributed: bool = False
-    ) -> None:
-        """`is_distributed`: the error is DDP's, so the run must also have wrapped a model."""
-        self.is_distributed = is_distributed
-        modules = ((programs.usable_module(stop.path), stop.line) for stop in stops)
-        found = (_waypoint(module, line) for module, line in modules if module is not None)
-        self.waypoints = [each for each in found if each is not None]  # outermost first
+    def __init__(self, clues: Clues, programs: Programs) -> None:
+        self.waypoints = _waypoints(clues.stops, programs)  # outermost first
+        self.forward = _waypoints(clues.forward, programs)  # to the call that built the failed node
+        self.shows_the_backward = clues.shows_the_backward
+        self.is_distributed = clues.symptom.rules[0].startswith("ddp-")
 
     @property
     def last(self) -> Waypoint:
@@ -61,11 +58,17 @@ class Trail:
 
     def lies_under(self, condition: str) -> bool:
         """Whether the traceback itself shows how this condition came out."""
-        return any(
-            isinstance(outer.node, ast.If) and condition in outer.at(outer.node.test).text
-            for waypoint in self.waypoints
-            for outer in waypoint.statement.ancestors()
-        )
+        for outer in (outer for each in self.waypoints for outer in each.statement.ancestors()):
+            match outer.node:
+                case ast.If(head) | ast.For(_, head) if condition in outer.at(head).text:
+                    return True
+        return False
+
+
+def _waypoints(stops: Iterable[Stop], programs: Programs) -> list[Waypoint]:
+    modules = ((programs.usable_module(stop.path), stop.line) for stop in stops)
+    found = (_waypoint(module, line) for module, line in modules if module is not None)
+    return [each for each in found if each is not None]
 
 
 def _waypoint(module: Module, line: int) -> Waypoint | None:

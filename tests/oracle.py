@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import linecache
 import logging
 import os
 import random
@@ -50,6 +51,7 @@ class Outcome:
     rule: str | None = None
     message: str = ""
     place: tuple[Path, int] | None = None  # the program's innermost frame
+    log: str = ""  # the traceback, as Python prints it
     names: dict = field(default_factory=dict)  # its globals, if it ran to the end
     gradients: list = field(default_factory=list)  # what each optimizer step found
 
@@ -74,10 +76,19 @@ def run(script, arguments=()):
         except Exception as error:
             outcome.message = f"{type(error).__name__}: {error}"
             outcome.rule = rule_of(str(error))
+            outcome.log = _printed(error, script)
             for frame in traceback.extract_tb(error.__traceback__):
                 if Path(frame.filename).is_relative_to(script.parent):
                     outcome.place = Path(frame.filename), frame.lineno
     return outcome
+
+
+def _printed(error, script):
+    frames = error.__traceback__
+    while frames.tb_next and frames.tb_frame.f_code.co_filename != str(script):
+        frames = frames.tb_next
+    linecache.checkcache()
+    return "".join(traceback.format_exception(type(error), error, frames))
 
 
 @contextlib.contextmanager

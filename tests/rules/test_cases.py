@@ -71,6 +71,14 @@ def test_a_failing_program_is_caught_on_its_culprit(case, tmp_path):
 
 
 @each("_fails")
+def test_its_traceback_gives_the_culprit_first(case, tmp_path):
+    log = oracle.run(stage(case, tmp_path / "elsewhere") / "main.py").log
+    root = stage(case, tmp_path / "project")
+    first, *_ = Workspace([root]).why(log).answers
+    assert any(covers(first.culprit, *place) for place in culprits(case, root)), first.message
+
+
+@each("_fails")
 def test_fixes_that_clear_a_program_leave_it_training(case, tmp_path):
     root = stage(case, tmp_path / "project")
     for _ in range(MOST_FIXES):

@@ -243,3 +243,33 @@ def test_a_function_that_nothing_in_sight_applies(parameters, returned, is_wrong
         Scale.apply(torch.rand(3, requires_grad=True){factor}).sum().backward()
     """
     assert set(judged(program + use)) == {"wrong-gradient-count" if is_wrong else None}
+
+
+BEHIND_A_NONE = """
+    #- use leaves
+    class Scaled(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, values, scale):
+            return values * scale
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient, None
+"""
+
+
+def test_a_graph_that_gets_no_gradient_is_freed_all_the_same():
+    check(f"""{BEHIND_A_NONE}
+  - scale = b.exp()  # error: backward-twice
+  + scale = b.exp().detach()
+    for _ in range(2):
+        Scaled.apply(a, scale).sum().backward()
+    """)
+
+
+def test_and_what_it_saved_is_checked():
+    check(f"""{BEHIND_A_NONE}
+    scale = b.exp()
+  - scale += 1  # error: saved-tensor-modified
+  + scale = scale + 1
+    Scaled.apply(a, scale).sum().backward()
+    """)

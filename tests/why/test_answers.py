@@ -423,7 +423,8 @@ class TestBolderGuesses:
             train(Net(), x)
             #- file vendor.py
             def train(net, x):
-                nn.parallel.DistributedDataParallel(net)(x).sum().backward()
+                model = nn.parallel.DistributedDataParallel(net)
+                model(x).sum().backward()
         """)
         assert failed.checked == []
         failed.first_answer()

@@ -65,6 +65,8 @@ def agreement(fact: Failure, symptom: Symptom, trail: Trail) -> Agreement | None
     if not (is_there or _fails_in_any_training(fact)):
         return None
     details = list(_details(fact, symptom, trail.forward))
+    if False in details and not is_there:
+        return None
     shares = is_there and not any(_is_another_call(shown, trail))
     return Agreement(Place(is_there), shares, details.count(True), details.count(False))
 

@@ -41,13 +41,19 @@ def answer(
     search = Search(clues.symptom, starts, cancelled)
     search.make()
     ranked = sorted(search.candidates.values(), key=lambda each: -each.likelihood)
-    if ranked and ranked[0].is_convincing:
-        ranked = [each for each in ranked if each.is_convincing]
+    is_sure = bool(ranked) and ranked[0].is_convincing
+    ranked = [each for each in ranked if _can_stand_beside(each, ranked[0])]
     answers = [_finding(each, starts, cancelled) for each in ranked[:MOST_ANSWERS]]
     answers = answers or list(islice(_by_syntax_alone(search, starts), MOST_ANSWERS))
     if not answers:
         return Explanation(remarks=tuple(remarks_on(search)))
-    return Explanation(tuple(answers), () if search.is_convinced else (Remark(UNCONFIRMED),))
+    return Explanation(tuple(answers), () if is_sure else (Remark(UNCONFIRMED),))
+
+
+def _can_stand_beside(other: Candidate, best: Candidate) -> bool:
+    if best.is_convincing and not other.is_convincing:
+        return False
+    return other.agreement.refuting <= best.agreement.refuting
 
 
 def _by_syntax_alone(search: Search, starts: Starts) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from tapecheck.autograd.graph import Pass, ancestry
 from tapecheck.checks.evidence import quote
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
@@ -61,9 +62,22 @@ def _gaps_on_the_way(lead: Lead, trail: Trail) -> Iterator[Gap]:
     run, passed = lead.run, lead.progress.passed
     for sighting in sightings(run):
         yield from sighting.gaps if trail.last.holds(sighting.site) else ()
+    met = [
+        gap
+        for each in run.state.tape.passes
+        if trail.last.holds(each.moment.site)
+        for gap in _handed_over(each)
+    ]
     last_seen = trail.waypoints[max(passed - 1, 0) : passed + 1]
-    met = [gap for gap in run.vm.gaps.gaps if any(each.holds(gap.site) for each in last_seen)]
+    met += [gap for gap in run.vm.gaps.gaps if any(each.holds(gap.site) for each in last_seen)]
     met += run.vm.gaps.of_kind(gaps.UNSEEN_CONFIGURATION)
     for gap in (*filter(None, [run.ended_at]), *met):
         if gap.kind is not gaps.DETAIL_LIMIT:
             yield placed_for_users(gap, last_seen[0].statement)
+
+
+def _handed_over(backward: Pass) -> Iterator[Gap]:
+    """Where unseen code was given a part of its graph, which it may have freed or written."""
+    yield from backward.unsure.values()
+    for node in ancestry(backward.roots):
+        yield from (node.unsure or {}).values()

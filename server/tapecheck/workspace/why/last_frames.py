@@ -58,9 +58,10 @@ def at_the_last_frame(rule: str, last: Waypoint, arrived: Iterable[Run]) -> Find
 
 
 def _was_seen_to_work(last: Waypoint, arrived: Iterable[Run]) -> bool:
-    """It came there with recording off, or it met no gap that could hide a graph."""
-    for run in arrived:
-        if not run.entry.name and not any(not node.real for node in run.state.tape.nodes):
+    """It did so in a run in which no gap can hide a graph, or recording is off there."""
+    for tape in (run.state.tape for run in arrived if not run.entry.name):
+        moments = [*tape.hazards, *(backward.moment for backward in tape.passes)]
+        if any(last.holds(each.site) for each in moments) and all(n.real for n in tape.nodes):
             return True
     items = (
         i for o in last.statement.ancestors() if isinstance(o.node, ast.With) for i in o.node.items

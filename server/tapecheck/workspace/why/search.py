@@ -96,7 +96,11 @@ class Search:
 
     @property
     def is_convinced(self) -> bool:
-        return any(each.is_convincing for each in self.candidates.values())
+        """DDP's indices refute nothing, but they are a reason to look for what they confirm."""
+        return any(
+            each.is_convincing and (each.agreement.confirming or not self.symptom.parameter_indices)
+            for each in self.candidates.values()
+        )
 
     @property
     def _needs_no_bolder_guess(self) -> bool:

@@ -367,6 +367,31 @@ def test_hydra(root):
     assert_is_read(log_of(root, "app.py"), root, [("app.py", 4, "main"), *INNER])
 
 
+LIGHTNING = """\
+import lightning, torch
+
+class Task(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.used, self.idle = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
+
+    def training_step(self, batch):
+        return self.used(batch).sum()
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+trainer = lightning.Trainer(accelerator="cpu", strategy="ddp", devices=1, max_steps=3, logger=False)
+trainer.fit(Task(), torch.utils.data.DataLoader(torch.ones(4, 2)))
+"""
+
+
+def test_lightning_rewords_ddps_message(root):
+    clues = clues_of(log_of(plant(root, {"task.py": LIGHTNING}), "task.py"), root)
+    assert places(clues.stops, root) == [("task.py", 15, "<module>")]
+    assert clues.symptom.rules == ("ddp-unused-parameter",)
+
+
 def test_a_traceback_anywhere_in_a_long_log(logs, root, monkeypatch):
     monkeypatch.setattr(excerpts, "BLOCK_SIZE", size := 2000)
     noise = "step 7: ValueError: skipped a sample\n"

@@ -152,8 +152,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     explain.set_defaults(run=_explain, refuse=explain.error)
 
-    graph = command("graph", "draw the graph behind a finding, as one HTML file")
-    graph.add_argument("target", metavar="FILE[:LINE]", help="default: the file's first finding")
+    graph = command("graph", "draw a finding's or a backward's graph, as one HTML file")
+    graph.add_argument(
+        "target", metavar="FILE[:LINE]", help="default: the first finding, else the first backward"
+    )
+    graph.add_argument("--backward", action="store_true", help="draw the backward, not a finding")
     graph.add_argument("--output", metavar="PATH", help="default: NAME.graph.html for NAME.py")
     graph.set_defaults(run=_graph)
 
@@ -261,7 +264,7 @@ def _explain(options: argparse.Namespace) -> int:
 def _graph(options: argparse.Namespace) -> int:
     from tapecheck.cli.graph import graph
 
-    return graph(options.target, options.output)
+    return graph(options.target, options.output, options.backward)
 
 
 def _server(options: argparse.Namespace) -> int:

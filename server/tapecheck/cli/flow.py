@@ -12,6 +12,7 @@ from tapecheck.cli import summary
 from tapecheck.cli.backwards import ShownBackward, ShownGap
 from tapecheck.cli.faults import log_to_stderr
 from tapecheck.cli.file_names import FileNames
+from tapecheck.cli.flow_comparison import read_before, setbacks
 from tapecheck.cli.formats import json_place, remark_line
 from tapecheck.cli.locations import Location, shown_path
 from tapecheck.cli.no_files import no_file_remark
@@ -19,10 +20,13 @@ from tapecheck.cli.results import Outcome, Remark
 from tapecheck.cli.terminal import Line, width, write_lines
 from tapecheck.cli.worker_processes import Job, check_files, roots_of
 from tapecheck.source.launches.launch import Launch
+from tapecheck.source.reading import Unreadable
 from tapecheck.workspace.discovery import discover
 from tapecheck.workspace.flow import Status
+from tapecheck.workspace.settings import Selection
 
 MOST_SHOWN_GAPS = 5  # for one backward
+_NO_RULE = Selection(select=frozenset())  # so that no run is made for the sake of a comment
 STATUS_STYLES = {
     Status.FOLLOWED: "bold green",
     Status.PARTIAL: "bold yellow",
@@ -31,16 +35,7 @@ STATUS_STYLES = {
 
 
 def flow(named: Sequence[str], output_format: str, launches: tuple[Launch, ...]) -> int:
-    log_to_stderr()
-    paths = [Path(os.path.abspath(path)) for path in named]
-    found = discover(paths)
-    remarks = list(map(Remark.of, found.notes))
-    if not found.files and not any(remark.is_failure for remark in remarks):
-        remarks.append(no_file_remark(paths, found.excluded))
-    job = Job(roots_of(paths), (), wants_flow=True, launches=launches)
-    files = check_files(found.files, job)
-    names = FileNames(found.files)
-    outcome = Outcome.merged(files, remarks, lambda path: shown_path(names.chosen(path)))
+    outcome = _outcome(named, launches)
     if output_format == "json":
         print(json.dumps(list(map(_json, outcome.backwards)), indent=2), flush=True)
     else:
@@ -48,6 +43,39 @@ def flow(named: Sequence[str], output_format: str, launches: tuple[Launch, ...])
     write_lines(map(remark_line, outcome.remarks), sys.stderr)
     if output_format == "full" and outcome.has_checked_a_file:
         write_lines([[(summary.followed_line(outcome.backwards), "")]], sys.stderr)
+    return _exit_status(outcome)
+
+
+def compare(named: Sequence[str], saved: str, launches: tuple[Launch, ...]) -> int:
+    try:
+        before = read_before(Path(saved))
+    except Unreadable as error:
+        write_lines([remark_line(Remark.failure(Path(saved).absolute(), error.cause))], sys.stderr)
+        return 2
+    outcome = _outcome(named, launches)
+    lost = list(dict.fromkeys(setbacks(before, outcome.backwards)))
+    write_lines(([(line, "")] for line in lost), sys.stdout)
+    write_lines(map(remark_line, outcome.remarks), sys.stderr)
+    verdict = "Less is trained than before." if lost else "No term was seen to train less."
+    followed = summary.followed_line(outcome.backwards, points_to_flow=True)
+    write_lines([[(f"{verdict} {followed}", "")]], sys.stderr)
+    return _exit_status(outcome) or int(bool(lost))
+
+
+def _outcome(named: Sequence[str], launches: tuple[Launch, ...]) -> Outcome:
+    log_to_stderr()
+    paths = [Path(os.path.abspath(path)) for path in named]
+    found = discover(paths)
+    remarks = list(map(Remark.of, found.notes))
+    if not found.files and not any(remark.is_failure for remark in remarks):
+        remarks.append(no_file_remark(paths, found.excluded))
+    job = Job(roots_of(paths), (), wants_flow=True, launches=launches, selection=_NO_RULE)
+    files = check_files(found.files, job)
+    names = FileNames(found.files)
+    return Outcome.merged(files, remarks, lambda path: shown_path(names.chosen(path)))
+
+
+def _exit_status(outcome: Outcome) -> int:
     return 2 if any(remark.is_failure for remark in outcome.remarks) else 0
 
 
@@ -56,7 +84,12 @@ def _json(backward: ShownBackward) -> dict[str, object]:
         **json_place(backward.place),
         "status": backward.status,
         "terms": [
-            {"text": term.text, "trains": term.trains, "passes_through": term.passes_through}
+            {
+                "text": term.text,
+                "trains": term.trains,
+                "weights": term.weights,
+                "passes_through": term.passes_through,
+            }
             for term in backward.terms
         ],
         "dead_terms": [{"text": t.text, "cut": _json_cut(t.cut)} for t in backward.dead_terms],

@@ -135,10 +135,18 @@ def _parser() -> argparse.ArgumentParser:
     why.set_defaults(run=_why, refuse=why.error)
 
     flow = command("flow", "say what each backward trains, and what was not seen")
-    flow.epilog = "exit status: 0, or 2 on bad usage or a file that could not be checked"
+    flow.epilog = (
+        "exit status: 0, or 2 on bad usage or a file that could not be checked; "
+        "with --compare, 1 if less is trained"
+    )
     flow.add_argument("paths", nargs="*", metavar="PATH", help="files or folders (default: .)")
     flow.add_argument(
         "--output-format", choices=("full", "json"), default="full", help="default: full"
+    )
+    flow.add_argument(
+        "--compare",
+        metavar="FILE",
+        help="print only what trains less than in FILE, which holds flow's earlier json output",
     )
     _add_launch_option(flow)
     flow.set_defaults(run=_flow, refuse=flow.error)
@@ -249,10 +257,15 @@ def _why(options: argparse.Namespace) -> int:
 
 
 def _flow(options: argparse.Namespace) -> int:
-    from tapecheck.cli.flow import flow
+    from tapecheck.cli.flow import compare, flow
 
+    if options.compare is not None and options.output_format == "json":
+        options.refuse("--compare has no --output-format json")
+    paths = options.paths or ["."]
     with ending_at_signals():
-        return flow(options.paths or ["."], options.output_format, _launches(options))
+        if options.compare is not None:
+            return compare(paths, options.compare, _launches(options))
+        return flow(paths, options.output_format, _launches(options))
 
 
 def _explain(options: argparse.Namespace) -> int:

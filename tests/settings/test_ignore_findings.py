@@ -1,5 +1,7 @@
 """Misspelt and unused ignore comments."""
 
+import textwrap
+
 import pytest
 
 from command import CLEAN, SPLIT, WRITTEN, tapecheck
@@ -181,6 +183,17 @@ def test_a_run_that_was_cut_short(tmp_path, monkeypatch):
     assert rules(tmp_path, {"a.py": text}) == [UNUSED]
     monkeypatch.setattr(limits, "STEPS", 100)
     assert rules(tmp_path, {"a.py": text}) == []
+
+
+def test_a_script_that_ends_before_it_trains(tmp_path):
+    function = "def train():\n" + textwrap.indent(commented(MENDED), "    ")
+    assert rules(tmp_path, {"a.py": f"{function}train()"}) == [UNUSED]
+    assert rules(tmp_path, {"a.py": f"{function}raise SystemError\ntrain()"}) == []
+
+
+def test_a_training_function_without_a_caller(tmp_path):
+    text = f"import torch\ndef train(model, x):\n    model(x).sum().backward()  {IGNORE}\n"
+    assert rules(tmp_path, {"a.py": text}) == [UNUSED]
 
 
 def test_a_library_that_is_not_installed(tmp_path):

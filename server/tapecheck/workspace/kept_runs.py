@@ -42,6 +42,7 @@ class Outcome:
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     trained: frozenset[int] = frozenset()  # the weights that an optimizer holds and a loss reaches
     untold: frozenset[str] = frozenset()  # the rules with a fact that a finding may have hidden
+    stopped_short: bool = False  # it ended early, before any backward
     steps: int = 0
     rejection: str = ""  # why the program's parser refused the launch
     has_a_configuration: bool = False
@@ -79,6 +80,7 @@ def _fill(outcome: Outcome, run: Run) -> None:
         return
     told = list(diagnoses(run))
     outcome.diagnoses = [replace(found, propose=tuple) for _, found in told]
+    outcome.stopped_short = not (run.is_complete or run.state.backward_calls)
     outcome.rejection = run.state.rejection
     outcome.sightings = sightings(run)
     outcome.steps, outcome.reached = run.vm.steps, run.reached

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import filterfalse, islice
 from pathlib import Path
 
+from tapecheck.interpreter.values import gaps
 from tapecheck.runs.backward_status import Status
 from tapecheck.runs.limits import MOST_IMPORTERS
 from tapecheck.source.definitions import Key, definitions
@@ -17,6 +18,8 @@ from tapecheck.workspace.exploration import Explorer
 from tapecheck.workspace.ignores.unused import EVERY_RULE, Claim
 from tapecheck.workspace.settings import DEFAULTS, BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import suppressors
+
+_FOR_WANT_OF_A_CALLER = (gaps.NOT_CALLED.name, gaps.UNSEEN_ARGUMENT.name)
 
 
 class Needs:
@@ -72,7 +75,8 @@ class Needs:
         needed: set[tuple[int, str]] = set()
         doubted: set[str] = set()
         for scenario, outcome in explorer.explore(module, settings, depth, self._cancelled):
-            if outcome.notes:  # it was cut short
+            is_main = not (scenario.entry.name or scenario.flips)
+            if outcome.notes or (is_main and outcome.stopped_short):
                 return []
             self._reached |= outcome.reached
             doubted |= outcome.untold
@@ -82,7 +86,7 @@ class Needs:
                 for text, directive in suppressors(finding):
                     if text.path == source.path:
                         needed |= {(directive.start(), rule) for rule in (finding.rule, EVERY_RULE)}
-        if any(backward.status is not Status.FOLLOWED for backward in flow.best_of(backwards)):
+        if any(map(_may_hide_a_finding, flow.best_of(backwards))):
             return []
         doubted |= {EVERY_RULE} if doubted else set()
         return [
@@ -99,3 +103,10 @@ class Needs:
             for function in definitions(module).values()
             if function.node.lineno <= line <= (function.node.end_lineno or line)
         )
+
+
+def _may_hide_a_finding(backward: flow.Backward) -> bool:
+    """Another launch or environment may close its gaps, but will give no function a caller."""
+    if backward.status is Status.PARTIAL and backward.scenario and backward.scenario.entry.name:
+        return any(gap.kind not in _FOR_WANT_OF_A_CALLER for gap in backward.gaps)
+    return backward.status is not Status.FOLLOWED

@@ -141,6 +141,24 @@ class TestTheFramesChooseTheScenario:
         assert failed.checked == []
         failed.first_answer()
 
+    def test_past_a_helper_that_gives_up(self, crash):
+        failed = crash(
+            """
+            import sys
+            DATA = ""
+            def prepare():
+                if not DATA:
+                    sys.exit("set DATA")
+            def train(loss):
+                loss.backward()
+            #- use training
+            prepare()
+            train(model(x).sum().detach())  # culprit
+            """,
+            edit=('DATA = ""', 'DATA = "images"'),
+        )
+        failed.first_answer()
+
     def test_the_backward_that_raised_decides_between_two_mistakes(self, crash):
         failed = crash(
             """

@@ -55,7 +55,8 @@ def premises_of(fact: Fact, assumptions: list[Assumption], run: Run) -> list[Pre
     elif run.entry.name[1:] == ("backward",) and isinstance(fact, WrongGradients):
         found.append(Premise(f"a backward goes through `{run.entry.name[0]}`"))
     elif run.entry.name and not found:
-        found.append(Premise(f"{run.entry.title} is called with gradients enabled"))
+        title = run.entry.title
+        found.append(Premise(f"{title} is called with gradients enabled", title))
     found += platform_premises(fact, run.state)
     return list(dict.fromkeys([*file_settings.guessed_files(run), *found]))
 

@@ -77,6 +77,6 @@ def _finding(candidate: Candidate, starts: Starts, cancelled: Callable[[], bool]
     open_questions = [
         premise
         for premise in diagnosis.premises
-        if not (premise.condition and starts.trail.lies_under(premise.condition))
+        if not (premise.condition and starts.trail.settles(premise.condition))
     ]
     return kept_runs.render(replace(diagnosis, premises=open_questions), scenario, starts.programs)

@@ -68,7 +68,7 @@ def _gaps_on_the_way(lead: Lead, trail: Trail) -> Iterator[Gap]:
         if trail.last.holds(each.moment.site)
         for gap in _handed_over(each)
     ]
-    last_seen = trail.waypoints[max(passed - 1, 0) : passed + 1]
+    last_seen = trail.around(passed)
     met += [gap for gap in run.vm.gaps.gaps if any(each.holds(gap.site) for each in last_seen)]
     met += run.vm.gaps.of_kind(gaps.UNSEEN_CONFIGURATION)
     for gap in (*filter(None, [run.ended_at]), *met):

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 from tapecheck.interpreter.paths.chooser import Flip, Turn
+from tapecheck.interpreter.values import gaps
 from tapecheck.libraries.torch.data_parallel import Wrappers, may_wrap
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
@@ -34,17 +36,27 @@ def progress_of(run: Run, trail: Trail) -> Progress:
     passed = trail.first_within(run.entry)
     for waypoint in trail.waypoints[passed:]:
         if not _has_entered(run, waypoint.scope):
-            return Progress(passed, None, (passed, 0))
+            return _short_of(run, (passed, 0))
         if (obstacle := _obstacle_before(waypoint.statement, waypoint.scope, run)) is not None:
             return Progress(passed, obstacle, (passed, 1, obstacle.branch.span.start))
         if waypoint is trail.last and not _has_come_to(waypoint, run):
-            return Progress(passed, None, (passed, 2))
+            return _short_of(run, (passed, 2))
         passed += 1
     if trail.is_distributed and not run.state.part(Wrappers).all:
         arms = untaken_arms(run)
         wrapping = (Obstacle(b, arm) for b, arm in arms if any(map(may_wrap, arm_of(b, arm))))
         return Progress(passed, next(wrapping, None), (passed, 0, len(run.vm.branches)))
     return Progress(passed, None, (passed, 1), is_complete=True)
+
+
+def _short_of(run: Run, depth: tuple[int, int]) -> Progress:
+    """The program may have given up on the way, as it does for a bad option or a missing file."""
+    if (end := run.ended_at) is not None and end.kind is gaps.RAISED:
+        for inner, outer in pairwise((end.site, *end.site.ancestors())):
+            if outer in run.vm.branches:
+                obstacle = Obstacle(outer, inner not in arm_of(outer, True))
+                return Progress(depth[0], obstacle, (*depth, 0, len(run.vm.branches)))
+    return Progress(depth[0], None, (*depth, 1))
 
 
 def _has_entered(run: Run, scope: Site) -> bool:
@@ -107,8 +119,9 @@ def ways_on(run: Run, progress: Progress, trail: Trail) -> list[Scenario]:
         if any(not names.isdisjoint(_lowered(part)) for part in arm_of(branch, arm))
     ]
     choices = [flip for flip in suggested if isinstance(flip.answer, str) and flip not in flips]
-    filled = _with_loops_filled(scenario, trail.waypoints[max(progress.passed - 1, 0) :][:2])
-    return [*changing(scenario, flips), *untaken, *filled, *changing(scenario, choices)]
+    named, around = [*changing(scenario, flips), *untaken], trail.around(progress.passed)
+    filled = (each for way in (scenario, *named[:1]) for each in _with_loops_filled(way, around))
+    return [*named, *filled, *changing(scenario, choices)]
 
 
 def _with_loops_filled(scenario: Scenario, waypoints: list[Waypoint]) -> Iterator[Scenario]:

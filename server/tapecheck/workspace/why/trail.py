@@ -51,13 +51,19 @@ class Trail:
     def last(self) -> Waypoint:
         return self.waypoints[-1]
 
+    def around(self, passed: int) -> list[Waypoint]:
+        """The last that a run has passed, and the next."""
+        return self.waypoints[max(passed - 1, 0) : passed + 1]
+
     def first_within(self, entry: Entry) -> int:
         """How many waypoints lie in the callers of this entry point."""
         own = (index for index, each in enumerate(self.waypoints) if each.entry == entry)
         return next(own, 0)
 
-    def lies_under(self, condition: str) -> bool:
-        """Whether the traceback itself shows how this condition came out."""
+    def settles(self, condition: str) -> bool:
+        """Whether the traceback shows how this condition came out, or this entry being called."""
+        if any(condition == waypoint.entry.title for waypoint in self.waypoints):
+            return True
         for outer in (outer for each in self.waypoints for outer in each.statement.ancestors()):
             match outer.node:
                 case ast.If(head) | ast.For(_, head) if condition in outer.at(head).text:

@@ -7,7 +7,7 @@ import torch
 
 import oracle
 from tapecheck.picture.page import page
-from tapecheck.workspace.backward_pictures import MOST_CALLERS, MOST_NAMES
+from tapecheck.workspace.backward_pictures import MOST_CALLERS, MOST_NAMES, MOST_TERM_BOXES
 from tapecheck.workspace.workspace import Workspace
 
 GAN = """
@@ -98,6 +98,7 @@ def test_a_critics_turn_is_cut_off_from_the_generator(draw):
         ("generator", "fake.detach()"),
         ("fake.detach()", "on_fake"),
     }
+    assert box(picture, "fake.detach()").notes == ("detaches it",)
     step = box(picture, "c_optimizer.step()")
     assert step.notes == ("SGD updates `critic`",)
     assert step.step == box(picture, "critic").step != box(picture, "generator").step
@@ -176,6 +177,31 @@ def test_many_modules_that_fare_alike_share_a_box(draw):
         f"and {9 - MOST_NAMES} more",
     )
     assert picture.title.endswith("no step applies these gradients")
+
+
+def test_a_tensor_that_was_made_to_learn_afterwards(draw):
+    picture, _ = draw("""
+        image = torch.ones(2).clone()
+        image.requires_grad = True
+        optimizer = torch.optim.SGD([image], lr=0.1)
+        image.square().sum().backward()
+        optimizer.step()
+    """)
+    assert marks(picture)["image"] == "trained"
+
+
+def test_the_last_of_many_terms_share_a_box(draw):
+    numbers = range(MOST_TERM_BOXES + 2)
+    heads = "".join(f"h{n} = nn.Linear(2, 1); t{n} = h{n}(torch.ones(2))\n" for n in numbers)
+    picture, _ = draw(f"{heads}({' + '.join(f't{n}' for n in numbers)}).backward()")
+    assert list(marks(picture).values()).count("term") == MOST_TERM_BOXES
+    last = ", ".join(f"h{n}" for n in numbers[-3:])
+    assert {(last, "3 more terms"), ("h0", "t0")} <= lines(picture, picture.edges)
+
+
+def test_an_input_that_asks_for_its_gradient_is_no_module(draw):
+    picture, _ = draw("net = nn.Linear(2, 1)\nnet(torch.ones(2, requires_grad=True)).backward()")
+    assert [text for text, mark in marks(picture).items() if mark == "reached"] == ["net"]
 
 
 def test_a_helper_is_drawn_for_each_caller(draw):

@@ -63,6 +63,11 @@ def test_without_a_finding_a_backward_is_drawn(place, module):
     assert f"reaches `{module}`" in drawn(f"clean.py{place}")
 
 
+def test_a_backward_can_be_asked_for_where_a_finding_comes_first():
+    assert not drawn("train.py:6").startswith("This backward")
+    assert drawn("train.py:6", "--backward").startswith("This backward")
+
+
 def test_a_script_stands_for_the_backward_that_it_comes_to():
     Path("engine.py").write_text("def learn(loss):\n    loss.backward()\n")
     start = TWO_MODULES.partition("first(")[0]
@@ -82,6 +87,7 @@ def test_a_cell_is_named_as_flow_prints_it():
     ("arguments", "cause"),
     [
         (["train.py:1"], "no finding and no backward to draw on line 1"),
+        (["train.py:5", "--backward"], "has no backward to draw on line 5"),
         (["missing.py"], "missing.py"),
         (["broken.py"], "broken.py:1"),
         (["train.py", "--output", "train.py"], "must end in .html"),

@@ -9,6 +9,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import pairwise
+from pathlib import Path
+from statistics import mode
 
 from rich.cells import cell_len
 
@@ -55,7 +57,9 @@ h1 { font-size: 15px; margin: 0 0 8px; max-width: 52em; }
 h1 code { font-size: 14px; color: inherit; }
 ul { list-style: none; margin: 0 0 18px; padding: 0; display: flex; flex-flow: wrap; gap: 0 16px; }
 main, svg { position: relative; overflow: visible; }
+main { width: fit-content; padding-right: 20px; }
 path { fill: none; stroke: #888; stroke-width: 1.5; }
+path.faint { opacity: .15; }
 path.effect { stroke-dasharray: 5 4; }
 path.severed { stroke: #e16f24; stroke-dasharray: 2 3; }
 .dashes { display: inline-block; width: 2em; vertical-align: middle; border-top: 2px dashed #888; }
@@ -83,11 +87,18 @@ marker path { fill: #888; stroke: none; }
   border-radius: 2px; background: color-mix(in srgb, var(--hue) 30%, Canvas); }
 """
 
-# In VS Code's webview, tell the extension which node was chosen. In a browser, do nothing.
+# Shrinks a wide graph a little to fit, and lets the lines of the box under the pointer stand out.
+# In VS Code's webview, it also tells the extension which box was chosen.
 SCRIPT = """
+const main = document.querySelector("main"), width = main.offsetWidth;
+(onresize = () => main.style.zoom = Math.min(1, Math.max(0.75, (innerWidth - 40) / width)))();
+const fade = (selector) => document.querySelectorAll("[data-ends]").forEach((line) =>
+  line.classList.toggle("faint", !line.matches(selector)));
 const editor = globalThis.acquireVsCodeApi?.();
-if (editor) document.querySelectorAll(".node").forEach((node, index) => {
-  if (!node.querySelector(".place")) return;
+document.querySelectorAll(".node").forEach((node, index) => {
+  node.onpointerenter = () => fade(`[data-ends~="${index}"]`);
+  node.onpointerleave = () => fade("*");
+  if (!editor || !node.querySelector(".place")) return;
   Object.assign(node, { role: "link", tabIndex: 0 });
   node.onclick = () => editor.postMessage(index);
   node.onkeydown = (event) => event.key === "Enter" && node.click();
@@ -96,15 +107,16 @@ if (editor) document.querySelectorAll(".node").forEach((node, index) => {
 
 
 def page(picture: Picture) -> str:
-    names_files = len({node.span.path for node in picture.nodes if node.span}) > 1
-    rows = [_rows(node, names_files) for node in picture.nodes]
+    home = mode(node.span.path for node in picture.nodes if node.span)
+    rows = [_rows(node, home) for node in picture.nodes]
     sizes = [_size(each) for each in rows]
     layout = lay_out(sizes, picture.edges + picture.effects + picture.severed)
     boxes = "\n".join(map(_box, _classes(picture.nodes), rows, layout.corners, sizes))
     styles = dict.fromkeys(picture.effects, 'class="effect"')
     styles |= dict.fromkeys(picture.severed, 'class="severed"')
     arrows = "\n".join(
-        f'<path d="{_curve(route, layout.is_sideways)}" {styles.get(edge, ARROW)}/>'
+        f'<path data-ends="{edge[0]} {edge[1]}" d="{_curve(route, layout.is_sideways)}"'
+        f" {styles.get(edge, ARROW)}/>"
         for edge, route in layout.routes.items()
     )
     digest = base64.b64encode(hashlib.sha256(SCRIPT.encode()).digest()).decode()
@@ -120,7 +132,7 @@ def page(picture: Picture) -> str:
 </head>
 <body>
 <h1>{heading}</h1>
-<ul>{_legend(picture)}</ul>
+<ul><li class="place">{escape(home.name)}</li>{_legend(picture)}</ul>
 <main>
 <svg width="{layout.size.width:.0f}" height="{layout.size.height:.0f}" aria-hidden="true">
 <marker id="head" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" markerHeight="6"
@@ -135,7 +147,7 @@ def page(picture: Picture) -> str:
 """
 
 
-def _rows(node: PictureNode, names_file: bool) -> list[tuple[str, int]]:
+def _rows(node: PictureNode, home: Path) -> list[tuple[str, int]]:
     """Each line of the node's box as HTML, with its width in columns."""
 
     def row(template: str, text: str) -> tuple[str, int]:
@@ -143,7 +155,7 @@ def _rows(node: PictureNode, names_file: bool) -> list[tuple[str, int]]:
 
     texts = node.names or ([node.span.text] if node.span else [])
     rows = [row("<b>{}</b>", line) for text in texts for line in _code_lines(text)]
-    place = _place(node.span, names_file) if node.span else []
+    place = _place(node.span, home) if node.span else []
     if node.iteration is not None:
         place.append(f"iteration {node.iteration}")
     parts = [row('<span class="place">{}</span>', ", ".join(place))] if place else []
@@ -153,9 +165,9 @@ def _rows(node: PictureNode, names_file: bool) -> list[tuple[str, int]]:
     return rows + [row("<i>{}</i>", line) for line in notes]
 
 
-def _place(span: Span, names_file: bool) -> list[str]:
+def _place(span: Span, home: Path) -> list[str]:
     cell, line = span.position.cell, span.position.line
-    where = f"{span.path.name}:{line}" if names_file else f"line {line}"
+    where = f"line {line}" if span.path == home else f"{span.path.name}:{line}"
     return [where] if cell is None else [f"cell {cell}", where]
 
 

@@ -14,12 +14,13 @@ from tapecheck.source.module import Site, has_position
 from tapecheck.source.text import Span
 from tapecheck.workspace.flow import Backward, BlindSpot, GraphCut, Status, span_of
 from tapecheck.workspace.idle_parts import cuts_behind
-from tapecheck.workspace.loss_terms import Anatomy, anatomies
+from tapecheck.workspace.loss_terms import Anatomy, Part, anatomies
 from tapecheck.workspace.naming import class_name
 from tapecheck.workspace.pictures import Edge, Picture, PictureNode
 
 MOST_CALLERS = 4
 MOST_GAPS = 5
+MOST_TERM_BOXES = 16
 MOST_NAMES = 4  # in one box, or one sentence
 MOST_SINGLE_MODULES = 6  # beyond this, modules that fare alike share a box
 UNNAMED = "weights that have no name here"
@@ -46,7 +47,7 @@ def _title(backward: Backward, callers: list[Anatomy]) -> str:
     if backward.status is Status.UNREACHED:
         return "No run reached this backward"
     updated = [n for a in callers for own in a.updated.values() for n in a.names.covering(own)]
-    reached = [n for a in callers for n in a.names.covering(_reached(a))]
+    reached = [n for a in callers for n in a.names.covering(_weights_of(a.parts.values()))]
     if any(anatomy.updated for anatomy in callers):
         seen = f"trains {_listed(updated)}"
     else:
@@ -57,8 +58,8 @@ def _title(backward: Backward, callers: list[Anatomy]) -> str:
     return f"This backward {seen}" + "; it was followed only in part" * bool(backward.gaps)
 
 
-def _reached(anatomy: Anatomy) -> set[Tensor]:
-    return set[Tensor]().union(*(part.weights for part in anatomy.parts.values()))
+def _weights_of(parts: Iterable[Part]) -> set[Tensor]:
+    return set[Tensor]().union(*(part.weights for part in parts))
 
 
 def _caller_among(callers: list[Anatomy], own: Anatomy) -> Site | None:
@@ -73,7 +74,7 @@ def _caller_among(callers: list[Anatomy], own: Anatomy) -> Site | None:
 
 
 class _Fate(NamedTuple):
-    """What a backward does to a weight. The numbers are boxes."""
+    """What a backward does to a weight. Terms and cuts are told by their boxes."""
 
     mark: str
     terms: tuple[int, ...] = ()
@@ -85,6 +86,7 @@ class _Drawing:
     def __init__(self, backward: Backward) -> None:
         self._backward = backward
         self._calls: list[int] = []  # the backward's boxes, one for each caller
+        self._steps: dict[tuple[str | None, Site], int] = {}
         self.nodes: list[PictureNode] = []
         self.edges: list[Edge] = []
         self.effects: list[Edge] = []
@@ -104,44 +106,51 @@ class _Drawing:
 
     def add_loss(self, anatomy: Anatomy, caller: Site | None) -> None:
         call = self._add_call(caller)
-        terms = {
-            text: self._add(PictureNode(_place(part.site), marks=("term",), names=(text,)))
-            for text, part in anatomy.parts.items()
-            if text not in anatomy.rebuilt
-        }
-        self.edges += ((term, call) for term in terms.values())
+        terms = self._add_terms(anatomy, call)
         cuts = self._add_cuts(anatomy, terms, call)
         steps = self._add_steps(anatomy, call)
         self._add_modules(anatomy, _fates(anatomy, terms, cuts, steps))
 
-    def _add_cuts(self, anatomy: Anatomy, terms: dict[str, int], call: int) -> dict[int, int]:
+    def _add_terms(self, anatomy: Anatomy, call: int) -> dict[int, Part]:
+        live = [pair for pair in anatomy.parts.items() if pair[0] not in anatomy.rebuilt]
+        if len(live) > MOST_TERM_BOXES:
+            rest = [part for _, part in live[MOST_TERM_BOXES - 1 :]]
+            nodes = [node for part in rest for node in part.nodes]
+            joined = Part(rest[0].site, nodes, _weights_of(rest))
+            live[MOST_TERM_BOXES - 1 :] = [(f"{len(rest)} more terms", joined)]
+        terms = {
+            self._add(PictureNode(_place(part.site), marks=("term",), names=(text,))): part
+            for text, part in live
+        }
+        self.edges += ((term, call) for term in terms)
+        return terms
+
+    def _add_cuts(self, anatomy: Anatomy, terms: dict[int, Part], call: int) -> dict[int, int]:
         """Gives the leaves that each box cuts off, one bit for each."""
         boxes: dict[GraphCut, int] = {}
         for cut in (*anatomy.idle.by_cut, *(dead.cut for dead in anatomy.dead_terms)):
             if cut not in boxes:
-                note = cut.message.rpartition("` ")[2]  # the box shows the code that it quotes
-                boxes[cut] = self._add(PictureNode(cut.span, marks=("cut",), notes=(note,)))
+                boxes[cut] = self._add(PictureNode(cut.span, marks=("cut",), notes=(cut.effect,)))
         ends: list[Edge] = []
-        for text, term in terms.items() if boxes else ():
-            behind = cuts_behind(anatomy.parts[text].nodes)
+        for term, part in terms.items() if boxes else ():
+            behind = cuts_behind(part.nodes)
             ends += ((box, term) for cut, box in boxes.items() if cut in behind)
         for dead, site in anatomy.dead_terms.items():
             term = self._add(PictureNode(_place(site), marks=("dead",), names=(dead.text,)))
             ends += [(boxes[dead.cut], term), (term, call)]
         tails = {tail for tail, _ in ends}
         self.severed += ends + [(box, call) for box in boxes.values() if box not in tails]
-        behind = cuts_behind([root for walk in anatomy.walks for root in walk.roots])
-        return {box: behind.get(cut, 0) for cut, box in boxes.items()}
+        severed = {cut: bits_of(weights) for cut, weights in anatomy.idle.by_cut.items()}
+        if anatomy.dead_terms:  # what it would have trained may well learn from another term
+            behind = cuts_behind([root for walk in anatomy.walks for root in walk.roots])
+            severed |= {dead.cut: behind[dead.cut] for dead in anatomy.dead_terms}
+        return {boxes[cut]: leaves for cut, leaves in severed.items()}
 
     def _add_steps(self, anatomy: Anatomy, call: int) -> dict[Tensor, int]:
-        """Gives the box that updates each weight."""
+        """Gives the number of the step that updates each weight."""
         found: dict[Tensor, int] = {}
         for (optimizer, site), weights in anatomy.updated.items():
-            span, kind, box = (
-                _place(site),
-                _optimizer_class(anatomy, site, weights),
-                len(self.nodes),
-            )
+            span, kind = _place(site), _optimizer_class(anatomy, site, weights)
             note = f"{kind} updates {_listed(anatomy.names.covering(weights))}".lstrip()
             # A framework's step lies in the call that its backward lies in.
             names = (
@@ -149,9 +158,10 @@ class _Drawing:
                 if span in (None, self._backward.span)
                 else ()
             )
-            self._add(PictureNode(span, marks=("step",), notes=(note,), names=names, step=box))
-            self.edges.append((call, box))
-            found = dict.fromkeys(weights, box) | found
+            step = self._steps.setdefault((optimizer, site), len(self._steps))
+            node = PictureNode(span, marks=("step",), notes=(note,), names=names, step=step)
+            self.edges.append((call, self._add(node)))
+            found = dict.fromkeys(weights, step) | found
         return found
 
     def _add_modules(self, anatomy: Anatomy, fates: dict[Tensor, _Fate]) -> None:
@@ -186,15 +196,14 @@ def _optimizer_class(anatomy: Anatomy, site: Site, weights: set[Tensor]) -> str:
 
 
 def _fates(
-    anatomy: Anatomy, terms: dict[str, int], cuts: dict[int, int], steps: dict[Tensor, int]
+    anatomy: Anatomy, terms: dict[int, Part], cuts: dict[int, int], steps: dict[Tensor, int]
 ) -> dict[Tensor, _Fate]:
-    idle, reached = anatomy.idle, _reached(anatomy)
+    idle, reached = anatomy.idle, _weights_of(terms.values())
     marks = dict.fromkeys(anatomy.frozen, "frozen") | dict.fromkeys(idle.unused, "unused")
     marks |= {weight: "cut off" for behind in idle.by_cut.values() for weight in behind}
     marks |= {weight: "trained" if weight in steps else "reached" for weight in reached}
     on_the_way = {
-        box: anatomy.parts[text].weights | _frozen_on_the_way(anatomy, text)
-        for text, box in terms.items()
+        box: part.weights | _frozen_on_the_way(anatomy, part) for box, part in terms.items()
     }
     fates = {
         weight: _Fate(
@@ -205,13 +214,17 @@ def _fates(
         )
         for weight, mark in marks.items()
     }
-    # A dead term's graph may start at a new leaf, which is no module.
-    return {w: fate for w, fate in fates.items() if fate.terms or fate.mark != "reached"}
+    # An input that asks for its gradient is no module, unless it has a name or a step.
+    return {
+        weight: fate
+        for weight, fate in fates.items()
+        if fate.mark != "reached" or weight.is_parameter or anatomy.names.of(weight)
+    }
 
 
-def _frozen_on_the_way(anatomy: Anatomy, term: str) -> set[Tensor]:
+def _frozen_on_the_way(anatomy: Anatomy, term: Part) -> set[Tensor]:
     """The frozen weights of the layers that a term's gradient goes through."""
-    nodes = ancestry(anatomy.parts[term].nodes) if anatomy.frozen else ()
+    nodes = ancestry(term.nodes) if anatomy.frozen else ()
     layers = (anatomy.names.weights_of(node.moment.actor) for node in nodes if node.leaf is None)
     return anatomy.frozen & set[Tensor]().union(*layers)
 
@@ -231,7 +244,7 @@ def _module_box(parts: dict[str, Value], fate: _Fate) -> PictureNode:
 def _made_at(value: Value) -> Iterator[Site]:
     if isinstance(value, Instance):
         yield value.created
-    elif isinstance(value, Tensor):
+    elif isinstance(value, Tensor) and value.created is not None:
         yield value.created.site
     elif isinstance(value, Unknown) and value.gap is not None:
         yield value.gap.site

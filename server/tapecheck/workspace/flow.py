@@ -58,6 +58,7 @@ class Update:
 @dataclass(frozen=True)
 class GraphCut:
     message: str
+    effect: str  # the message, without the code that it starts with
     span: Span
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tapecheck.autograd.graph import Cut, Node, Pass, Severance, Tensor
 from tapecheck.autograd.severances import severances_behind, severed_by
+from tapecheck.checks.evidence import quote
 from tapecheck.checks.learning.dead_terms import Addend, dead_addends
 from tapecheck.checks.learning.weights import bit_of, bits_of
 from tapecheck.checks.rules.no_graph import explain_cut, where_cut
@@ -116,4 +117,5 @@ def _latest(severed: Iterable[Severance]) -> GraphCut:
 
 
 def _worded(cut: Cut) -> GraphCut:
-    return GraphCut(explain_cut(cut)[0], span_of(where_cut(cut)))
+    (message, _), site = explain_cut(cut), where_cut(cut)
+    return GraphCut(message, message.removeprefix(f"{quote(site)} "), span_of(site))

@@ -13,6 +13,7 @@ interface Place {
 interface Answer {
   rule: string;
   message: string;
+  assumptions: string[];
   place: Place;
 }
 
@@ -34,7 +35,7 @@ export async function explain(
   client: LanguageClient,
   logs: Iterable<Log> | AsyncIterable<Log>,
 ): Promise<void> {
-  const places = new Set<string>();
+  const [places, reasons] = [new Set(), new Set()];
   for await (const log of logs) {
     const explanation = await ask(client, log);
     if (!explanation) {
@@ -47,8 +48,9 @@ export async function explain(
       return showRemarks(client, explanation.remarks);
     }
     places.add(log.place);
+    reasons.add(explanation.remarks[0]?.message);
   }
-  inform(`there is no Python traceback in ${[...places].join(" or ")}. Copy or select all of one.`);
+  inform(`${[...reasons].join(" ")} It was read from ${[...places].join(", then from ")}.`);
 }
 
 export function dismissAnswers(client: LanguageClient): Promise<void> {
@@ -95,16 +97,17 @@ async function showAnswers(client: LanguageClient, answers: Answer[]): Promise<v
 }
 
 async function showRemarks(client: LanguageClient, remarks: Remark[]): Promise<void> {
-  const [gist, ...rest] = remarks;
-  const lines = remarks.map(({ place, message }) => (place ? `${nameOf(place)}: ` : "") + message);
-  if (gist && rest.length === 0 && !gist.place) {
-    return inform(gist.message);
+  const [gist = "", ...rest] = remarks.map(({ place, message }) =>
+    place ? `${nameOf(place)}: ${message}` : message,
+  );
+  if (rest.length === 0) {
+    return inform(gist);
   }
   const placed = remarks.flatMap(({ place }) => (place ? [place] : []));
   const buttons = new Map(placed.map((place) => [`Go to ${nameOf(place)}`, place]));
   const chosen = await vscode.window.showInformationMessage(
-    "tapecheck found no culprit.",
-    { modal: true, detail: lines.join("\n\n") },
+    `tapecheck: ${gist}`,
+    { modal: true, detail: rest.join("\n\n") },
     ...[...buttons.keys()].slice(0, 2),
   );
   const place = chosen && buttons.get(chosen);
@@ -143,17 +146,27 @@ async function offerFixes(client: LanguageClient, uri: vscode.Uri, answer: Answe
     context: { diagnostics: [], only: ["quickfix"] },
   });
   const fixes = (actions ?? []).flatMap((action) =>
-    "edit" in action && action.data?.fixes?.includes(answer.rule) && action.edit
-      ? [{ label: `$(lightbulb) ${withoutIcons(action.title)}`, edit: action.edit }]
+    "edit" in action && action.edit && action.data?.fixes.includes(answer.rule)
+      ? [{ ...inTwoLines(action.title), edit: action.edit }]
       : [],
   );
-  const placeHolder = "Choose a fix, or press Escape to leave the code as it is";
-  const fix = fixes.length > 0 && (await vscode.window.showQuickPick(fixes, { placeHolder }));
+  const options = {
+    title: answer.assumptions.length > 0 ? `If ${answer.assumptions.join(" and ")}` : answer.rule,
+    placeHolder: "Choose a fix, or press Escape to leave the code as it is",
+  };
+  const fix = fixes.length > 0 && (await vscode.window.showQuickPick(fixes, options));
   if (fix && !client.validateWorkspaceEdit(fix.edit)) {
     inform("the code has changed since. Take the fix from the lightbulb.");
   } else if (fix) {
     await vscode.workspace.applyEdit(await client.protocol2CodeConverter.asWorkspaceEdit(fix.edit));
+    await vscode.commands.executeCommand("closeMarkersNavigation");
   }
+}
+
+/** A title ends with what the fix changes, which a list would cut off. */
+function inTwoLines(title: string): vscode.QuickPickItem {
+  const [label, ...rest] = withoutIcons(title).split("; ");
+  return { label: `$(lightbulb) ${label}`, detail: rest.join("; ") };
 }
 
 /** Once it is shown. It never is if the code has changed meanwhile. */

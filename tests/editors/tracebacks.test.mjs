@@ -20,6 +20,7 @@ async function takeTheFix(code, picture) {
     .first()
     .waitFor();
   await code.warnings.waitFor({ state: "detached" });
+  await code.page.locator(".marker-widget").waitFor({ state: "hidden" });
   await code.save();
 }
 
@@ -29,7 +30,7 @@ test("from the clipboard, with no file open", async (t) => {
   });
   await copy(code, "epoch 3: loss 0.25");
   await code.command(EXPLAIN);
-  await code.notification("no Python traceback in the clipboard").waitFor();
+  await code.notification(/no traceback.*from the clipboard/).waitFor();
 
   await copy(code, LOG);
   await code.command(EXPLAIN);
@@ -39,7 +40,7 @@ test("from the clipboard, with no file open", async (t) => {
   assert.equal(underTorch(code.saved("train.py"), ...BOTH_OPTIONS).status, 0);
 
   await code.command(EXPLAIN);
-  await code.page.locator(".monaco-dialog-box", { hasText: "found no culprit" }).waitFor();
+  await code.page.locator(".monaco-dialog-box", { hasText: "no culprit" }).waitFor();
   await code.screenshot("no-culprit");
 });
 

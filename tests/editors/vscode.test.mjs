@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -36,6 +36,8 @@ test("a script: squiggle, hover, picture and fix", async (t) => {
   await sleep(2000);
   await code.chooseAction("Show the autograd graph");
   await page.locator(".tab", { hasText: "backward-twice" }).waitFor();
+  rmSync(join(code.project, "tapecheck.toml"));
+  await code.errors.waitFor();
   const picture = page.frameLocator("iframe.webview").frameLocator("#active-frame");
   const node = picture.locator(".node[role=link]", { hasText: "line 11" }).first();
   await node.waitFor();
@@ -43,9 +45,9 @@ test("a script: squiggle, hover, picture and fix", async (t) => {
   await node.click();
   await page.locator('[id="status.editor.selection"]', { hasText: "Ln 11," }).waitFor();
 
-  await code.openLightbulb(code.warnings);
+  await code.openLightbulb();
   await code.chooseAction("Detach");
-  await code.warnings.waitFor({ state: "detached" });
+  await code.errors.waitFor({ state: "detached" });
   await code.save();
   const saved = () => readFileSync(join(code.project, "train.py"), "utf8");
   await until("the save", () => ![BROKEN, ""].includes(saved()));

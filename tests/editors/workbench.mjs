@@ -35,6 +35,7 @@ const SETTINGS = {
   "git.enabled": false,
   "terminal.integrated.gpuAcceleration": "off",
   "workbench.editor.enablePreview": false,
+  "workbench.editor.useModal": "off",
 };
 
 export function write(path, text) {
@@ -206,14 +207,20 @@ class Workbench {
   }
 
   /** Clicks the squiggle and the lightbulb. Lenses move the text, so wait for them first. */
-  async openLightbulb(squiggle = this.errors) {
-    const { page } = this;
+  async openLightbulb() {
+    const { page, errors: squiggle } = this;
     await this.pointAway();
     await this.pointAt(squiggle);
     await page.mouse.down();
     await page.mouse.up();
-    await page.locator(".lightBulbWidget:visible, [class*=gutter-lightbulb]").first().click();
-    await page.locator(".action-widget").waitFor();
+    // For a moment it stays on the line that the cursor has left.
+    const bulb = page.locator(".lightBulbWidget:visible, [class*=gutter-lightbulb]").first();
+    await until("the lightbulb", async () => {
+      const [own, line] = await Promise.all([bulb.boundingBox(), squiggle.boundingBox()]);
+      return own && line && Math.abs(own.y - line.y) < 1.5 * line.height;
+    });
+    await bulb.click();
+    await page.locator(".action-widget .monaco-list").waitFor();
   }
 
   async chooseAction(text) {

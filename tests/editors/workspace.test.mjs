@@ -41,7 +41,7 @@ test("the workspace's problems on a command, and a rule's page from one of them"
   await code.lens("trains cell").waitFor({ state: "hidden" });
   await code.errorCount(1).waitFor();
   await code.command("tapecheck: Clear the Workspace's Problems");
-  await problem(code, "train.py").waitFor({ state: "hidden" });
+  await problem(code, "train.py").first().waitFor({ state: "hidden" });
 });
 
 test("the workspace's problems by the setting, and a rule's page from the lightbulb", async (t) => {

@@ -1,9 +1,10 @@
 import pytest
 from lsprotocol import types
 
-from tests.lsp.editor import HINT, loud, rules
+from tests.lsp.editor import HINT, loud, notebook_of, rules
 from tests.lsp.programs import (
     CARRIED,
+    ONCE,
     OWN_WRITE,
     OWN_WRITE_MENDED,
     SQUASH,
@@ -156,3 +157,27 @@ async def test_a_save_gets_fix_all_wherever_the_cursor_is(editor, only):
     uri = editor.open(TWO_WRITES)
     [action] = await editor.actions(uri, editor.range_of(uri, "import"), only, AUTOMATIC)
     assert action.kind == FIX_ALL
+
+
+async def test_an_unused_ignore_comment_is_faded_and_has_a_fix_but_no_graph(editor):
+    uri = editor.open(ONCE + "# tapecheck: ignore[backward-twice]\n")
+    [mark] = await editor.pull(uri)
+    assert (mark.code, list(mark.tags)) == ("unused-ignore", [types.DiagnosticTag.Unnecessary])
+    assert not any("graph" in action.title for action in await editor.actions(uri, mark.range))
+    editor.apply(await editor.preferred_fix(uri, mark.range))
+    assert editor.texts[uri].strip() == ONCE.strip()
+
+
+async def test_nothing_edits_the_json_of_a_closed_notebook(editor, tmp_path):
+    cells = (
+        "import torch\nfrom layers import squash",
+        "y = squash(torch.ones(3, requires_grad=True))\ny += 1\ny.sum().backward()",
+    )
+    (tmp_path / "trial.ipynb").write_text(notebook_of(*cells))
+    layers = "import torch\n\n\ndef squash(x):\n    return torch.tanh(x)\n"
+    (tmp_path / "layers.py").write_text(layers)
+    uri = editor.open(layers, "layers.py")
+    [mark] = loud(await editor.pull(uri))
+    assert mark.message.startswith("trial.ipynb:cell 3:2: ")
+    edits = [action.edit for action in await editor.actions(uri, mark.range) if action.edit]
+    assert {change.text_document.uri for edit in edits for change in edit.document_changes} <= {uri}

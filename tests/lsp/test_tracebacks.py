@@ -89,6 +89,26 @@ async def test_an_answer_that_check_has_too_is_shown_once(editor, script, tmp_pa
     assert await editor.pull(uri) == before
 
 
+async def test_mending_one_answer_leaves_the_other(editor, script, tmp_path_factory):
+    text = SHIFTED.replace(
+        "hidden = weights.tanh()", "hidden, gate = weights.tanh(), weights.tanh()"
+    )
+    text = text.replace("+= 1", "+= 1\n        gate -= 1").replace(
+        "hidden.sum", "(hidden + gate).sum"
+    )
+    script.write_text(text)
+    uri = editor.open(text)
+    await editor.command("why", {"log": log_of(tmp_path_factory, text, *BOTH_OPTIONS)})
+    for left in (2, 1):
+        marks = loud(await editor.pull(uri))
+        assert len(marks) == left
+        assert crash_log(script, *BOTH_OPTIONS)
+        editor.apply(await editor.preferred_fix(uri, marks[0].range))
+        script.write_text(editor.texts[uri])
+    assert await editor.pull(uri) == []
+    assert not crash_log(script, *BOTH_OPTIONS)
+
+
 async def test_another_launch_puts_the_answers_out_of_date(editor, script, log):
     uri = editor.open(SHIFTED)
     await editor.command("why", {"log": log})

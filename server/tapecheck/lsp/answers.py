@@ -11,17 +11,14 @@ from tapecheck.workspace.suppression import is_suppressed
 
 
 def answers_in(context: Context, path: Path) -> list[Finding]:
-    """They are guesses at one failure, so none is left once any of them is mended."""
-    answers = context.snapshot.answers
-    if not any(_has_a_place_in(answer, path) for answer in answers):
-        return []
+    """Those that still stand. None is forgotten, so undoing a fix brings its answer back."""
     shown = []
-    for answer in answers:
+    for answer in context.snapshot.answers:
+        if not _has_a_place_in(answer, path):
+            continue
         now = context.workspace_of(answer.culprit.span.path).standing(answer, context.cancelled)
-        if now is None:
-            return []
         # An ignore comment that was there when the program failed has been proved wrong.
-        if _has_a_place_in(now, path) and (is_suppressed(answer) or not is_suppressed(now)):
+        if now and _has_a_place_in(now, path) and (is_suppressed(answer) or not is_suppressed(now)):
             shown.append(replace(now, message=f"From the traceback: {now.message}"))
     return shown
 

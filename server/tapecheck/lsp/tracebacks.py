@@ -44,11 +44,11 @@ class Tracebacks:
             except LogTooLarge:
                 return _refusal(LOG_TOO_LARGE)
         text = log
-        explanation, standing = await self._session.answer_for_latest(
+        explanation = await self._session.answer_for_latest(
             lambda context: _search(context, text, near)
         )
         if explanation.has_a_traceback:
-            self._keep(standing)
+            self._keep(explanation.answers)
         return explanation
 
     def forget(self) -> None:
@@ -64,18 +64,14 @@ def _refusal(message: str) -> Explanation:
     return Explanation(remarks=(Remark(message),), has_a_traceback=False)
 
 
-def _search(
-    context: Context, log: str, near: Path | None
-) -> tuple[Explanation, tuple[Finding, ...]]:
+def _search(context: Context, log: str, near: Path | None) -> Explanation:
     snapshot = context.snapshot
     if near is None and not snapshot.roots:
         near = next(reversed(list(snapshot.documents)), None)
     elif near is not None and near.is_dir():
         near /= "_"
     workspace = context.workspace_of(near or next(iter(snapshot.roots), Path()) / "_")
-    explanation = workspace.why(log, near, context.cancelled)
-    answers = explanation.answers
-    return explanation, tuple(a for a in answers if workspace.standing(a, context.cancelled))
+    return workspace.why(log, near, context.cancelled)
 
 
 def _as_json(snapshot: Snapshot, explanation: Explanation) -> dict[str, object]:
@@ -87,6 +83,7 @@ def _as_json(snapshot: Snapshot, explanation: Explanation) -> dict[str, object]:
             **placed(answer.message, answer.culprit.span),
             "rule": answer.rule,
             "severity": answer.severity.value,
+            "assumptions": answer.assumptions,
             "related": [placed(place.label, place.span) for place in answer.related],
         }
         for answer in explanation.answers

@@ -1,16 +1,16 @@
-// Shows the server's picture of a finding, and goes to the line of a node that is clicked.
+// Shows the server's picture of a finding or a backward, and goes to the line of a node that is clicked.
 import * as vscode from "vscode";
 import type { LanguageClient, Location } from "vscode-languageclient/node";
 
 export interface Graph {
   title: string;
   html: string;
-  locations: Location[];
+  locations: (Location | null)[];
 }
 
 export function showGraph(client: LanguageClient, graph: Graph | null): void {
   if (!graph) {
-    void vscode.window.showInformationMessage("tapecheck: that finding is no longer there.");
+    void vscode.window.showInformationMessage("tapecheck: there is nothing to draw there now.");
     return;
   }
   const viewColumn = vscode.window.activeTextEditor?.viewColumn ?? vscode.ViewColumn.One;

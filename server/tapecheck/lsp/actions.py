@@ -13,6 +13,7 @@ from tapecheck.lsp import diagnostics
 from tapecheck.lsp.capabilities import FIX_ALL, Abilities, Command
 from tapecheck.lsp.diagnostics import Mark
 from tapecheck.lsp.edits import combined, workspace_edit
+from tapecheck.lsp.graph_picture import backward_actions
 from tapecheck.lsp.rule_pages import page_uris
 from tapecheck.lsp.worker import Context
 from tapecheck.source.reading import is_notebook
@@ -32,8 +33,11 @@ def code_actions(
     context: Context, path: Path, depth: Depth, params: types.CodeActionParams, abilities: Abilities
 ) -> list[types.CodeAction]:
     checked = diagnostics.check(context, path, depth, None)
-    if not checked.parses or not checked.report.findings:
+    if not checked.parses:
         return []
+    drawings = backward_actions(context.snapshot, path, checked.report, params)
+    if not checked.report.findings:
+        return drawings
     workspace, only = context.workspace_of(path), params.context.only
     fixes: dict[tuple[Edit, ...], types.CodeAction] = {}
     others: list[types.CodeAction] = []
@@ -57,7 +61,7 @@ def code_actions(
             offer.is_preferred = offer.is_preferred or rank == 0
             offer.data = {"fixes": sorted({str(each.code) for each in offer.diagnostics})}
             has_safe_fix |= fix.safe and _stays_in(path, fix)
-        if context.snapshot.options.shows_graphs and finding.rule not in RULES_ABOUT_COMMENTS:
+        if finding.rule not in RULES_ABOUT_COMMENTS:
             others.append(_graph_action(params.text_document.uri, shown))
         if abilities.shows_documents and (page := _page_action(finding.rule)) not in others:
             others.append(page)
@@ -78,7 +82,7 @@ def code_actions(
         )
         if edits := combined(workspace.source(path), (fix for _, fix in steps)):
             others.append(action("Apply all safe tapecheck fixes", FIX_ALL, edits))
-    return [*fixes.values(), *others]
+    return [*fixes.values(), *others, *drawings]
 
 
 def _stays_in(path: Path, fix: Fix) -> bool:

@@ -39,7 +39,9 @@ class Abilities:
     renders_markdown: bool = False
 
     @classmethod
-    def of(cls, client: types.ClientCapabilities) -> Abilities:
+    def of(cls, params: types.InitializeParams) -> Abilities:
+        client = params.capabilities
+
         def read(path: str) -> Any:
             return reduce(lambda part, name: part and getattr(part, name), path.split("."), client)
 
@@ -47,18 +49,20 @@ class Abilities:
         # another file. It is not offered pulling, so it waits for what is pushed.
         can_pull = read("text_document.diagnostic") is not None
         hover_formats = read("text_document.hover.content_format") or ()
+        # Helix shows documents, and does not declare it.
+        is_helix = params.client_info is not None and params.client_info.name == "helix"
         return cls(
             encoding=Encoding.choose(read("general.position_encodings") or ()),
             pulls=can_pull and bool(read("workspace.diagnostics.refresh_support")),
             refreshes_hints=bool(read("workspace.inlay_hint.refresh_support")),
             refreshes_lenses=bool(read("workspace.code_lens.refresh_support")),
-            shows_documents=bool(read("window.show_document.support")),
+            shows_documents=is_helix or bool(read("window.show_document.support")),
             shows_progress=bool(read("window.work_done_progress")),
             takes_versioned_edits=bool(read("workspace.workspace_edit.document_changes")),
             renders_markdown=types.MarkupKind.Markdown in hover_formats,
         )
 
-    def offer(self, shows_graphs: bool) -> types.ServerCapabilities:
+    def offer(self) -> types.ServerCapabilities:
         pull = types.DiagnosticOptions(
             identifier="tapecheck", inter_file_dependencies=True, workspace_diagnostics=False
         )
@@ -68,7 +72,6 @@ class Abilities:
             for kind in ("jupyter-notebook", "interactive")
         ]
         is_usable = {
-            Command.GRAPH: shows_graphs,
             Command.GO_TO_GAP: self.shows_documents,
             Command.SHOW_RULE: self.shows_documents,
         }

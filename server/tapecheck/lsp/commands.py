@@ -10,7 +10,7 @@ from pygls.exceptions import JsonRpcInvalidParams
 
 from tapecheck.lsp.capabilities import Command
 from tapecheck.lsp.checking import Checker
-from tapecheck.lsp.graph_picture import graph
+from tapecheck.lsp.graph_picture import Graphs, Subject
 from tapecheck.lsp.launch_choice import offered_launches, refusal_of
 from tapecheck.lsp.rule_pages import page_uris
 from tapecheck.lsp.session import Session
@@ -19,7 +19,7 @@ from tapecheck.lsp.uris import path_of
 from tapecheck.lsp.workspace_problems import WorkspaceProblems
 
 PARAMETERS = {
-    Command.GRAPH: "uri, line, character, rule",
+    Command.GRAPH: "uri, line, character, [rule]",
     Command.GO_TO_GAP: "uri, line, character",
     Command.SHOW_RULE: "the URI of a rule's page",
     Command.WHY: "{log or file, [near]}",
@@ -35,12 +35,15 @@ class Commands:
     def __init__(self, session: Session, checker: Checker, problems: WorkspaceProblems) -> None:
         self._session, self._checker, self._problems = session, checker, problems
         self._tracebacks = Tracebacks(session, checker)
+        self.graphs = Graphs(session, checker.depth)
 
     async def execute(self, params: types.ExecuteCommandParams) -> object:
         ask = self._session.answer_for_latest
         match params.command, *(params.arguments or ()):
             case Command.GRAPH, str(uri), int(line), int(column), str(rule):
-                return await self._graph(uri, types.Position(line, column), rule)
+                return await self.graphs.show(Subject(uri, types.Position(line, column), rule))
+            case Command.GRAPH, str(uri), int(line), int(column):
+                return await self.graphs.show(Subject(uri, types.Position(line, column), None))
             case Command.GO_TO_GAP, str(uri), int(line), int(column):
                 start = types.Position(line, column)
                 await self._show(uri, types.Range(start, start))
@@ -77,15 +80,6 @@ class Commands:
         if self._session.abilities.shows_documents:
             where = types.ShowDocumentParams(uri, take_focus=True, selection=selection)
             await self._session.connection.window_show_document_async(where)
-
-    async def _graph(self, uri: str, start: types.Position, rule: str) -> object:
-        if not (document := self._session.snapshot.document(uri)):
-            return None
-        path = document.source.path
-        depth = self._checker.depth(path)
-        return await self._session.answer(
-            document, lambda context: graph(context, path, depth, uri, start, rule)
-        )
 
 
 def _file(uri: str) -> Path:

@@ -57,7 +57,7 @@ class Server:
         self._checker = Checker(self._session)
         self._problems = WorkspaceProblems(self._session, self._checker)
         self._synchronizer = sync = Synchronizer(self._session, self._checker, self._problems)
-        commands = Commands(self._session, self._checker, self._problems)
+        self._commands = Commands(self._session, self._checker, self._problems)
         handlers: dict[str, Callable[[Any], Any]] = {
             types.INITIALIZE: self._initialize,
             types.INITIALIZED: lambda _: self._problems.look_again(),
@@ -78,7 +78,7 @@ class Server:
             types.TEXT_DOCUMENT_HOVER: self._hover,
             types.TEXT_DOCUMENT_INLAY_HINT: self._inlay_hints,
             types.TEXT_DOCUMENT_CODE_LENS: self._code_lenses,
-            types.WORKSPACE_EXECUTE_COMMAND: commands.execute,
+            types.WORKSPACE_EXECUTE_COMMAND: self._commands.execute,
             types.WINDOW_WORK_DONE_PROGRESS_CANCEL: self._session.progress.cancel,
         }
         for method, handler in handlers.items():
@@ -91,7 +91,7 @@ class Server:
 
     def _initialize(self, params: types.InitializeParams) -> types.InitializeResult:
         session = self._session
-        session.abilities = Abilities.of(params.capabilities)
+        session.abilities = Abilities.of(params)
         uris = [folder.uri for folder in params.workspace_folders or ()] or [params.root_uri or ""]
         roots = tuple(root for uri in uris if (root := root_of(uri)))
         session.snapshot = Snapshot(session.abilities.encoding, roots)
@@ -100,7 +100,7 @@ class Server:
         if params.process_id and os.name == "posix" and _is_alive(params.process_id):
             self._connection.spawn(self._outlive_by_little(params.process_id))
         self._connection.protocol.is_initialized = True
-        offer = session.abilities.offer(session.snapshot.options.shows_graphs)
+        offer = session.abilities.offer()
         return types.InitializeResult(offer, self._connection.protocol.server_info)
 
     async def _outlive_by_little(self, client: int) -> None:
@@ -115,6 +115,7 @@ class Server:
         self._connection.protocol.is_shut_down = True
 
     def _exit(self, _: None = None) -> NoReturn:
+        self._commands.graphs.close()
         _end(0 if self._connection.protocol.is_shut_down else 1)
 
     async def _diagnostics(

@@ -414,6 +414,79 @@ class TestBolderGuesses:
         assert len(explanation.answers) == 1  # the message refutes the other
         assert "guess" in explanation.remarks[0].message
 
+    def test_a_model_that_keeps_a_graph_for_its_next_call(self, crash):
+        failed = crash("""
+            from vendor import build, load
+            model = build()
+            for x in load():
+                model(x).sum().backward()
+            #- file vendor.py
+            from layers import Rescaled
+            build = lambda: nn.Sequential(nn.Linear(4, 4), Rescaled())
+            load = lambda: torch.rand(3, 2, 4)
+            #- file layers.py
+            class Rescaled(nn.Module):
+                def __init__(self):
+                    super().__init__()
+                    self.scale = None
+                def forward(self, x):
+                    if self.scale is None:
+                        self.scale = x.abs().max()  # culprit
+                    return x / self.scale
+        """)
+        assert failed.checked == []
+        failed.first_answer()
+
+    def test_a_later_batch_that_skips_the_forward(self, crash):
+        failed = crash("""
+            from vendor import load
+            #- use training
+            for batch in load():
+                if batch.sum() > 0:
+                    loss = model(batch).sum()  # culprit
+                loss.backward()
+            #- file vendor.py
+            load = lambda: [torch.ones(2, 4), torch.zeros(2, 4)]
+        """)
+        answer = failed.first_answer()
+        assert "`batch.sum() > 0` is false in a later iteration" in answer.assumptions
+
+    def test_unseen_optimizers_may_hold_any_weights(self, crash):
+        failed = crash("""
+            from vendor import parts
+            def update(encoder, decoder, first, second, x):
+                output = decoder(encoder(x))
+                first.zero_grad()
+                output.sum().backward(retain_graph=True)
+                first.step()  # culprit
+                output.square().sum().backward()
+                second.step()
+            update(*parts())
+            #- file vendor.py
+            def parts():
+                nets = nn.Linear(4, 4), nn.Linear(4, 4)
+                optimizers = [torch.optim.SGD(net.parameters(), lr=1) for net in reversed(nets)]
+                return *nets, *optimizers, torch.rand(2, 4)
+        """)
+        assert failed.checked == []
+        failed.first_answer()
+
+    def test_a_grad_mode_in_a_frame_that_no_run_gets_past(self, crash):
+        failed = crash("""
+            from vendor import call, model
+            def attack(x):
+                model(x).sum().backward()
+            @torch.no_grad()  # culprit
+            def evaluate():
+                call(attack)
+            evaluate()
+            #- file vendor.py
+            model = nn.Linear(4, 4)
+            call = lambda function: function(torch.rand(4))
+        """)
+        assert failed.checked == []
+        failed.first_answer()
+
     def test_the_line_that_raises_where_no_run_sees_its_tensor(self, crash):
         failed = crash("""
             from vendor import embedding

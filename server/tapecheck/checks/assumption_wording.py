@@ -73,7 +73,8 @@ def _flipped(run: Run) -> Iterator[Premise]:
         else:
             yield guesses.condition(flip.subject, run.vm.chooser.flipped_at.get(flip), run)
     for turn in sorted(run.scenario.turns):
-        yield Premise(f"{quote(turn.test)} {guesses.OUTCOMES[turn.arm]}", turn.test)
+        when = " in a later iteration" if turn.is_late else ""
+        yield Premise(f"{quote(turn.test)} {guesses.OUTCOMES[turn.arm]}{when}", turn.test)
 
 
 def _worded(fact: Fact, assumptions: list[Assumption], run: Run) -> Iterator[Premise]:

@@ -60,16 +60,30 @@ def run_in_a_loop(vm: Machine, instance: Instance, name: str, method: Function) 
 
 
 def run_forward(vm: Machine, module: Instance, forward: Value) -> None:
-    """Call it once on a hidden layer's output, and differentiate all that it returns."""
-    state, first = runtime(vm), Unknown()
+    """Call it on a hidden layer's output, and differentiate all that it returns.
+
+    In a run that is known to fail, it is called twice, since it may keep a graph for the next call.
+    """
     if not isinstance(module, ModuleValue):
         return
-    tape = state.tape
-    source = _assumed_source(vm)
+    state, source, place = runtime(vm), _assumed_source(vm), vm.site
     state.input_may_be_data = any(parameters_of(vm, child) for _, child in module.children())
-    given = usage(first).tensor = tape.tensor()
-    tape.follow(given, "input", [source])
-    _differentiate(vm, vm.apply(forward, Call(vm, [first], {UNSEEN_ARGUMENTS: None})))
+
+    def train_once() -> None:
+        first = Unknown()
+        given = usage(first).tensor = state.tape.tensor()
+        if (node := state.tape.follow(given, "input", [source])) is not None:
+            node.frees = state.is_known_to_fail
+        _differentiate(vm, vm.apply(forward, Call(vm, [first], {UNSEEN_ARGUMENTS: None})))
+
+    if not state.is_known_to_fail:
+        train_once()
+        return
+    vm.chooser.guesses.add(place.node)  # its caller may reset it between two calls
+    with Loop(vm, Counting(0, 1, 2), Round(place, vm.steps, 0)) as calls:
+        for _ in calls:
+            vm.module, vm.node = place
+            train_once()
 
 
 def run_custom_function(vm: Machine, cls: Class) -> None:

@@ -58,6 +58,7 @@ class Turn(NamedTuple):
     path: Path
     test: str
     arm: bool
+    is_late: bool = False  # only after the run's first milestone, as for a later batch
 
 
 # The answers of a flip that leads down a chain of `elif`s: to that one's arm, or past it too.
@@ -93,7 +94,7 @@ class Chooser:
         self.skipping: dict[Site, list[ast.stmt]] = {}  # guessed conditions, with the arms left out
         self.flipped_node: ast.AST | None = None  # the latest of `flipped_at`
         self.flipped_at: dict[Flip, ast.AST] = {}
-        self.forced_arms = {(turn.path, turn.test): turn.arm for turn in turns}
+        self.forced_arms = {(turn.path, turn.test): turn for turn in turns}
         self.outcomes: dict[ast.AST, bool] = {}  # how those, and the flipped one, first came out
         self.asked_again: set[ast.AST] = set()  # of another unknown, which no flip answers
         self._asked: set[Site] = set()
@@ -202,7 +203,8 @@ class Chooser:
         return answer
 
     def forced_arm(self, test: Site) -> bool | None:
-        return self.forced_arms.get((test.module.path, test.text))
+        turn = self.forced_arms.get((test.module.path, test.text))
+        return None if turn is None or (turn.is_late and not self.milestones) else turn.arm
 
     def note_flip(self, flip: Flip, condition: ast.AST) -> None:
         self.flipped.add(flip)

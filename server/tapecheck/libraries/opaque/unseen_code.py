@@ -359,6 +359,8 @@ def _step(optimizer: Unknown, call: Call) -> None:
         is_alone = not _may_hide_a_module(latest) and state.unplaced_optimizers <= {optimizer}
         if len(unowned) == 1 and is_alone:
             known.parameters = unowned
+        elif state.tape.assumes_saves and unowned:
+            _step_all(vm, unowned)
         else:
             state.unplaced_optimizers.add(optimizer)
     if known.parameters:
@@ -366,6 +368,14 @@ def _step(optimizer: Unknown, call: Call) -> None:
         state.training.adopt(known.parameters)
         assumption = Assumption(Claim.OWNS_THE_WEIGHTS, state.unseen_steps[-1][1])
         state.training.step(optimizer, known.parameters, False, assumption)
+
+
+def _step_all(vm: Machine, weights: list[TensorValue]) -> None:
+    """An unseen optimizer may hold any of them, and so may the next one."""
+    assumption = Assumption(Claim.OWNS_THE_WEIGHTS, runtime(vm).unseen_steps[-1][1])
+    vm.effects += 1
+    for weight in weights:
+        runtime(vm).tape.write(weight, "step", None, assumption)
 
 
 def _may_hide_a_module(backward: Pass) -> bool:

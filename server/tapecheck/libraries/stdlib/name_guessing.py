@@ -60,7 +60,10 @@ def _ranked(vm: Machine, candidates: list[Candidate]) -> list[str]:
     vm.tick(len(candidates))
     parts = {name for each in candidates for name in summary_of(each.definition).names}
     ordered = sorted(candidates, key=lambda each: defined_name(each.definition.node) in parts)
-    if len(names := list(dict.fromkeys(each.name for each in ordered))) > limits.CANDIDATES:
+    names = list(dict.fromkeys(each.name for each in ordered))
+    if runtime(vm).is_known_to_fail:
+        return names  # the traceback's frames choose among them
+    if len(names) > limits.CANDIDATES:
         vm.gap(gaps.DETAIL_LIMIT, f"{limits.CANDIDATES} candidates for a name")
     return names[: limits.CANDIDATES]
 

@@ -14,7 +14,7 @@ from tapecheck.runs.scenarios import Leeway
 from tapecheck.workspace import kept_runs
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.settings import Settings
-from tapecheck.workspace.why import checkpoints
+from tapecheck.workspace.why import suspect_syntax
 from tapecheck.workspace.why.clues import Clues
 from tapecheck.workspace.why.dead_ends import remarks_on
 from tapecheck.workspace.why.explanation import Explanation, Remark
@@ -24,6 +24,7 @@ from tapecheck.workspace.why.starts import Starts
 from tapecheck.workspace.why.trail import Trail
 
 MOST_ANSWERS = 3
+REFUTED = "the message's details do not fit this answer, so it may be a second mistake"
 UNCONFIRMED = "no run failed just as the traceback says, so take this as a guess"
 
 
@@ -41,13 +42,18 @@ def answer(
     search = Search(clues.symptom, starts, cancelled)
     search.make()
     ranked = sorted(search.candidates.values(), key=lambda each: -each.likelihood)
-    is_sure = bool(ranked) and ranked[0].is_convincing
-    ranked = [each for each in ranked if _can_stand_beside(each, ranked[0])]
-    answers = [_finding(each, starts, cancelled) for each in ranked[:MOST_ANSWERS]]
-    answers = answers or list(islice(_by_syntax_alone(search, starts), MOST_ANSWERS))
-    if not answers:
+    ranked = [each for each in ranked if _can_stand_beside(each, ranked[0])][:MOST_ANSWERS]
+    doubts = list(_doubts_about(ranked[0])) if ranked else [Remark(UNCONFIRMED)]
+    if doubts and (guesses := tuple(islice(_by_syntax_alone(search, starts), MOST_ANSWERS))):
+        return Explanation(guesses, (Remark(UNCONFIRMED),))
+    if not ranked:
         return Explanation(remarks=tuple(remarks_on(search)))
-    return Explanation(tuple(answers), () if is_sure else (Remark(UNCONFIRMED),))
+    return Explanation(tuple(_finding(each, starts, cancelled) for each in ranked), tuple(doubts))
+
+
+def _doubts_about(best: Candidate) -> Iterator[Remark]:
+    if not best.is_convincing:
+        yield Remark(REFUTED if best.agreement.refuting else UNCONFIRMED)
 
 
 def _can_stand_beside(other: Candidate, best: Candidate) -> bool:
@@ -58,9 +64,11 @@ def _can_stand_beside(other: Candidate, best: Candidate) -> bool:
 
 def _by_syntax_alone(search: Search, starts: Starts) -> Iterator[Finding]:
     rule, last = search.symptom.rules[0], search.trail.last
-    if search.symptom.is_in_a_checkpoint and rule in checkpoints.EFFECTS:
+    if search.symptom.is_in_a_checkpoint and rule in suspect_syntax.EFFECTS_OF_REENTRY:
         modules = starts.modules([lead.run for lead in search.leads], mentioning="checkpoint")
-        yield from checkpoints.suspected_checkpoints(rule, modules, last.statement)
+        yield from suspect_syntax.reentrant_checkpoints(rule, modules, search.trail)
+    if rule == "no-graph":
+        yield from suspect_syntax.modes_around(search.trail)
     arrived = (lead.run for lead in search.leads if lead.progress.is_complete)
     yield from filter(None, [at_the_last_frame(rule, last, arrived)])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator
 
 from tapecheck.checks.evidence import scope_of
@@ -17,6 +18,7 @@ from tapecheck.workspace.why import steering
 from tapecheck.workspace.why.clues import Symptom
 from tapecheck.workspace.why.trail import Trail
 
+ABOUT_REUSE = frozenset({"backward-twice", "saved-tensor-modified"})
 ABOUT_WRITES = frozenset({"saved-tensor-modified", "leaf-modified", "view-modified"})
 
 
@@ -48,6 +50,24 @@ def forced_arms(run: Run, symptom: Symptom, trail: Trail) -> list[Scenario]:
     ]
     found.sort(key=lambda each: -each[0])
     return [steering.forcing(run.scenario, branch, arm) for _, branch, arm in found]
+
+
+def late_turns(run: Run, symptom: Symptom) -> list[Scenario]:
+    """A later batch may skip the code that builds a new graph, and leave the old one in place."""
+    passes = run.state.tape.passes
+    if not passes or ABOUT_REUSE.isdisjoint(symptom.rules):
+        return []
+    rounds, guesses = passes[0].moment.rounds, run.vm.chooser.guesses
+    start = rounds[0].started if rounds else passes[0].moment.time
+    found = [
+        (known.first_taken[not arm], branch, arm)
+        for branch, arm in steering.untaken_arms(run)
+        if (known := run.vm.branches[branch]).matters and isinstance(branch.node, ast.If)
+        if start < known.first_taken[not arm] < passes[0].moment.time
+        if not guesses.isdisjoint(ast.walk(branch.node.test))
+    ]
+    found.sort(key=lambda each: each[0])
+    return [steering.forcing(run.scenario, branch, arm, is_late=True) for _, branch, arm in found]
 
 
 def _bearing(code: Site, symptom: Symptom, scopes: set[Site]) -> int:

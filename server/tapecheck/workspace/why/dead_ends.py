@@ -29,7 +29,8 @@ def remarks_on(search: Search) -> Iterator[Remark]:
     if not search.leads:
         return
     # A function on its own knows too little of its arguments for its gaps to tell anything.
-    lead = next((each for each in search.leads if not each.run.entry.name), search.leads[0])
+    scripts = (each for each in search.leads if each.progress.passed and not each.run.entry.name)
+    lead = next(scripts, search.leads[0])
     place, words = _how_far(lead, trail)
     yield Remark(f"the run of {lead.run.entry.title} {words}", flow.span_of(place))
     spots = {}
@@ -39,7 +40,9 @@ def remarks_on(search: Search) -> Iterator[Remark]:
     yield from list(spots.values())[:MOST_GAPS]
     if not spots and lead.progress.is_complete:
         yield Remark("no gap lies on its way, so the code may have changed, or the data matters")
-    if not (lead.run.scenario.launch and lead.run.scenario.launch.is_given):
+    if search.symptom.rules == ("no-graph",) and lead.run.entry.name and lead.progress.is_complete:
+        yield Remark(f"a caller of {lead.run.entry.title} may have switched recording off")
+    elif not (lead.run.scenario.launch and lead.run.scenario.launch.is_given):
         yield Remark(ANOTHER_START)
 
 
@@ -60,6 +63,10 @@ def _how_far(lead: Lead, trail: Trail) -> tuple[Site, str]:
 
 def _gaps_on_the_way(lead: Lead, trail: Trail) -> Iterator[Gap]:
     run, passed = lead.run, lead.progress.passed
+    yield from (
+        placed_for_users(g, trail.last.statement)
+        for g in run.vm.gaps.of_kind(gaps.UNREAD_IMPORT)[:1]
+    )
     for sighting in sightings(run):
         yield from sighting.gaps if trail.last.holds(sighting.site) else ()
     met = [

@@ -85,10 +85,15 @@ class Search:
 
     def make(self) -> None:
         self._along_the_frames()
-        for stage in (self._with_one_change, self._in_models_on_their_own, self._assuming_saves):
+        for stage in (self._with_one_change, self._assuming_saves, self._in_models_on_their_own):
             self._steps_left = STAGE_STEPS
             stage()
-        for stage in (self._on_other_platforms, self._with_two_changes, self._with_an_arm_forced):
+        for stage in (
+            self._on_other_platforms,
+            self._with_a_late_turn,
+            self._with_two_changes,
+            self._with_an_arm_forced,
+        ):
             if self._needs_no_bolder_guess:
                 return
             self._steps_left = STAGE_STEPS // 2
@@ -117,7 +122,10 @@ class Search:
             furthest = sorted(found, key=lambda lead: lead.progress.depth, reverse=True)
             self.leads += map(self._steered, furthest[:MOST_LEADS])
             self.leads.sort(key=_promise, reverse=True)
-            del self.leads[MOST_LEADS:]
+            # A function on its own is cheap, and is spared a wrong guess of its callers.
+            alone = [lead for lead in self.leads[MOST_LEADS:] if lead.run.entry.name]
+            kept = self.leads[:MOST_LEADS]
+            self.leads = kept if any(lead.run.entry.name for lead in kept) else kept + alone[:1]
 
     def _steered(self, lead: Lead) -> Lead:
         while not lead.progress.is_complete:
@@ -150,6 +158,10 @@ class Search:
 
     def _on_other_platforms(self) -> None:
         self._try(each for lead in self.leads[:1] for each in changes.other_platforms(lead.run))
+
+    def _with_a_late_turn(self) -> None:
+        for lead in self._each_lead():
+            self._try(changes.late_turns(lead.run, self.symptom))
 
     def _with_two_changes(self) -> None:
         for lead in self._each_lead():

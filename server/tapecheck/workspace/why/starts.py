@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterator, Sequence
 from os.path import commonpath
 from pathlib import Path
@@ -11,7 +12,9 @@ from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs import entry_points
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Entry, Leeway, Scenario
-from tapecheck.source.module import Module
+from tapecheck.source.definitions import definitions
+from tapecheck.source.module import Module, Site, body_of, defined_name, is_store
+from tapecheck.source.summaries import summary_of
 from tapecheck.workspace.callers import find_callers
 from tapecheck.workspace.discovery import discover
 from tapecheck.workspace.launches import LaunchFinder
@@ -21,6 +24,18 @@ from tapecheck.workspace.why.clues import Symptom
 from tapecheck.workspace.why.trail import Trail
 
 MOST_SEARCHED_FILES = 400  # for models that no run came to
+
+
+def _may_keep_a_graph(cls: Site) -> bool:
+    """Whether a method other than its constructor sets or updates an attribute."""
+    methods = (method for method in body_of(cls.node) if defined_name(method) != "__init__")
+    has_state = any(
+        isinstance(node, ast.Attribute) and is_store(node) for m in methods for node in ast.walk(m)
+    )
+    return has_state or ("register_buffer" in summary_of(cls).methods and syntax_clues.writes(cls))
+
+
+MAY_FAIL_ALONE = {"saved-tensor-modified": syntax_clues.writes, "backward-twice": _may_keep_a_graph}
 
 
 class Starts:
@@ -68,20 +83,23 @@ class Starts:
         return [Entry(module.path) for module in modules if entry_points.is_script(module)]
 
     def of_models(self, leads: Sequence[Run]) -> Iterator[Scenario]:
-        """Each `forward` that may spoil what it saved. Those that no run came to are first."""
-        if "saved-tensor-modified" not in self._symptom.rules:
+        """Each `forward` that may fail by itself. Those that no run came to are first."""
+        rule = self._symptom.rules[0]
+        if (may_fail := MAY_FAIL_ALONE.get(rule)) is None:
             return
         traced = (each.entry for each in reversed(self.trail.forward))
         yield from (self._scenario(entry) for entry in traced if 0 < len(entry.name) <= 2)
         called = set().union(*(run.vm.called for run in leads))
         entered = []
         for module in self.modules(leads, mentioning="def forward"):
-            for entry, function in entry_points.function_entries(module, set()):
-                if entry.name[-1] == "forward" and function.site in called:
-                    entered.append(entry)
-                elif entry.name[-1] == "forward":
-                    yield self._scenario(entry)
-        yield from map(self._scenario, entered)
+            for function in definitions(module).values():
+                if function.name[1:] == ("forward",) and may_fail(function.site.parent):
+                    scenario = self._scenario(Entry(module.path, function.name))
+                    if function.site in called:
+                        entered.append(scenario)
+                    else:
+                        yield scenario
+        yield from entered
 
     def modules(self, leads: Sequence[Run], mentioning: str) -> Iterator[Module]:
         """Those that the runs have used, and then the project's others, the nearest first."""

@@ -113,6 +113,7 @@ def ways_on(run: Run, progress: Progress, trail: Trail) -> list[Scenario]:
         return changing(scenario, [f for f in suggested if any(map(_may_distribute, suggested[f]))])
     names = _names_of(trail.waypoints[progress.passed].scope)
     flips = [flip for flip, places in suggested.items() if _mentions(flip, places, names)]
+    flips.sort(key=lambda flip: str(flip.answer).lower().rpartition(".")[2] not in names)
     untaken = [
         forcing(scenario, branch, arm)
         for branch, arm in untaken_arms(run)
@@ -147,8 +148,8 @@ def changing(scenario: Scenario, flips: list[Flip]) -> list[Scenario]:
     return [scenario.with_flips(*scenario.flips, f) for f in flips if f[:2] not in answered]
 
 
-def forcing(scenario: Scenario, branch: Site, arm: bool) -> Scenario:
-    turn = Turn(branch.module.path, condition_of(branch).text, arm)
+def forcing(scenario: Scenario, branch: Site, arm: bool, is_late: bool = False) -> Scenario:
+    turn = Turn(branch.module.path, condition_of(branch).text, arm, is_late)
     return scenario._replace(turns=scenario.turns - {turn._replace(arm=not arm)} | {turn})
 
 
@@ -166,7 +167,8 @@ def _names_of(scope: Site) -> set[str]:
 
 def _mentions(flip: Flip, places: set[Site], names: set[str]) -> bool:
     if isinstance(flip.answer, str) and flip.answer:
-        if any(flip.answer.lower() in name for name in names):
+        answer = flip.answer.lower().rpartition(".")[2]
+        if any(answer in name for name in names):
             return True
     return any(not names.isdisjoint(_lowered(place)) for place in places)
 

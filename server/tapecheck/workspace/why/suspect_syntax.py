@@ -1,0 +1,89 @@
+"""Culprits that the syntax alone suggests, for a traceback that no run reproduced."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Iterator
+
+from tapecheck.checks.evidence import quote
+from tapecheck.checks.findings import Finding, Place, Severity
+from tapecheck.source.module import Module, Site, called_name, decorators_of, last_name
+from tapecheck.source.summaries import imported_names
+from tapecheck.workspace import flow
+from tapecheck.workspace.why.trail import Trail
+
+CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
+EFFECTS_OF_REENTRY = {
+    "ddp-ready-twice": "in which DistributedDataParallel marks a parameter ready again",
+    "backward-twice": "through a graph that another part of the same backward has freed",
+}
+
+
+def _guess(
+    rule: str, culprit: Place, trail: Trail, message: str, given: str, advice: str
+) -> Finding:
+    raises = Place(flow.span_of(trail.last.statement), "raises here", raises=True)
+    told = f"{message} (if {given})"
+    return Finding(rule, Severity.WARNING, told, culprit, (raises,), advice, None, (given,))
+
+
+def reentrant_checkpoints(rule: str, modules: Iterable[Module], trail: Trail) -> Iterator[Finding]:
+    """For a traceback that goes through a checkpoint's own backward."""
+    message = f"a reentrant checkpoint runs a backward of its own, {EFFECTS_OF_REENTRY[rule]}"
+    for module in modules:
+        calls = map(Site(module, module.tree).at, ast.walk(module.tree))
+        for call in sorted(filter(_may_reenter, calls), key=lambda call: call.span.start):
+            culprit = Place(flow.span_of(call), "makes the checkpoint")
+            given = "this is the checkpoint in the traceback"
+            yield _guess(rule, culprit, trail, message, given, "pass `use_reentrant=False`")
+
+
+def _may_reenter(call: Site) -> bool:
+    if not isinstance(call.node, ast.Call):
+        return False
+    first, dot, rest = call.at(call.node.func).text.partition(".")
+    is_torchs = imported_names(call.module).get(first, first) + dot + rest in CHECKPOINTS
+    if not (is_torchs or called_name(call.node) == "gradient_checkpointing_enable"):
+        return False
+    return not any(map(_switches_reentry_off, ast.walk(call.node)))
+
+
+def _switches_reentry_off(node: ast.AST) -> bool:
+    match node:
+        case ast.keyword("use_reentrant", ast.Constant(False)):
+            return True
+        case ast.Dict([ast.Constant("use_reentrant")], [ast.Constant(False)]):
+            return True
+    return False
+
+
+def modes_around(trail: Trail) -> Iterator[Finding]:
+    """The innermost block or decorator on the way to the backward, if it switches recording off."""
+    for waypoint in reversed(trail.waypoints):
+        for outer in waypoint.statement.ancestors():
+            items = outer.node.items if isinstance(outer.node, ast.With) else []
+            for mode in (*(item.context_expr for item in items), *decorators_of(outer.node)):
+                if (records := _records(mode)) is not None:
+                    yield from () if records else [_unrecorded(outer.at(mode), trail)]
+                    return
+
+
+def _records(mode: ast.expr) -> bool | None:
+    """None if it is no grad mode, or if its argument decides."""
+    match called_name(mode) or last_name(mode), mode:
+        case "no_grad", _:
+            return False
+        case "enable_grad", _:
+            return True
+        case "set_grad_enabled", ast.Call(_, [ast.Constant(bool(is_on))]):
+            return is_on
+        case "inference_mode", ast.Call(_, [], []) | ast.Attribute() | ast.Name():
+            return False
+    return None
+
+
+def _unrecorded(mode: Site, trail: Trail) -> Finding:
+    message = f"{quote(mode)} switches recording off for the calls that lead to the backward"
+    culprit = Place(flow.span_of(mode), "the graph is cut here")
+    advice = "run the forward and its backward under `torch.enable_grad()`"
+    return _guess("no-graph", culprit, trail, message, "the loss is computed within it", advice)

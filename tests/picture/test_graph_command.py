@@ -1,4 +1,5 @@
 import json
+import os
 import re
 from pathlib import Path
 
@@ -73,6 +74,12 @@ def test_a_script_stands_for_the_backward_that_it_comes_to():
     start = TWO_MODULES.partition("first(")[0]
     Path("start.py").write_text(f"from engine import learn\n{start}learn(second(x).sum())\n")
     assert "reaches `second`" in drawn("start.py")
+
+
+def test_a_file_whose_name_is_not_utf_8():
+    name = os.fsdecode(b"caf\xe9.py")
+    Path(name).write_text(TWO_MODULES)
+    assert "reaches `first`" in drawn(name)
 
 
 def test_a_cell_is_named_as_flow_prints_it():

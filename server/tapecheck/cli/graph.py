@@ -54,7 +54,7 @@ def graph(target: str, output: str | None, only_backward: bool = False) -> int:
         return _fail(path, f"has no {what} to draw{where}")
     try:
         with signals_postponed():
-            destination.write_text(html, encoding="utf-8")
+            destination.write_text(html, encoding="utf-8", errors="replace")
     except OSError as error:
         return _fail(destination, f"cannot be written: {error.strerror}")
     write_lines([[(str(destination), "")]], sys.stdout)

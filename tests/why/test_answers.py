@@ -451,6 +451,23 @@ class TestBolderGuesses:
         answer = failed.first_answer()
         assert "`batch.sum() > 0` is false in a later iteration" in answer.assumptions
 
+    def test_a_batch_for_which_the_model_returns_a_blank(self, crash):
+        failed = crash("""
+            from vendor import load, similarity
+            #- use training
+            def render(points):
+                if points.sum() == 0:
+                    return torch.zeros(2, 4)  # culprit
+                return model(points)
+            for points, target in load():
+                similarity(render(points), target).backward()
+            #- file vendor.py
+            load = lambda: torch.zeros(3, 2, 2, 4)
+            similarity = F.mse_loss
+        """)
+        assert failed.checked == []
+        failed.first_answer()
+
     def test_unseen_optimizers_may_hold_any_weights(self, crash):
         failed = crash("""
             from vendor import parts

@@ -15,7 +15,7 @@ from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch import batch_clues, syntax_clues
 from tapecheck.runs.running import Run
-from tapecheck.source.branch_syntax import arm_of
+from tapecheck.source.branch_syntax import arm_of, condition_of
 from tapecheck.source.module import Site
 from tapecheck.source.summaries import summary_of
 
@@ -77,9 +77,24 @@ def suspected_constants(backward: Moment, run: Run) -> Iterator[ConstantLoss]:
     earlier = (p.moment.time for p in run.state.tape.passes if p.moment.site == backward.site)
     since = max((time for time in earlier if time < backward.time), default=0)
     turns = sorted(_turns(run, since, backward.time), key=lambda turn: -turn.time)
-    flipped = set(run.vm.chooser.flipped_at.values())
-    turns.sort(key=lambda turn: flipped.isdisjoint(_nodes(turn.conditions)))
-    return (_fact(backward, [turn]) for turn in turns if turn.constants)
+    chooser = run.vm.chooser
+
+    def is_changed(turn: Turn) -> bool:
+        is_forced = chooser.forced_arm(condition_of(turn.branch)) is not None
+        return is_forced or not set(chooser.flipped_at.values()).isdisjoint(_nodes(turn.conditions))
+
+    for turn in sorted(turns, key=is_changed, reverse=True):
+        fact = _fact(backward, [turn])
+        if is_changed(turn) and not turn.constants:
+            fact.constants = [fact.taken._replace(site=site) for site in _results(turn.taken)]
+        if fact.constants:
+            yield fact
+
+
+def _results(statements: list[Site]) -> Iterator[Site]:
+    for statement in statements:
+        if isinstance(node := statement.node, (ast.Return, ast.Assign)) and node.value is not None:
+            yield statement.at(node.value)
 
 
 def _fact(backward: Moment, causes: list[Turn]) -> ConstantLoss:

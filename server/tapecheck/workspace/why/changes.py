@@ -45,7 +45,8 @@ def forced_arms(run: Run, symptom: Symptom, trail: Trail) -> list[Scenario]:
     found = [
         (max(_bearing(part, symptom, scopes) for part in parts), branch, arm)
         for branch, arm in steering.untaken_arms(run)
-        if branch not in flippable and run.vm.branches[branch].matters
+        if branch not in flippable
+        if (known := run.vm.branches[branch]).matters or known.arms.gives_a_result
         if (parts := arm_of(branch, arm) or arm_of(branch, not arm))
     ]
     found.sort(key=lambda each: -each[0])

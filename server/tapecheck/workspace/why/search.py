@@ -154,7 +154,11 @@ class Search:
             self._try(steering.changing(run.scenario, flips))
 
     def _assuming_saves(self) -> None:
-        self._try(lead.run.scenario._replace(leeway=Leeway.UNSEEN_SAVES) for lead in self.leads)
+        """Where only this gives the backward a graph, the later stages go on from it."""
+        for lead in self.leads:
+            for run in self._runs([lead.run.scenario._replace(leeway=Leeway.UNSEEN_SAVES)]):
+                if _sees_weights(run) and not _sees_weights(lead.run):
+                    lead.run = run
 
     def _on_other_platforms(self) -> None:
         self._try(each for lead in self.leads[:1] for each in changes.other_platforms(lead.run))
@@ -238,6 +242,10 @@ class Search:
 def _promise(lead: Lead) -> tuple[object, ...]:
     """Of those that came as far, a script has seen more than a function on its own."""
     return lead.progress.depth[:2], not lead.run.entry.name, lead.progress.depth
+
+
+def _sees_weights(run: Run) -> bool:
+    return any(backward.reached for backward in run.state.tape.passes)
 
 
 def _doubts(fact: Failure, scenario: Scenario) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
-from enum import IntEnum
 from typing import NamedTuple
 
 from tapecheck.autograd import facts
@@ -21,6 +20,8 @@ from tapecheck.workspace.why.trail import Trail, Waypoint
 
 # PyTorch names these, whatever the operation, for a weight's transpose or a write through a view.
 VIEW_NODES = frozenset({"t", "asstrided", "copyslices", "view", "unsafeview"})
+# The tape has one node for each of these, and PyTorch several, by other names.
+COMPOSITES = re.compile("transformer|attention|cell|lstm|gru|rnn|loss|entropy|norm", re.IGNORECASE)
 # Its names for nodes, where they do not hold the operation's own.
 OPERATIONS_OF_NODE = {
     "addmm": ("linear",),
@@ -40,15 +41,8 @@ OPERATIONS_OF_NODE = {
 }
 
 
-class Place(IntEnum):
-    """Where the failure is raised. The best is the greatest."""
-
-    ELSEWHERE = 0  # by another backward, but of a forward that would fail in any
-    THERE = 1
-
-
 class Agreement(NamedTuple):
-    place: Place
+    is_there: bool  # or else another backward raises, for a fault that any would meet
     shares_the_callers: bool
     confirming: int  # details of the message
     refuting: int
@@ -68,7 +62,7 @@ def agreement(fact: Failure, symptom: Symptom, trail: Trail) -> Agreement | None
     if False in details and not is_there:
         return None
     shares = is_there and not any(_is_another_call(shown, trail))
-    return Agreement(Place(is_there), shares, details.count(True), details.count(False))
+    return Agreement(is_there, shares, details.count(True), details.count(False))
 
 
 def _is_raised_there(moment: Moment, trail: Trail) -> bool:
@@ -126,8 +120,8 @@ def _has_the_node(fact: facts.ModifiedSave, symptom: Symptom) -> bool | None:
     if save.role == "result":
         if save.doubtful:
             return False if is_a_view else None
-        # A layer's last operation goes by another name than the layer.
-        return _is_named(fact.node.operation, symptom.node) or _unless_a_layer(fact.node.moment)
+        is_a_composite = COMPOSITES.search(fact.node.operation) is not None
+        return _is_named(fact.node.operation, symptom.node) or (None if is_a_composite else False)
     if is_a_leaf and fact.write.node is None:
         is_transposed = _stem(symptom.node) in ("t", "asstrided")
         return is_transposed and ("conv" not in fact.node.operation.lower())
@@ -140,11 +134,6 @@ def _has_the_node(fact: facts.ModifiedSave, symptom: Symptom) -> bool | None:
     return (
         None if save.edge is None or save.edge.operation in ("call", "unseen", "input") else False
     )
-
-
-def _unless_a_layer(moment: Moment) -> bool | None:
-    name = getattr(getattr(moment.actor, "cls", None), "name", "")
-    return None if re.search("Transformer|Attention|Cell|LSTM|GRU|RNN|Loss", name) else False
 
 
 def _stem(node: str) -> str:

@@ -15,11 +15,12 @@ from tapecheck.workspace import kept_runs
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.settings import Settings
 from tapecheck.workspace.why import suspect_syntax
+from tapecheck.workspace.why.candidates import Candidate
 from tapecheck.workspace.why.clues import Clues
 from tapecheck.workspace.why.dead_ends import remarks_on
 from tapecheck.workspace.why.explanation import Explanation, Remark
 from tapecheck.workspace.why.last_frames import at_the_last_frame
-from tapecheck.workspace.why.search import Candidate, Search
+from tapecheck.workspace.why.search import Search
 from tapecheck.workspace.why.starts import Starts
 from tapecheck.workspace.why.trail import Trail
 
@@ -41,8 +42,7 @@ def answer(
     starts = Starts(trail, clues.symptom, programs, launches, settings)
     search = Search(clues.symptom, starts, cancelled)
     search.make()
-    ranked = sorted(search.candidates.values(), key=lambda each: -each.likelihood)
-    ranked = [each for each in ranked if _can_stand_beside(each, ranked[0])][:MOST_ANSWERS]
+    ranked = search.candidates.ranked()[:MOST_ANSWERS]
     doubts = list(_doubts_about(ranked[0])) if ranked else [Remark(UNCONFIRMED)]
     if doubts and (guesses := tuple(islice(_by_syntax_alone(search, starts), MOST_ANSWERS))):
         return Explanation(guesses, (Remark(UNCONFIRMED),))
@@ -54,12 +54,6 @@ def answer(
 def _doubts_about(best: Candidate) -> Iterator[Remark]:
     if not best.is_convincing:
         yield Remark(REFUTED if best.agreement.refuting else UNCONFIRMED)
-
-
-def _can_stand_beside(other: Candidate, best: Candidate) -> bool:
-    if best.is_convincing and not other.is_convincing:
-        return False
-    return other.agreement.refuting <= best.agreement.refuting
 
 
 def _by_syntax_alone(search: Search, starts: Starts) -> Iterator[Finding]:

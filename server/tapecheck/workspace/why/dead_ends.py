@@ -21,10 +21,12 @@ ANOTHER_START = "if the program was started with other options, give its command
 
 
 def remarks_on(search: Search) -> Iterator[Remark]:
-    trail, count = search.trail, search.runs_made
+    trail, count = search.trail, len(search.attempts.made)
     gist = f"no culprit was found in {count} {'run' if count == 1 else 'runs'}"
     yield Remark(
-        f"{gist}, after which the search reached its limit" if search.is_cut_short else gist
+        f"{gist}, after which the search reached its limit"
+        if search.attempts.is_cut_short
+        else gist
     )
     if not search.leads:
         return

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import oracle
-from command import CLEAN, TAPECHECK, findings, tapecheck
+from command import CARRIED, CLEAN, TAPECHECK, findings, tapecheck
 from trees import plant
 
 PAGE = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text()
@@ -107,6 +107,24 @@ def test_a_term_may_move_to_another_file(tmp_path):
 def test_another_script_does_not_stand_in_for_a_term(tmp_path):
     status, shown = compared(tmp_path, {"a.py": RIGHT, "b.py": RIGHT}, {"b.py": RIGHT})
     assert (status, shown.count("a.py: `")) == (1, 2)
+
+
+def test_a_cut_on_one_of_two_ways(tmp_path):
+    both = RIGHT.replace("head(features)", "head(features * features.exp())")
+    one = both.replace("features.exp()", "features.detach().exp()")
+    plant(tmp_path, {"both.py": both, "one.py": one})
+    whole, cut = oracle.run(tmp_path / "both.py"), oracle.run(tmp_path / "one.py")
+    assert (cut.trained, cut.gradients == whole.gradients) == (whole.trained, False)
+    assert compared(tmp_path, {"a.py": both}, {"a.py": one}) == (
+        1,
+        "a.py:9:29: one way to weights that learn is now cut: `features.detach()` detaches it\n",
+    )
+    assert compared(tmp_path, {"a.py": one}, {"a.py": one.replace("features", "z")}) == (0, "")
+
+
+def test_a_carried_state_may_be_detached(tmp_path):
+    mended = CARRIED.replace("state = following", "state = following.detach()")
+    assert compared(tmp_path, {"a.py": CARRIED}, {"a.py": mended}) == (0, "")
 
 
 def test_a_loss_that_had_no_graph_and_is_given_an_empty_one(tmp_path):

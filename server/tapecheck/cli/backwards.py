@@ -51,6 +51,7 @@ class ShownBackward:
     dead_terms: tuple[ShownDeadTerm, ...]
     cut_off: tuple[ShownCutOff, ...]
     unused: tuple[str, ...]
+    partial_cuts: tuple[Location, ...]  # their labels are the messages
 
     @classmethod
     def of(cls, backward: Backward) -> ShownBackward:
@@ -72,6 +73,7 @@ class ShownBackward:
             ),
             tuple(ShownCutOff(c.modules, at(c.cut.span, c.cut.message)) for c in backward.cut_off),
             backward.unused,
+            tuple(at(cut.span, cut.message) for cut in backward.partial_cuts),
         )
 
     def renamed(self, naming: Naming) -> ShownBackward:

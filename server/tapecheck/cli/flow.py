@@ -94,6 +94,7 @@ def _json(backward: ShownBackward) -> dict[str, object]:
         ],
         "dead_terms": [{"text": t.text, "cut": _json_cut(t.cut)} for t in backward.dead_terms],
         "cut_off": [{"modules": c.modules, "cut": _json_cut(c.cut)} for c in backward.cut_off],
+        "partial_cuts": list(map(_json_cut, backward.partial_cuts)),
         "unused": backward.unused,
         "frozen": backward.frozen,
         "steps": [

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.cli.backwards import ShownBackward
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.replacing import cause_of
+
+InFile = tuple[str, str]  # a backward's path, and the text of something in it
 
 
 class Training(NamedTuple):
@@ -29,7 +32,8 @@ class Training(NamedTuple):
 
 class Before(NamedTuple):
     trainings: list[Training]
-    dead_terms: list[tuple[str, str]]  # each by its file and its text
+    dead_terms: set[InFile]
+    partial_cuts: set[InFile]
 
 
 # An edit may reword a term, or move it to another file.
@@ -53,12 +57,13 @@ def read_before(path: Path) -> Before:
             for each in entries
             for t in each["terms"]
         ]
-        dead = [(str(each["path"]), str(t["text"])) for each in entries for t in each["dead_terms"]]
+        dead = {(each["path"], term["text"]) for each in entries for term in each["dead_terms"]}
+        cuts = {(each["path"], cut["message"]) for each in entries for cut in each["partial_cuts"]}
     except OSError as error:
         raise Unreadable(cause_of(error)) from None
     except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         raise Unreadable("is not the output of `tapecheck flow --output-format json`") from None
-    return Before([training for training in trainings if training.weights], dead)
+    return Before([training for training in trainings if training.weights], dead, cuts)
 
 
 def setbacks(before: Before, backwards: Sequence[ShownBackward]) -> Iterator[str]:
@@ -73,10 +78,25 @@ def setbacks(before: Before, backwards: Sequence[ShownBackward]) -> Iterator[str
         lost, spare = _unmatched(lost, spare, likeness)
     for old in lost:
         yield _loss(old, next((new for new in spare if new[:2] == old[:2]), None))
-    for backward in backwards:
-        for dead in backward.dead_terms:
-            if (backward.place.path, dead.text) not in before.dead_terms:
-                yield f"{dead.cut}: `{dead.text}` now trains nothing: {dead.cut.label}"
+    dead = {
+        (each.place.path, term.text): term.cut for each in backwards for term in each.dead_terms
+    }
+    for path, text in (newly_dead := _added(before.dead_terms, dead)):
+        yield f"{dead[path, text]}: `{text}` now trains nothing: {dead[path, text].label}"
+    if lost or newly_dead:  # which tell of the same cuts
+        return
+    # A loss that had no graph showed none of its cuts.
+    paths = {training.path for training in before.trainings}
+    cuts = {(each.place.path, cut.label): cut for each in backwards for cut in each.partial_cuts}
+    for path, label in _added(before.partial_cuts, cuts):
+        if path in paths:
+            yield f"{cuts[path, label]}: one way to weights that learn is now cut: {label}"
+
+
+def _added(before: Collection[InFile], now: Collection[InFile]) -> list[InFile]:
+    """None in a file that has no more than it had, since an edit may reword one."""
+    grown = Counter(path for path, _ in now) - Counter(path for path, _ in before)
+    return [each for each in now if each[0] in grown and each not in before]
 
 
 def _unmatched(

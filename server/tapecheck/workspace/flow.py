@@ -91,6 +91,7 @@ class Backward:
     updates: tuple[Update, ...] = ()
     dead_terms: tuple[DeadTerm, ...] = ()
     cut_off: tuple[CutOff, ...] = ()
+    partial_cuts: tuple[GraphCut, ...] = ()  # on some of the ways to the weights that it trains
     unused: tuple[str, ...] = ()  # held by the optimizers that step next
 
     @property

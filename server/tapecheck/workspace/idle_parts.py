@@ -79,6 +79,17 @@ def idle_weights(walks: list[Pass], names: Names, state: Runtime) -> IdleWeights
     return IdleWeights(by_cut, {leaf for leaf in idle if bit_of(leaf) & in_vain}, in_vain)
 
 
+def partial_cuts(walk: Pass, trained: set[Tensor], state: Runtime) -> Iterator[GraphCut]:
+    """Those on some of the ways to weights that learn, apart from what an earlier round made."""
+    times = (call.moment.time for call in state.backward_calls)
+    since = max((time for time in times if time < walk.moment.time), default=0)
+    leaves = bits_of(trained)
+    for severance in severances_behind(walk.roots):
+        made = severance.when if severance.source.leaf else severance.source.moment
+        if severance.leaves & leaves and made.time > since:
+            yield _worded(severance.cut)
+
+
 def cuts_behind(roots: list[Node]) -> dict[GraphCut, int]:
     """Each with the leaves that it cuts off, one bit for each."""
     found: dict[GraphCut, int] = {}

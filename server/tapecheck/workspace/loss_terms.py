@@ -63,6 +63,7 @@ class Anatomy:
     updated: dict[tuple[str | None, Site], set[Tensor]]  # by an optimizer's name, and its step
     frozen: set[Tensor]
     idle: IdleWeights
+    partial_cuts: tuple[GraphCut, ...]
 
 
 def anatomies(backwards: list[Backward], run: Run) -> list[list[Anatomy]]:
@@ -87,6 +88,7 @@ def _explained(backward: Backward, callers: list[Anatomy]) -> Backward:
         updates=_distinct(update for each in told for update in each.updates),
         dead_terms=_distinct(term for each in told for term in each.dead_terms),
         cut_off=_distinct(part for each in told for part in each.cut_off),
+        partial_cuts=_distinct(cut for each in callers for cut in each.partial_cuts),
         unused=_distinct(name for each in told for name in each.unused),
     )
 
@@ -171,7 +173,9 @@ class _Watcher:
         dead = dict(idle_parts.constant_terms(walks))
         dead |= {DeadTerm(text, cut): parts[text].site for text, cut in rebuilt.items()}
         updated = _updated(walks, names)
-        return Anatomy(walks, names, parts, dead, set(rebuilt), updated, frozen - reached, idle)
+        trained = set[Tensor]().union(*updated.values()) or reached
+        cuts = _distinct(idle_parts.partial_cuts(walks[0], trained, state))
+        return Anatomy(walks, names, parts, dead, {*rebuilt}, updated, frozen - reached, idle, cuts)
 
     def _parts(self, walks: list[Pass], reached: set[Tensor]) -> dict[str, Part]:
         found: dict[str, Part] = {}

@@ -113,8 +113,9 @@ def test_a_cut_on_one_of_two_ways(tmp_path):
     both = RIGHT.replace("head(features)", "head(features * features.exp())")
     one = both.replace("features.exp()", "features.detach().exp()")
     plant(tmp_path, {"both.py": both, "one.py": one})
-    whole, cut = oracle.run(tmp_path / "both.py"), oracle.run(tmp_path / "one.py")
-    assert (cut.trained, cut.gradients == whole.gradients) == (whole.trained, False)
+    whole, cut = (oracle.run(tmp_path / name).names["encoder"] for name in ("both.py", "one.py"))
+    assert cut.weight.grad.any()
+    assert not cut.weight.grad.allclose(whole.weight.grad)
     assert compared(tmp_path, {"a.py": both}, {"a.py": one}) == (
         1,
         "a.py:9:29: one way to weights that learn is now cut: `features.detach()` detaches it\n",

@@ -538,6 +538,33 @@ class TestBolderGuesses:
         failed.first_answer()
 
 
+def test_a_part_that_ddp_names_in_a_model_that_no_run_sees(crash):
+    failed = crash("""
+        from vendor import train
+        #- use process_group
+        train("Net", x)
+        #- file nets.py
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.trunk = nn.Linear(4, 4)
+                self.extra = nn.Sequential(nn.Linear(4, 4))  # culprit
+            def forward(self, x):
+                return self.trunk(x)
+        #- file vendor.py
+        import nets
+        def train(name, x):
+            model = nn.parallel.DistributedDataParallel(getattr(nets, name)())
+            for _ in range(2):
+                model(x).sum().backward()
+    """)
+    explanation = failed.explained()
+    assert explanation.answers == ()
+    assert "TORCH_DISTRIBUTED_DEBUG=INFO" in explanation.remarks[-1].message
+    failed.log = log_of(failed.cluster, "main.py", TORCH_DISTRIBUTED_DEBUG="INFO")
+    failed.first_answer()
+
+
 class TestWithoutAnAnswer:
     HIDDEN = """
         from vendor import update

@@ -57,14 +57,22 @@ def _doubts_about(best: Candidate) -> Iterator[Remark]:
 
 
 def _by_syntax_alone(search: Search, starts: Starts) -> Iterator[Finding]:
-    rule, last = search.symptom.rules[0], search.trail.last
-    if search.symptom.is_in_a_checkpoint and rule in suspect_syntax.EFFECTS_OF_REENTRY:
-        modules = starts.modules([lead.run for lead in search.leads], mentioning="checkpoint")
-        yield from suspect_syntax.reentrant_checkpoints(rule, modules, search.trail)
-    if rule == "no-graph":
-        yield from suspect_syntax.modes_around(search.trail)
+    symptom, trail, runs = search.symptom, search.trail, [lead.run for lead in search.leads]
+    rule = symptom.rules[0]
+    if symptom.is_in_a_checkpoint and rule in suspect_syntax.EFFECTS_OF_REENTRY:
+        modules = starts.modules(runs, mentioning="checkpoint")
+        yield from suspect_syntax.reentrant_checkpoints(rule, modules, trail)
+    elif rule == "no-graph":
+        yield from suspect_syntax.modes_around(trail)
+    elif rule == "ddp-unused-parameter" and symptom.parameters:
+        for name in suspect_syntax.attributes_in(parameter := symptom.parameters[0]):
+            modules = starts.modules(runs, mentioning=name)
+            places = list(suspect_syntax.building(name, parameter, modules, trail))
+            if 0 < len(places) <= MOST_ANSWERS:  # a name that many classes use tells nothing
+                yield from places
+                break
     arrived = (lead.run for lead in search.leads if lead.progress.is_complete)
-    yield from filter(None, [at_the_last_frame(rule, last, arrived)])
+    yield from filter(None, [at_the_last_frame(rule, trail.last, arrived)])
 
 
 def _finding(candidate: Candidate, starts: Starts, cancelled: Callable[[], bool]) -> Finding:

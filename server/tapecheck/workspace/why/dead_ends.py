@@ -12,25 +12,22 @@ from tapecheck.runs.backward_status import placed_for_users, sightings
 from tapecheck.source.branch_syntax import condition_of
 from tapecheck.source.module import Site, defined_name
 from tapecheck.workspace import flow
+from tapecheck.workspace.why.changes import ABOUT_REUSE
+from tapecheck.workspace.why.clues import Symptom
 from tapecheck.workspace.why.explanation import Remark
 from tapecheck.workspace.why.search import Lead, Search
 from tapecheck.workspace.why.trail import Trail
 
 MOST_GAPS = 5
-ANOTHER_START = "if the program was started with other options, give its command as a launch"
 
 
 def remarks_on(search: Search) -> Iterator[Remark]:
     trail, count = search.trail, len(search.attempts.made)
-    gist = f"no culprit was found in {count} {'run' if count == 1 else 'runs'}"
-    yield Remark(
-        f"{gist}, after which the search reached its limit"
-        if search.attempts.is_cut_short
-        else gist
-    )
+    ending = ", after which the search reached its limit" if search.attempts.is_cut_short else ""
+    yield Remark(f"no culprit was found in {count} {'run' if count == 1 else 'runs'}{ending}")
     if not search.leads:
         return
-    # A function on its own knows too little of its arguments for its gaps to tell anything.
+    # A function on its own knows too little of its arguments for its gaps to tell much.
     scripts = (each for each in search.leads if each.progress.passed and not each.run.entry.name)
     lead = next(scripts, search.leads[0])
     place, words = _how_far(lead, trail)
@@ -42,10 +39,19 @@ def remarks_on(search: Search) -> Iterator[Remark]:
     yield from list(spots.values())[:MOST_GAPS]
     if not spots and lead.progress.is_complete:
         yield Remark("no gap lies on its way, so the code may have changed, or the data matters")
-    if search.symptom.rules == ("no-graph",) and lead.run.entry.name and lead.progress.is_complete:
-        yield Remark(f"a caller of {lead.run.entry.title} may have switched recording off")
-    elif not (lead.run.scenario.launch and lead.run.scenario.launch.is_given):
-        yield Remark(ANOTHER_START)
+    yield from map(Remark, _next_steps(lead, search.symptom, trail))
+
+
+def _next_steps(lead: Lead, symptom: Symptom, trail: Trail) -> Iterator[str]:
+    rule, scenario = symptom.rules[0], lead.run.scenario
+    if rule == "no-graph" and scenario.entry.name and lead.progress.is_complete:
+        yield f"a caller of {scenario.entry.title} may have switched recording off"
+    elif not (scenario.launch and scenario.launch.is_given):
+        yield "if the program was started with other options, give its command as a launch"
+    if rule == "ddp-unused-parameter" and not symptom.parameters:
+        yield "with `TORCH_DISTRIBUTED_DEBUG=INFO` set, the log names the unused parameters"
+    elif rule in ABOUT_REUSE and not trail.forward:
+        yield "after `torch.autograd.set_detect_anomaly(True)`, the log shows the failing forward"
 
 
 def _how_far(lead: Lead, trail: Trail) -> tuple[Site, str]:

@@ -17,6 +17,10 @@ EFFECTS_OF_REENTRY = {
     "ddp-ready-twice": "in which DistributedDataParallel marks a parameter ready again",
     "backward-twice": "through a graph that another part of the same backward has freed",
 }
+OF_ANY_LAYER = frozenset({"module", "weight", "bias"})
+IF_UNUSED = (
+    "use it in every iteration, or freeze it before wrapping; or pass `find_unused_parameters=True`"
+)
 
 
 def _guess(
@@ -87,3 +91,23 @@ def _unrecorded(mode: Site, trail: Trail) -> Finding:
     culprit = Place(flow.span_of(mode), "the graph is cut here")
     advice = "run the forward and its backward under `torch.enable_grad()`"
     return _guess("no-graph", culprit, trail, message, "the loss is computed within it", advice)
+
+
+def attributes_in(parameter: str) -> list[str]:
+    """Those by which DDP's name for a parameter leads to it, innermost first."""
+    names = reversed(parameter.split("."))
+    return [name for name in names if name.isidentifier() and name not in OF_ANY_LAYER]
+
+
+def building(
+    attribute: str, parameter: str, modules: Iterable[Module], trail: Trail
+) -> Iterator[Finding]:
+    """Where a module is given this attribute, which holds a parameter that DDP names."""
+    for module in modules:
+        for node in Site(module, module.tree).nodes_mentioning(attribute):
+            match node:
+                case ast.Assign([ast.Attribute(ast.Name(), name)], ast.Call()) if name == attribute:
+                    message = f"the traceback names {quote(parameter)} as getting no gradient"
+                    culprit = Place(flow.span_of(Site(module, node)), "built here")
+                    given = f"this is that {quote(attribute)}"
+                    yield _guess("ddp-unused-parameter", culprit, trail, message, given, IF_UNUSED)

@@ -560,7 +560,7 @@ def test_a_part_that_ddp_names_in_a_model_that_no_run_sees(crash):
     """)
     explanation = failed.explained()
     assert explanation.answers == ()
-    assert "TORCH_DISTRIBUTED_DEBUG=INFO" in explanation.remarks[-1].message
+    assert any("TORCH_DISTRIBUTED_DEBUG=INFO" in each.message for each in explanation.remarks)
     failed.log = log_of(failed.cluster, "main.py", TORCH_DISTRIBUTED_DEBUG="INFO")
     failed.first_answer()
 

@@ -83,11 +83,12 @@ test("from a selection in a log and in the terminal, with two answers", async (t
   assert.equal(await page.evaluate(() => navigator.clipboard.readText()), "mine");
 });
 
-test("from a notebook cell's error output", async (t) => {
+test("from a notebook cell's error output, and into a notebook that is closed", async (t) => {
   const cell = SHIFTED.replace("parse_args()", "parse_args(eval(\"['--shift', '--in-place']\"))");
+  const outputs = outputsOf(cell);
   const code = await openWorkbench(t, {
     file: "train.ipynb",
-    prepare: (project) => write(join(project, "train.ipynb"), notebookOf([cell, outputsOf(cell)])),
+    prepare: (project) => write(join(project, "train.ipynb"), notebookOf([cell, outputs])),
   });
   await code.page.setViewportSize({ width: 1000, height: 900 });
   await code.line(/import.argparse/).click();
@@ -98,4 +99,14 @@ test("from a notebook cell's error output", async (t) => {
   );
   const mended = JSON.parse(code.saved("train.ipynb")).cells[1].source.join("");
   assert.deepEqual(outputsOf(mended), []);
+
+  write(
+    join(code.project, "closed.ipynb"),
+    notebookOf("import math", cell.replaceAll("hidden", "code")),
+  );
+  await code.command("View: Close All Editors");
+  await copy(code, outputs[0].traceback.join("\n").replaceAll("hidden", "code"));
+  await code.command(EXPLAIN);
+  await code.row("code = code + 1").waitFor();
+  await code.page.locator(".tab.active", { hasText: "closed.ipynb" }).waitFor();
 });

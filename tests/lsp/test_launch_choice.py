@@ -55,6 +55,14 @@ async def test_lenses_follow_a_typed_command(editor, script):
     assert not (await editor.lenses(uri))[0].command.title.startswith("not reached")
 
 
+async def test_a_traceback_is_explained_for_the_chosen_launch(editor, script):
+    editor.configure(launches={script.as_uri(): FAILING})
+    explanation = await editor.command("why", {"log": crash_log(script, *BOTH_OPTIONS)})
+    assert [each["assumptions"] for each in explanation["answers"]] == [
+        [f"when launched with `{FAILING}`"]
+    ]
+
+
 async def test_a_typed_command_may_start_in_any_folder_above_its_script(editor, tmp_path):
     (tmp_path / "src").mkdir()
     (tmp_path / "src" / "main.py").write_text(SHIFTED)

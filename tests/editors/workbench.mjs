@@ -27,6 +27,9 @@ const SETTINGS = {
   "security.workspace.trust.startupPrompt": "never",
   "chat.disableAIFeatures": true,
   "breadcrumbs.enabled": false,
+  "editor.autoClosingBrackets": "never",
+  "editor.autoClosingQuotes": "never",
+  "editor.autoSurround": "never",
   "editor.cursorBlinking": "solid",
   "editor.hover.above": false,
   "editor.minimap.enabled": false,
@@ -169,7 +172,8 @@ class Workbench {
   async command(name) {
     await this.page.keyboard.press("F1");
     await this.page.locator(".quick-input-box input").fill(`>${name}`);
-    await this.page.locator(`.quick-input-list .focused[aria-label^="${name}"]`).click();
+    const label = `:is([aria-label="${name}"], [aria-label^="${name},"], [aria-label^="${name} ("])`;
+    await this.page.locator(`.quick-input-list .monaco-list-row${label}`).first().click();
   }
 
   errorCount(count) {
@@ -238,7 +242,7 @@ class Workbench {
   async save() {
     await this.page.locator(".tab.active.dirty").waitFor();
     await this.page.keyboard.press("Control+s");
-    await this.page.locator(".tab.dirty").waitFor({ state: "detached" });
+    await this.page.locator(".tab.active.dirty").waitFor({ state: "detached" });
   }
 
   /** In the editor: VS Code may not yet be watching the file on disk. */

@@ -65,6 +65,7 @@ def test_a_misspelling_is_reported_beside_the_finding_and_corrected(tmp_path, co
     [
         ("x  # tapecheck: ignore[]", "x"),
         ("x  # tapecheck: ignore[E501, unused-ignore]", "x  # tapecheck: ignore[unused-ignore]"),
+        ("x  # tapecheck: ignore[no-grph, no-graph]", "x  # tapecheck: ignore[no-graph]"),
         ("x  # tapecheck: noqa", "x  # tapecheck: ignore"),
         ("# tapecheck: ignore_file[no-graph] old", "# tapecheck: ignore-file[no-graph] old"),
         ("# tapecheck: ignore file", "# tapecheck: ignore-file"),

@@ -10,10 +10,11 @@ from tapecheck.checks.catalogue import INVALID_IGNORE, RULES
 from tapecheck.checks.findings import Finding, Fix, Place, Severity
 from tapecheck.source.text import Edit, Span
 from tapecheck.workspace.ignores.comments import Comment
-from tapecheck.workspace.suppression import DIRECTIVE, RULE_NAME, Directive, directives_on
+from tapecheck.workspace.suppression import DIRECTIVE, RULE_NAME, Directive, directives_on, names_in
 
 LONGEST_NAME = 40
 _A_SLIP = 0.8  # how like a word its misspelling is
+_A_LIKE_NAME = 0.6  # in a list, where the word is sure to be meant for a rule
 _ATTEMPT = re.compile(
     r"#[ \t]*+(?P<tool>tap[\w-]{3,8}+)[ \t]*+(?P<colon>[:;]?+)[ \t]*+"
     r"(?P<verb>[a-z_-]{2,20}+(?:[ ]file\b)?+)[ \t]*+"
@@ -41,15 +42,16 @@ def _in_the_list(comment: Comment, directive: Directive) -> Finding | None:
     if directive["rules"] is None:
         return None
     names = list(RULE_NAME.finditer(comment.source.text, *directive.span("rules")))
-    removal = Fix("Remove the comment", (comment.without(directive, RULES),), safe=False)
     if not names:
+        removal = Fix("Remove the comment", (comment.without(directive, ()),), safe=False)
         message = "this comment suppresses nothing: its list names no rule"
         return _finding(comment.span(*directive.span()), message, "names no rule", removal)
     if (name := next((name for name in names if name[0] not in RULES), None)) is None:
         return None
     span, shown = comment.span(*name.span()), name[0][:LONGEST_NAME]
     message = f"`{shown}` is no rule, so nothing is suppressed by it"
-    if meant := _meant(name[0], RULES, cutoff=0.6):
+    meant = _meant(name[0], RULES, cutoff=_A_LIKE_NAME)
+    if meant and meant not in names_in(directive):
         message, fix = f"{message}; did you mean `{meant}`?", _writing(meant, span)
     else:
         fix = Fix(f"Remove `{shown}`", (comment.without(directive, [name[0]]),), safe=False)

@@ -53,7 +53,7 @@ def unused(claims: list[Claim]) -> Finding:
     else:
         where = "in this file" if directive["file"] else "on this line"
         finding = f"{listed} finding" if listed else "finding"
-        message = f"no run that was checked has a {finding} to suppress {where}"
+        message = f"no run that was checked has any {finding} to suppress {where}"
     title = (
         "Remove the comment" if not edit.new_text else f"Remove {listed.replace(' or ', ' and ')}"
     )

@@ -310,7 +310,30 @@ class TestBolderGuesses:
         assert answer.assumptions == ("`args.shift` is true", "`args.squash` is true")
         assert not failed.fix(answer).safe
 
-    def test_a_branch_that_no_option_turns(self, crash):
+    def test_an_option_whose_branch_matters_only_later(self, crash):
+        failed = crash(
+            """
+            import argparse
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--cache", action="store_true")
+            args = parser.parse_args()
+            #- use training
+            class Prompt:
+                kept = None
+                def text(self):
+                    if args.cache and self.kept is not None:
+                        return self.kept
+                    self.kept = model(x)  # culprit
+                    return self.kept
+            prompt = Prompt()
+            for batch in batches:
+                (prompt.text() * batch).sum().backward()
+            """,
+            ["--cache"],
+        )
+        failed.first_answer()
+
+    def test_a_switch_at_the_top_of_the_file(self, crash):
         failed = crash(
             """
             RESIDUAL = False
@@ -413,6 +436,7 @@ class TestBolderGuesses:
         explanation = failed.explained()
         assert len(explanation.answers) == 1  # the message refutes the other
         assert "guess" in explanation.remarks[0].message
+        assert not any(fix.safe for fix in failed.workspace.fixes(explanation.answers[0]))
 
     def test_a_model_that_keeps_a_graph_for_its_next_call(self, crash):
         failed = crash("""
@@ -563,6 +587,94 @@ def test_a_part_that_ddp_names_in_a_model_that_no_run_sees(crash):
     assert any("TORCH_DISTRIBUTED_DEBUG=INFO" in each.message for each in explanation.remarks)
     failed.log = log_of(failed.cluster, "main.py", TORCH_DISTRIBUTED_DEBUG="INFO")
     failed.first_answer()
+
+
+class TestWhatIsClaimed:
+    OPTIONS = """
+        import argparse
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--mix", action="store_true")
+        parser.add_argument("--shift", action="store_true")
+        args = parser.parse_args()
+        #- use training
+        hidden = model(x).tanh()
+    """
+
+    def test_two_options_that_fit_are_both_answers(self, crash):
+        failed = crash(
+            f"""{self.OPTIONS}
+        if args.mix:
+            hidden *= 2
+        if args.shift:
+            hidden += 1
+        hidden.sum().backward()
+            """,
+            ["--shift"],
+        )
+        assumed = {answer.assumptions for answer in failed.explained().answers}
+        assert assumed == {("`args.mix` is true",), ("`args.shift` is true",)}
+
+    @pytest.mark.parametrize(
+        ("test", "assumed"), [("args.mix or args.shift", True), ("args.mix and x.numel()", False)]
+    )
+    def test_the_frames_settle_only_what_their_branch_implies(self, crash, test, assumed):
+        failed = crash(
+            f"""{self.OPTIONS}
+        if args.mix:
+            hidden *= 2  # culprit
+        if {test}:
+            hidden.sum().backward()
+            """,
+            ["--mix"],
+        )
+        assert ("`args.mix` is true" in failed.first_answer().assumptions) == assumed
+
+    def test_no_branch_is_forced_that_the_program_cannot_take(self, crash):
+        failed = crash("""
+            from vendor import smooth
+            #- use training
+            def predict(x, frozen=False):
+                return model(x).detach() if frozen else model(x)
+            smooth(predict(x)).sum().backward()
+            #- file vendor.py
+            smooth = torch.Tensor.detach
+        """)
+        explanation = failed.explained()
+        assert explanation.answers == ()
+        assert any("smooth" in remark.message for remark in explanation.remarks)
+
+    def test_a_frame_on_a_decorator_or_among_several_statements(self, crash):
+        failed = crash("""
+            #- use training
+            def register(function):
+                loss = function().detach()  # culprit
+                optimizer.zero_grad(); loss.backward(); optimizer.step()
+            @register
+            def objective():
+                return model(x).sum()
+        """)
+        failed.first_answer()
+
+    @pytest.mark.parametrize(
+        ("failing", "mended"),
+        [
+            ("model(x).numpy()", "model(x).detach().numpy()"),
+            (
+                "def attack():\n    model(x).sum().backward()\n"
+                "with torch.no_grad():\n    call(attack)",
+                "def attack():\n    torch.set_grad_enabled(True)\n    model(x).sum().backward()\n"
+                "with torch.no_grad():\n    call(attack)",
+            ),
+        ],
+    )
+    def test_the_syntax_of_mended_code_is_not_blamed(self, crash, failing, mended):
+        vendor = "model, x, call = nn.Linear(4, 4), torch.rand(4), lambda function: function()"
+        failed = crash(f"from vendor import model, x, call\n{failing}\n#- file vendor.py\n{vendor}")
+        assert failed.explained().answers
+        mended = {"main.py": failed.files["main.py"].replace(failing, mended)}
+        assert oracle.run(plant(failed.cluster, mended) / "main.py").message == ""
+        plant(failed.root, mended)
+        assert failed.explained().answers == ()
 
 
 class TestWithoutAnAnswer:

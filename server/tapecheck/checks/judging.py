@@ -75,10 +75,7 @@ def story_of(fact: Fact) -> tuple[object, ...]:
 def supposing(suspect: Failure, run: Run) -> Diagnosis | None:
     """What it would mean, had it caused the failure."""
     premises = premises_of(suspect, needed_assumptions(suspect, run), run)
-    diagnosis = _diagnose(suspect, premises, Evidence(run.state, run.replay), run)
-    if diagnosis is not None and diagnosis.severity is Severity.INFO:
-        diagnosis.severity = Severity.WARNING
-    return diagnosis
+    return _diagnose(suspect, premises, Evidence(run.state, run.replay), run)
 
 
 def _diagnose(

@@ -98,7 +98,7 @@ def start(
     for folder in _python_path(scenario.launch) if scenario.launch else ():
         vm.importer.search_too(vm, folder)
     host.runtime.sees_whole_program = not entry.name
-    host.runtime.is_known_to_fail = scenario.is_known_to_fail
+    host.runtime.is_known_to_fail = chooser.suggests_every_flip = scenario.is_known_to_fail
     host.runtime.tape.assumes_saves = scenario.leeway is Leeway.UNSEEN_SAVES
     return Run(scenario, reader, vm, host.runtime)
 

@@ -205,11 +205,7 @@ class Workspace:
             self._launches.given(settings := self._settings.for_file(clues.stops[0].path))
         except BadSettings as error:
             return Explanation(remarks=(Remark(str(error)),), has_a_traceback=False)
-        found = answering.answer(clues, self._programs, self._launches, settings, cancelled)
-        if not found.answers and not clues.symptom.is_certain:
-            message = "Saw no gradient that is `None` there, so the error may not be autograd's."
-            return Explanation(remarks=(Remark(message),))
-        return replace(found, remarks=found.remarks + clues.remarks)
+        return answering.answer(clues, self._programs, self._launches, settings, cancelled)
 
     def standing(self, answer: Finding, cancelled: Poll = never) -> Finding | None:
         """An answer of `why` in the present texts, unless its run no longer fails by it."""

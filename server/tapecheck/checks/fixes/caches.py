@@ -76,7 +76,7 @@ def _early_returns(function: Site, inner: Site) -> Iterator[tuple[str, list[Edit
         match statement.node:
             case ast.If(test, [ast.Return()], []) if statement.span.end < inner.span.start:
                 if not _last_names(test).isdisjoint(_stored_names(function)):
-                    title = f"Compute it each time, also if {_test_of(statement)}"
+                    title = f"Compute it each time, even if {_test_of(statement)}"
                     yield title, statement_edits.remove(statement)
 
 

@@ -74,14 +74,13 @@ def diagnose(fact: ModifiedSave, evidence: Evidence) -> Diagnosis:
     advice = "use the out-of-place form, or clone the tensor before the write"
     message = f"{quote(culprit.site)} overwrites {_target(write)}{_alias(fact)}, {needs}"
     diagnosis = Diagnosis(message, culprit, related, advice, lambda: _separate(fact, evidence))
-    if fact.save.doubtful and fact.save.role != "result":
-        diagnosis.premises = [Premise(f"{describe(fact.node)} saves its input")]
+    if fact.save.doubtful and evidence.state.is_known_to_fail:
+        diagnosis.premises = [Premise(f"{describe(fact.node)} saves its {fact.save.role}")]
     elif fact.save.doubtful:
         diagnosis.severity = Severity.INFO
-        how = " through an alias" if fact.write.through_view else ""
         diagnosis.message = (
             f"if {describe(fact.node)} ends in tanh, sigmoid, ReLU or softmax, it saves its result "
-            f"on {evidence.line(saver)}, which {quote(write.site)} overwrites{how}"
+            f"on {evidence.line(saver)}, which {quote(write.site)} overwrites through an alias"
         )
         related[0] = Mark(saver.site, "may save its result")
     return diagnosis

@@ -87,6 +87,7 @@ class Chooser:
         self.asking: Site | None = None  # the condition being decided
         self.branch: Site | None = None  # the `if` that it belongs to
         self.is_worth_flipping = False
+        self.suggests_every_flip = False  # also where a branch shows no sign of mattering
         self.alternatives: dict[Flip, set[Site]] = {}  # with the branches that each would change
         self.suggested: list[tuple[Flip, Site] | None] = []  # in order; None for a repeat
         self.guesses: set[ast.AST] = set()  # conditions answered without a declared default
@@ -219,7 +220,7 @@ class Chooser:
             self.suggest(unknown.decided_by)
 
     def suggest(self, flip: Flip) -> None:
-        if self.asking is not None and self.is_worth_flipping:
+        if self.asking is not None and (self.is_worth_flipping or self.suggests_every_flip):
             branch, known = self.branch or self.asking, self.alternatives.setdefault(flip, set())
             self.suggested.append(None if branch in known else (flip, branch))
             known.add(branch)

@@ -17,7 +17,7 @@ from tapecheck.workspace.settings import Settings
 from tapecheck.workspace.why import suspect_syntax
 from tapecheck.workspace.why.candidates import Candidate
 from tapecheck.workspace.why.clues import Clues
-from tapecheck.workspace.why.dead_ends import remarks_on
+from tapecheck.workspace.why.dead_ends import gaps_of, remarks_on
 from tapecheck.workspace.why.explanation import Explanation, Remark
 from tapecheck.workspace.why.last_frames import at_the_last_frame
 from tapecheck.workspace.why.search import Search
@@ -25,6 +25,7 @@ from tapecheck.workspace.why.starts import Starts
 from tapecheck.workspace.why.trail import Trail
 
 MOST_ANSWERS = 3
+NO_GRADIENT = "no gradient was seen to be `None` there, so the error may not be autograd's"
 REFUTED = "the message's details do not fit this answer, so it may be a second mistake"
 UNCONFIRMED = "no run failed just as the traceback says, so take this as a guess"
 
@@ -38,22 +39,21 @@ def answer(
 ) -> Explanation:
     trail = Trail(clues, programs)
     if not trail.waypoints:
-        return Explanation(remarks=(Remark(f"{clues.stops[-1].path.name} does not parse"),))
+        return Explanation(remarks=(Remark("no statement lies on the traceback's lines"),))
     starts = Starts(trail, clues.symptom, programs, launches, settings)
     search = Search(clues.symptom, starts, cancelled)
     search.make()
     ranked = search.candidates.ranked()[:MOST_ANSWERS]
-    doubts = list(_doubts_about(ranked[0])) if ranked else [Remark(UNCONFIRMED)]
-    if doubts and (guesses := tuple(islice(_by_syntax_alone(search, starts), MOST_ANSWERS))):
-        return Explanation(guesses, (Remark(UNCONFIRMED),))
-    if not ranked:
-        return Explanation(remarks=tuple(remarks_on(search)))
-    return Explanation(tuple(_finding(each, starts, cancelled) for each in ranked), tuple(doubts))
-
-
-def _doubts_about(best: Candidate) -> Iterator[Remark]:
-    if not best.is_convincing:
-        yield Remark(REFUTED if best.agreement.refuting else UNCONFIRMED)
+    answers = tuple(_finding(each, starts, cancelled) for each in ranked)
+    if ranked and ranked[0].is_convincing:
+        return Explanation(answers, clues.remarks)
+    guesses = () if clues.is_edited else (*islice(_by_syntax_alone(search, starts), MOST_ANSWERS),)
+    if guesses or answers:
+        gist = REFUTED if not guesses and ranked[0].agreement.refuting else UNCONFIRMED
+        return Explanation(guesses or answers, (Remark(gist), *gaps_of(search), *clues.remarks))
+    if not clues.symptom.is_certain:
+        return Explanation(remarks=(Remark(NO_GRADIENT),))
+    return Explanation(remarks=(*remarks_on(search), *clues.remarks))
 
 
 def _by_syntax_alone(search: Search, starts: Starts) -> Iterator[Finding]:
@@ -79,7 +79,7 @@ def _finding(candidate: Candidate, starts: Starts, cancelled: Callable[[], bool]
     """As `check` tells it, if that needs no leeway. Only then may a fix be safe."""
     scenario, diagnosis = candidate.scenario, candidate.diagnosis
     plain = scenario._replace(leeway=Leeway.NONE)
-    if not (plain.is_sweep or plain.turns):
+    if candidate.is_convincing and not (plain.is_sweep or plain.turns):
         for _, told in diagnoses(running.run(plain, starts.reader(plain), cancelled)):
             if (told.rule, told.culprit.site) == (diagnosis.rule, diagnosis.culprit.site):
                 scenario, diagnosis = plain, told

@@ -36,15 +36,16 @@ class Attempts:
         for _ in self.runs(scenarios):
             pass
 
-    def runs(self, scenarios: Iterable[Scenario]) -> Iterator[Run]:
-        """Until the search has its answer, or no steps are left."""
+    def runs(self, scenarios: Iterable[Scenario], are_rivals: bool = False) -> Iterator[Run]:
+        """Until no steps are left, or the search has its answer. Rivals are as likely as each
+        other, so an answer from one is no reason to leave the others out."""
         for scenario in () if self._candidates.end_the_search else scenarios:
             if self.steps_left <= 0:
                 self.is_cut_short = True
                 return
             if scenario not in self.made and (run := self._judged(scenario)) is not None:
                 yield run
-            if self._candidates.end_the_search:
+            if self._candidates.end_the_search and not are_rivals:
                 return
 
     def _judged(self, scenario: Scenario) -> Run | None:

@@ -23,7 +23,7 @@ class Candidate:
     diagnosis: Diagnosis
     agreement: Agreement
     doubts: int  # the changes that it needs, and whether another failure would come first
-    is_far_fetched: bool  # a gap alone may have made it
+    is_far_fetched: bool  # a gap or a forced branch alone may have made it
 
     @property
     def is_convincing(self) -> bool:
@@ -54,7 +54,11 @@ class Candidates:
             return False
         self._diagnosed.add(question)
         if (diagnosis := supposing(fact, run)) is not None:
-            candidate = Candidate(run.scenario, diagnosis, found, doubts, _is_far_fetched(fact))
+            is_forced = any(
+                not (turn.is_late or self._trail.settles(turn.test)) for turn in run.scenario.turns
+            )
+            is_far_fetched = is_forced or _may_come_of_a_gap(fact)
+            candidate = Candidate(run.scenario, diagnosis, found, doubts, is_far_fetched)
             known = self._by_culprit.get(diagnosis.culprit.site)
             if known is None or known.likelihood < candidate.likelihood:
                 self._by_culprit[diagnosis.culprit.site] = candidate
@@ -85,7 +89,7 @@ class Candidates:
         ]
 
 
-def _is_far_fetched(fact: Failure) -> bool:
+def _may_come_of_a_gap(fact: Failure) -> bool:
     if isinstance(fact, facts.NoGraph):
         return fact.cut is None
     if isinstance(fact, facts.ModifiedSave):

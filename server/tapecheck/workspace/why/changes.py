@@ -12,8 +12,8 @@ from tapecheck.libraries.torch.releases import measured_versions
 from tapecheck.runs.alternatives import alternatives_of
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.source.branch_syntax import arm_of
-from tapecheck.source.module import Site, has_position
+from tapecheck.source.branch_syntax import arm_of, condition_of
+from tapecheck.source.module import Site, has_position, last_name
 from tapecheck.workspace.why import steering
 from tapecheck.workspace.why.clues import Symptom
 from tapecheck.workspace.why.trail import Trail
@@ -31,26 +31,36 @@ def flips_for(run: Run, symptom: Symptom, trail: Trail) -> list[Flip]:
     found, places = alternatives_of(run), run.vm.chooser.alternatives
     scopes = {waypoint.scope for waypoint in trail.waypoints}
 
-    def rank(flip: Flip) -> tuple[bool, int]:
+    def rank(flip: Flip) -> tuple[bool, bool, int]:
+        known = (run.vm.branches.get(place) for place in places[flip])
+        matters = any(branch is None or branch.matters for branch in known)
         bearing = (_bearing(place, symptom, scopes) for place in places[flip])
-        return flip in found.quiet, -max(bearing, default=0)
+        return flip in found.quiet, not matters, -max(bearing, default=0)
 
     return sorted(found.flips, key=rank)
 
 
 def forced_arms(run: Run, symptom: Symptom, trail: Trail) -> list[Scenario]:
-    """Of the branches that no flip turns, since the user may have edited a constant."""
-    flippable = set[Site]().union(*run.vm.chooser.alternatives.values())
+    """Of the branches on a switch at the top of a file, which the user may have edited."""
     scopes = {waypoint.scope for waypoint in trail.waypoints}
     found = [
         (max(_bearing(part, symptom, scopes) for part in parts), branch, arm)
         for branch, arm in steering.untaken_arms(run)
-        if branch not in flippable
-        if (known := run.vm.branches[branch]).matters or known.arms.gives_a_result
+        if run.vm.branches[branch].matters and _is_a_switch(condition_of(branch))
         if (parts := arm_of(branch, arm) or arm_of(branch, not arm))
     ]
     found.sort(key=lambda each: -each[0])
     return [steering.forcing(run.scenario, branch, arm) for _, branch, arm in found]
+
+
+def _is_a_switch(test: Site) -> bool:
+    name = test.node.operand if isinstance(test.node, ast.UnaryOp) else test.node
+    for statement in test.module.tree.body if isinstance(name, ast.Name) else ():
+        match statement:
+            case ast.Assign([ast.Name(assigned)], ast.Constant(bool())):
+                if assigned == last_name(name):
+                    return True
+    return False
 
 
 def late_turns(run: Run, symptom: Symptom) -> list[Scenario]:

@@ -41,5 +41,6 @@ class Clues:
     symptom: Symptom
     stops: tuple[Stop, ...]  # outermost first, and never empty
     forward: tuple[Stop, ...] = ()  # anomaly mode's trace of the call that built the failed node
+    is_edited: bool = False  # the line that raised is not as the log quotes it
     shows_the_backward: bool = True  # or else `stops` are those of `forward`
     remarks: tuple[Remark, ...] = ()  # where the code is no longer as the log quotes it

@@ -8,6 +8,7 @@ from tapecheck.autograd.graph import Pass, ancestry
 from tapecheck.checks.evidence import quote
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
+from tapecheck.libraries.configs.gap_kinds import UNREAD_CONFIGURATION
 from tapecheck.runs.backward_status import placed_for_users, sightings
 from tapecheck.source.branch_syntax import condition_of
 from tapecheck.source.module import Site, defined_name
@@ -27,19 +28,32 @@ def remarks_on(search: Search) -> Iterator[Remark]:
     yield Remark(f"no culprit was found in {count} {'run' if count == 1 else 'runs'}{ending}")
     if not search.leads:
         return
-    # A function on its own knows too little of its arguments for its gaps to tell much.
-    scripts = (each for each in search.leads if each.progress.passed and not each.run.entry.name)
-    lead = next(scripts, search.leads[0])
+    lead = _most_telling(search.leads)
     place, words = _how_far(lead, trail)
     yield Remark(f"the run of {lead.run.entry.title} {words}", flow.span_of(place))
-    spots = {}
-    for gap in _gaps_on_the_way(lead, trail):
-        spot = flow.blind_spot(gap, flow.span_of(gap.site))
-        spots[spot.message] = Remark(f"{spot.message}; to close this gap: {spot.hint}", spot.span)
-    yield from list(spots.values())[:MOST_GAPS]
-    if not spots and lead.progress.is_complete:
-        yield Remark("no gap lies on its way, so the code may have changed, or the data matters")
+    yield from (found := gaps_of(search))
+    if not found and lead.progress.is_complete:
+        yield Remark(
+            "no gap lies on its way: an option or the data matters, or the code has changed"
+        )
     yield from map(Remark, _next_steps(lead, search.symptom, trail))
+
+
+def gaps_of(search: Search) -> list[Remark]:
+    spots = {}
+    for gap in _gaps_on_the_way(_most_telling(search.leads), search.trail) if search.leads else ():
+        if gap.kind not in (gaps.DETAIL_LIMIT, gaps.BRANCH_NOT_TAKEN):
+            spot = flow.blind_spot(gap, flow.span_of(gap.site))
+            spots[spot.message] = Remark(
+                f"{spot.message}; to close this gap: {spot.hint}", spot.span
+            )
+    return list(spots.values())[:MOST_GAPS]
+
+
+def _most_telling(leads: list[Lead]) -> Lead:
+    """A function on its own knows too little of its arguments for its gaps to tell much."""
+    scripts = (each for each in leads if each.progress.passed and not each.run.entry.name)
+    return next(scripts, leads[0])
 
 
 def _next_steps(lead: Lead, symptom: Symptom, trail: Trail) -> Iterator[str]:
@@ -86,9 +100,9 @@ def _gaps_on_the_way(lead: Lead, trail: Trail) -> Iterator[Gap]:
     last_seen = trail.around(passed)
     met += [gap for gap in run.vm.gaps.gaps if any(each.holds(gap.site) for each in last_seen)]
     met += run.vm.gaps.of_kind(gaps.UNSEEN_CONFIGURATION)
+    met += run.vm.gaps.of_kind(UNREAD_CONFIGURATION)
     for gap in (*filter(None, [run.ended_at]), *met):
-        if gap.kind is not gaps.DETAIL_LIMIT:
-            yield placed_for_users(gap, last_seen[0].statement)
+        yield placed_for_users(gap, last_seen[0].statement)
 
 
 def _handed_over(backward: Pass) -> Iterator[Gap]:

@@ -59,10 +59,12 @@ def at_the_last_frame(rule: str, last: Waypoint, arrived: Iterable[Run]) -> Find
 
 def _was_seen_to_work(last: Waypoint, arrived: Iterable[Run]) -> bool:
     """It did so in a run in which no gap can hide a graph, or recording is off there."""
-    for tape in (run.state.tape for run in arrived if not run.entry.name):
+    for state in (run.state for run in arrived if not run.entry.name):
+        tape = state.tape
         moments = [*tape.hazards, *(backward.moment for backward in tape.passes)]
-        if any(last.holds(each.site) for each in moments) and all(n.real for n in tape.nodes):
-            return True
+        if any(last.holds(each.site) for each in moments):
+            if not state.unseen_values and all(node.real for node in tape.nodes):
+                return True
     items = (
         i for o in last.statement.ancestors() if isinstance(o.node, ast.With) for i in o.node.items
     )

@@ -28,6 +28,7 @@ from tapecheck.workspace.why.symptoms import is_about_none, may_be_autograds, ru
 MOST_TRACEBACKS = 20  # different ones, from the log's end
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _COMMONPLACE = re.compile(r"[\w.]+\(\w*\)")  # `main(args)`, `loss.backward()`
+_EDITED = (Match.CALL, Match.ELSEWHERE, Match.LIKE)
 _LONGEST_QUOTATION = 120
 
 
@@ -92,7 +93,8 @@ def _clues_of(
         return None
     forward = _stops(traceback.forward.frames, placed)
     remarks = tuple(_doubts(own[-1], placed, project))
-    return Clues(credible, stops, forward, shows_the_backward, remarks)
+    is_edited = own[-1] in placed and placed[own[-1]][1].match in _EDITED
+    return Clues(credible, stops, forward, is_edited, shows_the_backward, remarks)
 
 
 def _own(frames: Sequence[Frame], placed: Placed) -> list[Frame]:
@@ -127,10 +129,12 @@ def _doubts(innermost: Frame, placed: Placed, project: Project) -> Iterator[Rema
     if innermost not in placed:
         if broken := project.unusable_namesake(innermost):
             yield Remark(f"{broken.name} cannot be read or does not parse.")
-        yield Remark(f"No code here matches {_place(innermost)}, so the frames above it were used.")
-    elif placed[innermost][1].match in (Match.CALL, Match.ELSEWHERE, Match.LIKE):
+        yield Remark(
+            f"{_place(innermost)} is not in this project, so the frames above it were used"
+        )
+    elif placed[innermost][1].match in _EDITED:
         path, found = placed[innermost]
-        message = f"This line was taken for {_place(innermost)}, which the log shows otherwise."
+        message = f"this line has changed since the log was written, if it is {_place(innermost)}"
         yield Remark(message, project.line(path, found.line))
 
 

@@ -83,17 +83,22 @@ class Search:
     def _with_one_change(self) -> None:
         for lead in self._each_lead():
             start, flips = lead.run.scenario, self._flips_for(lead.run)
-            for run in self.attempts.runs(steering.changing(start, flips)):
+            for run in self.attempts.runs(steering.changing(start, flips), are_rivals=True):
                 [flip] = run.scenario.flips - start.flips
                 if self._lead(run).progress.depth >= lead.progress.depth:
                     lead.nested[flip] = [each for each in self._flips_for(run) if each not in flips]
 
     def _assuming_saves(self) -> None:
         """Where only this gives the backward a graph, the later stages go on from it."""
+        assuming = []
         for lead in self.leads:
             for run in self.attempts.runs([lead.run.scenario._replace(leeway=Leeway.UNSEEN_SAVES)]):
+                if any(backward.guesses for backward in run.state.tape.passes):
+                    assuming.append(steering.changing(run.scenario, list(lead.nested)))
                 if _sees_weights(run) and not _sees_weights(lead.run):
                     lead.run = run
+        for changed in assuming:
+            self.attempts.make(changed[:MOST_PAIRED_FLIPS])
 
     def _in_models_on_their_own(self) -> None:
         for run in self.attempts.runs(self._starts.of_models([lead.run for lead in self.leads])):

@@ -67,7 +67,8 @@ def _has_come_to(last: Waypoint, run: Run) -> bool:
     """Only a backward leaves a sure trace."""
     if not last.is_a_backward:
         return run.is_complete or any(last.holds(m.site) for m in run.state.tape.hazards)
-    moments = (call.moment for call in run.state.backward_calls)
+    moments = [call.moment for call in run.state.backward_calls]
+    moments += (backward.moment for backward in run.state.tape.passes)
     return any(last.holds(site) for moment in moments for site in moment.sites)
 
 

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from tapecheck.checks.evidence import quote
 from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.source.module import Module, Site, called_name, decorators_of, last_name
-from tapecheck.source.summaries import imported_names
+from tapecheck.source.summaries import imported_names, summary_of
 from tapecheck.workspace import flow
 from tapecheck.workspace.why.trail import Trail
 
 CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")
+SETTINGS_OF_REENTRY = ("use_reentrant", "gradient_checkpointing_kwargs")
 EFFECTS_OF_REENTRY = {
     "ddp-ready-twice": "in which DistributedDataParallel marks a parameter ready again",
     "backward-twice": "through a graph that another part of the same backward has freed",
@@ -49,41 +51,29 @@ def _may_reenter(call: Site) -> bool:
     is_torchs = imported_names(call.module).get(first, first) + dot + rest in CHECKPOINTS
     if not (is_torchs or called_name(call.node) == "gradient_checkpointing_enable"):
         return False
-    return not any(map(_switches_reentry_off, ast.walk(call.node)))
-
-
-def _switches_reentry_off(node: ast.AST) -> bool:
-    match node:
-        case ast.keyword("use_reentrant", ast.Constant(False)):
-            return True
-        case ast.Dict([ast.Constant("use_reentrant")], [ast.Constant(False)]):
-            return True
-    return False
+    switches = [each for each in call.node.keywords if each.arg in (None, *SETTINGS_OF_REENTRY)]
+    return all(call.at(each.value).text == "True" for each in switches)
 
 
 def modes_around(trail: Trail) -> Iterator[Finding]:
     """The innermost block or decorator on the way to the backward, if it switches recording off."""
     for waypoint in reversed(trail.waypoints):
-        for outer in waypoint.statement.ancestors():
+        scope = waypoint.scope
+        if not summary_of(scope).called.isdisjoint(("enable_grad", "set_grad_enabled")):
+            return
+        around = [*takewhile(scope.__ne__, waypoint.statement.ancestors()), scope]
+        for outer in around:
             items = outer.node.items if isinstance(outer.node, ast.With) else []
             for mode in (*(item.context_expr for item in items), *decorators_of(outer.node)):
-                if (records := _records(mode)) is not None:
-                    yield from () if records else [_unrecorded(outer.at(mode), trail)]
+                if _switches_recording_off(mode):
+                    yield _unrecorded(outer.at(mode), trail)
                     return
 
 
-def _records(mode: ast.expr) -> bool | None:
-    """None if it is no grad mode, or if its argument decides."""
-    match called_name(mode) or last_name(mode), mode:
-        case "no_grad", _:
-            return False
-        case "enable_grad", _:
-            return True
-        case "set_grad_enabled", ast.Call(_, [ast.Constant(bool(is_on))]):
-            return is_on
-        case "inference_mode", ast.Call(_, [], []) | ast.Attribute() | ast.Name():
-            return False
-    return None
+def _switches_recording_off(mode: ast.expr) -> bool:
+    has_arguments = isinstance(mode, ast.Call) and bool(mode.args or mode.keywords)
+    is_a_mode = (called_name(mode) or last_name(mode)) in ("no_grad", "inference_mode")
+    return is_a_mode and not has_arguments
 
 
 def _unrecorded(mode: Site, trail: Trail) -> Finding:

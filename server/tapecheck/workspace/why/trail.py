@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from tapecheck.checks.evidence import scope_of
 from tapecheck.incremental.programs import Programs
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.scenarios import Entry
+from tapecheck.source.branch_syntax import arm_of, condition_of
 from tapecheck.source.definitions import definitions
-from tapecheck.source.module import Module, Site, body_of, has_position
+from tapecheck.source.module import Module, Site, body_of, decorators_of, has_position
 from tapecheck.workspace.why.clues import Clues, Stop
 
 
@@ -36,7 +39,7 @@ class Waypoint(NamedTuple):
         return not body_of(self.statement.node) and syntax_clues.differentiates(self.statement)
 
     def holds(self, site: Site) -> bool:
-        is_here = site.module.path == self.statement.module.path and has_position(site.node)
+        is_here = site.module.path == self.statement.module.path
         return is_here and has_position(site.node) and site.node.lineno in self.lines
 
 
@@ -62,13 +65,28 @@ class Trail:
 
     def settles(self, condition: str) -> bool:
         """Whether the traceback shows how this condition came out, or this entry being called."""
-        if any(condition == waypoint.entry.title for waypoint in self.waypoints):
-            return True
-        for outer in (outer for each in self.waypoints for outer in each.statement.ancestors()):
-            match outer.node:
-                case ast.If(head) | ast.For(_, head) if condition in outer.at(head).text:
-                    return True
-        return False
+        return condition in self._settled
+
+    @cached_property
+    def _settled(self) -> set[str]:
+        found = {waypoint.entry.title for waypoint in self.waypoints}
+        for statement in (waypoint.statement for waypoint in self.waypoints):
+            for inner, outer in pairwise((statement, *statement.ancestors())):
+                if isinstance(outer.node, ast.For):
+                    found.add(outer.at(outer.node.iter).text)
+                elif isinstance(outer.node, ast.If):
+                    found.update(_implied(condition_of(outer), inner in arm_of(outer, True)))
+        return found
+
+
+def _implied(test: Site, outcome: bool) -> Iterator[str]:
+    """The test itself, and those of its parts that this outcome decides."""
+    yield test.text
+    match test.node:
+        case ast.UnaryOp(ast.Not(), operand):
+            yield from _implied(test.at(operand), not outcome)
+        case ast.BoolOp(connective, parts) if isinstance(connective, ast.And) == outcome:
+            yield from (text for part in parts for text in _implied(test.at(part), outcome))
 
 
 def _waypoints(stops: Iterable[Stop], programs: Programs) -> list[Waypoint]:
@@ -78,13 +96,16 @@ def _waypoints(stops: Iterable[Stop], programs: Programs) -> list[Waypoint]:
 
 
 def _waypoint(module: Module, line: int) -> Waypoint | None:
-    holding = [
-        node
-        for node in ast.walk(module.tree)
-        if isinstance(node, ast.stmt) and node.lineno <= line <= (node.end_lineno or node.lineno)
-    ]
-    if not holding:
-        return None
-    first, block = holding[-1].lineno, body_of(holding[-1])
-    end = max(block[0].lineno, first + 1) if block else (holding[-1].end_lineno or first) + 1
-    return Waypoint(Site(module, holding[-1]), range(first, end))
+    heads = ((node, _head_of(node)) for node in ast.walk(module.tree) if isinstance(node, ast.stmt))
+    found = [Waypoint(Site(module, node), lines) for node, lines in heads if line in lines]
+    # Of several on one line, the backward or else the innermost.
+    return max(reversed(found), key=lambda each: each.is_a_backward, default=None)
+
+
+def _head_of(statement: ast.stmt) -> range:
+    """Its lines from its decorators on, without those of its blocks."""
+    first = min([statement.lineno, *(each.lineno for each in decorators_of(statement))])
+    cases = statement.cases if isinstance(statement, ast.Match) else []
+    inner = [each.lineno for each in body_of(statement)] + [case.pattern.lineno for case in cases]
+    end = max(inner[0], statement.lineno + 1) if inner else (statement.end_lineno or first) + 1
+    return range(first, end)

@@ -50,7 +50,7 @@ export async function explain(
     places.add(log.place);
     reasons.add(explanation.remarks[0]?.message);
   }
-  inform(`${[...reasons].join(" ")} It was read from ${[...places].join(", then from ")}.`);
+  inform(`${[...places].join(" and ")}: ${[...reasons].join(" ")}`);
 }
 
 export function dismissAnswers(client: LanguageClient): Promise<void> {
@@ -151,7 +151,7 @@ async function offerFixes(client: LanguageClient, uri: vscode.Uri, answer: Answe
       : [],
   );
   const options = {
-    title: answer.assumptions.length > 0 ? `If ${answer.assumptions.join(" and ")}` : answer.rule,
+    title: answer.assumptions.length > 0 ? `Assumes: ${answer.assumptions.join("; ")}` : answer.rule,
     placeHolder: "Choose a fix, or press Escape to leave the code as it is",
   };
   const fix = fixes.length > 0 && (await vscode.window.showQuickPick(fixes, options));

@@ -13,6 +13,7 @@ const copy = ({ page }, text) => page.evaluate((own) => navigator.clipboard.writ
 async function takeTheFix(code, picture) {
   await code.page.locator(".marker-widget", { hasText: "From the traceback" }).waitFor();
   await code.row("hidden = hidden + 1").waitFor();
+  await code.page.mouse.move(900, 500);
   await code.screenshot(picture);
   await code.row("hidden = hidden + 1").click();
   await code
@@ -30,8 +31,9 @@ test("from the clipboard, with no file open", async (t) => {
   });
   await copy(code, "epoch 3: loss 0.25");
   await code.command(EXPLAIN);
-  await code.notification(/no traceback.*from the clipboard/).waitFor();
+  await code.notification(/the clipboard.*no traceback/).waitFor();
 
+  await code.command("Notifications: Clear All Notifications");
   await copy(code, LOG);
   await code.command(EXPLAIN);
   await takeTheFix(code, "traceback");

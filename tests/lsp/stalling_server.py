@@ -1,7 +1,9 @@
 """The real server, on an analysis that stalls or fails when the text says so."""
 
+import os
 import time
 
+from tapecheck.lsp import checking_process
 from tapecheck.lsp.server import serve
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.workspace import Cancelled, Workspace
@@ -18,6 +20,8 @@ def check(self, path, depth, cancelled):
         time.sleep(0.005)
     if "# raise" in text:
         raise ZeroDivisionError
+    if "# die" in text:
+        os._exit(1)
     if "# internal" in text:
         return Report(notes=(Note(NoteKind.INTERNAL, path, "a planted fault"),))
     return real_check(self, path, depth, cancelled)
@@ -41,4 +45,8 @@ def why(self, log, near, cancelled):
 
 
 Workspace.check, Workspace.flow, Workspace.why = check, flow, why
-serve()
+if __name__ == "__main__":
+    checking_process.PROGRAM = (
+        f"import runpy; _ = runpy.run_path({__file__!r}); {checking_process.PROGRAM}"
+    )
+    serve()

@@ -26,6 +26,7 @@ async def test_the_server_runs_nothing_of_the_project(tmp_path):
         assert await editor.actions(uri, finding.range)
         await editor.hover(uri, editor.range_of(uri, "Base").start)
         await editor.hints(uri)
+        assert (await editor.command("listProblems"))["findings"]
     finally:
         await editor.stop()
     assert list(traces.iterdir()) == []

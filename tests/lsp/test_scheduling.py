@@ -146,9 +146,7 @@ def cancel_the_progress_of(editor, message):
     return False
 
 
-async def test_the_workspace_s_check_gives_way_to_an_open_file_and_can_be_cancelled(
-    start, tmp_path
-):
+async def test_the_workspace_s_check_holds_up_no_open_file_and_can_be_cancelled(start, tmp_path):
     editor = await start(command=STALLING)
     (tmp_path / "first.py").write_text(TWICE)
     (tmp_path / "main.py").write_text("# stall FULL")
@@ -163,12 +161,15 @@ async def test_the_workspace_s_check_gives_way_to_an_open_file_and_can_be_cancel
     await editor.lists({})
 
 
-async def test_a_fault_costs_the_workspace_s_check_one_file(start, tmp_path):
+@pytest.mark.parametrize(
+    ("text", "cause"), [("# raise", "ZeroDivisionError"), ("# die", "process")]
+)
+async def test_a_fault_costs_the_workspace_s_check_one_file(start, tmp_path, text, cause):
     editor = await start(command=STALLING)
-    (tmp_path / "main.py").write_text("# raise")
+    (tmp_path / "main.py").write_text(text)
     (tmp_path / "other.py").write_text(TWICE)
     assert await editor.command("listProblems") == {"checked": 1, "unchecked": 1, "findings": 1}
-    assert "ZeroDivisionError" in editor.listed()["main.py"][0].message
+    assert cause in editor.listed()["main.py"][0].message
 
 
 async def test_the_search_for_a_culprit_shows_progress_and_can_be_cancelled(start, tmp_path):

@@ -71,7 +71,6 @@ class Checker:
         self._states: dict[Path, _State] = {}  # the last to be touched comes last
         self._follow_up: asyncio.Task[None] | None = None
         self._at_rest = asyncio.Event()  # set when no change waits for its full analysis
-        self._at_rest.set()
         self._lenses = CodeLenses(session, lambda path: self._states[path].parses)
         self.on_shown: Callable[[], None] = lambda: None  # when `shown` may have changed
 
@@ -132,11 +131,6 @@ class Checker:
     async def lenses(self, uri: str) -> list[types.CodeLens]:
         return await self._lenses.answer(uri, self._comes_to_rest)
 
-    async def rest(self) -> None:
-        """Returns once the open documents have had their full analysis."""
-        while not await self._comes_to_rest():
-            pass
-
     async def _comes_to_rest(self) -> bool:
         """False if another change comes first."""
         await self._at_rest.wait()
@@ -173,17 +167,17 @@ class Checker:
                 if state.is_owed_push:
                     await self._update(path, state.depth)
         await asyncio.sleep(IDLE_SECONDS)
-        await self._update_all(Priority.BACKGROUND)
+        await self._update_all()
         rest = DISK_SECONDS
         while True:
             await asyncio.sleep(rest)
             started = time.process_time()
-            await self._update_all(Priority.IDLE)
+            await self._update_all()
             rest = min(max(DISK_SECONDS, (time.process_time() - started) / DISK_SHARE), 30)
 
-    async def _update_all(self, priority: Priority) -> None:
+    async def _update_all(self) -> None:
         for path in reversed(self._states):
-            await self._update(path, Depth.FULL, priority)
+            await self._update(path, Depth.FULL, Priority.BACKGROUND)
         self._at_rest.set()
         try:
             await self._lenses.refresh_if_changed()

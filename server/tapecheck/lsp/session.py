@@ -25,21 +25,18 @@ class Session:
         self.connection = connection
         self.abilities = Abilities()
         self.snapshot = Snapshot()
-        self.worker = Worker(lambda: self.snapshot)
+        self._worker = Worker(lambda: self.snapshot)
         self.progress = ProgressReports(connection, lambda: self.abilities.shows_progress)
 
     async def run(self, priority: Priority, document: Document, work: Callable[[Context], T]) -> T:
-        # Idle work mostly waits for its turn, which is nothing to report.
-        if priority is Priority.IDLE:
-            return await self.worker.run(priority, work)
         with self.progress.during(f"checking {document.source.path.name}"):
-            return await self.worker.run(priority, work)
+            return await self._worker.run(priority, work)
 
     async def answer_for_latest(self, work: Callable[[Context], T]) -> T:
         """For a request that needs no open document. It starts again after any change."""
         while True:
             with suppress(Stale):
-                return await self.worker.run(Priority.REQUEST, work)
+                return await self._worker.run(Priority.REQUEST, work)
 
     async def answer(self, document: Document, work: Callable[[Context], T]) -> T:
         """For a request about a position, which means nothing once its document has changed."""

@@ -29,7 +29,6 @@ class Priority(IntEnum):
     KEYSTROKE = auto()
     REQUEST = auto()
     BACKGROUND = auto()
-    IDLE = auto()  # looking at the disk again, and the files that are not open
 
 
 class Stale(Exception):
@@ -54,6 +53,15 @@ class _Job:
     future: Future[Any] = field(compare=False, default_factory=Future)
 
 
+def start_deep_thread(work: Callable[[], None]) -> threading.Thread:
+    """With a stack that the analysis cannot overflow."""
+    usual = threading.stack_size(STACK_BYTES)
+    thread = threading.Thread(target=work, name="analysis", daemon=True)
+    thread.start()
+    threading.stack_size(usual)
+    return thread
+
+
 class Worker:
     def __init__(self, latest: Callable[[], Snapshot]) -> None:
         self._latest = latest
@@ -61,9 +69,7 @@ class Worker:
         self._queue: list[_Job] = []
         self._queued = threading.Condition()
         self._workspaces = _Workspaces()
-        usual = threading.stack_size(STACK_BYTES)
-        threading.Thread(target=self._work, name="analysis", daemon=True).start()
-        threading.stack_size(usual)
+        start_deep_thread(self._work)
 
     async def run(self, priority: Priority, work: Callable[[Context], T]) -> T:
         """Do `work` on the latest snapshot. Raises Stale unless that is still the latest."""

@@ -8,30 +8,29 @@ Invariant: a finding is listed once, and not at all while an open document shows
 from __future__ import annotations
 
 import asyncio
-import logging
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 from lsprotocol import types
 
-from tapecheck.checks.findings import Finding
 from tapecheck.lsp.checking import DISK_SECONDS, DISK_SHARE, Checker
-from tapecheck.lsp.diagnostics import Cause, cause_of
-from tapecheck.lsp.saved_files import SavedFile, Survey
+from tapecheck.lsp.checking_process import CheckingProcess
+from tapecheck.lsp.diagnostics import Cause
+from tapecheck.lsp.saved_files import Problem, SavedFile, digest_of
 from tapecheck.lsp.session import Session
-from tapecheck.lsp.worker import Priority, Stale
+from tapecheck.lsp.snapshot import Snapshot
+from tapecheck.lsp.survey import Survey, Versions
 
 Shown = Mapping[Path, frozenset[Cause] | None]
-
-logger = logging.getLogger(__name__)
 
 
 class WorkspaceProblems:
     def __init__(self, session: Session, checker: Checker) -> None:
         self._session, self._checker = session, checker
         self._files: dict[Path, SavedFile] = {}
+        self._versions: dict[Path, Versions] = {}  # of what the check of each has read
         self._told: dict[Path, list[types.Diagnostic]] = {}
         self._following: asyncio.Task[None] | None = None
         self._may_have_changed = asyncio.Event()
@@ -40,18 +39,17 @@ class WorkspaceProblems:
 
     async def check_all(self, folder: Path | None) -> dict[str, int] | None:
         """From scratch. `folder` serves a client without workspace folders. None if cancelled."""
-        # The old findings stay in view until new ones replace them.
-        self._files = {p: file.outdated() for p, file in self._files.items()}
+        self._versions = {}  # the old findings stay in view until new ones replace them
         if not await self._start(folder):
             return None
         files = self._files.values()
-        causes = {cause_of(problem.finding) for file in files for problem in file.problems}
+        causes = {problem.cause for file in files for problem in file.problems}
         unchecked = sum(file.refusal is not None for file in files)
         return {"checked": len(files) - unchecked, "unchecked": unchecked, "findings": len(causes)}
 
     def clear(self) -> None:
         self.stop()
-        self._files = {}
+        self._files, self._versions = {}, {}
         self._publish()
 
     def stop(self) -> None:
@@ -79,42 +77,36 @@ class WorkspaceProblems:
     async def _follow(self, folder: Path | None, first: asyncio.Future[bool]) -> None:
         while True:
             self._may_have_changed.clear()
-            await self._checker.rest()
             snapshot, started = self._session.snapshot, time.monotonic()
             folders = snapshot.roots or ([folder] if folder else [])
-            # Walking cannot give way to a keystroke, so it is no job for the worker.
-            survey = await asyncio.to_thread(Survey, folders, snapshot.options, dict(self._files))
+            survey = await asyncio.to_thread(
+                Survey, folders, snapshot.options, dict(self._versions)
+            )
             pause = max(DISK_SECONDS, (time.monotonic() - started) / DISK_SHARE)
-            await self._update(survey)
-            del survey  # and its syntax trees
+            await self._update(survey, snapshot)
             _settle(first, True)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._may_have_changed.wait(), pause)
 
-    async def _update(self, survey: Survey) -> None:
-        self._files = {path: self._files[path] for path in survey.files if path in self._files}
+    async def _update(self, survey: Survey, snapshot: Snapshot) -> None:
+        for path in self._files.keys() - set(survey.files):
+            del self._files[path]
+            self._versions.pop(path, None)
         self._publish()
-        count = len(survey.outdated)
-        with self._session.progress.during("checking the workspace", 0, self.clear) as progress:
-            for done, path in enumerate(survey.outdated):
+        # What is listed, and may have been mended, comes first.
+        listed = {path for path, file in self._files.items() if file.has_news}
+        outdated = sorted(survey.outdated, key=lambda path: path not in listed)
+        count = len(outdated)
+        with (
+            self._session.progress.during("checking the workspace", 0, self.clear) as progress,
+            closing(CheckingProcess(snapshot)) as process,
+        ):
+            for done, path in enumerate(outdated):
                 progress.advance(f"checked {done} of {count} files", 100 * done // count)
-                before = self._files.get(path)
-                now = self._files[path] = await self._check(survey, path)
-                if now.has_news or (before and before.has_news):
+                file = self._files[path] = await process.check(path)
+                self._versions[path] = survey.versions_of(file.inputs)
+                if file.has_news or path in listed:
                     self._publish()
-
-    async def _check(self, survey: Survey, path: Path) -> SavedFile:
-        while True:
-            await self._checker.rest()
-            try:
-                return await self._session.worker.run(
-                    Priority.IDLE, lambda context: survey.check(context, path)
-                )
-            except Stale:
-                continue
-            except Exception as error:
-                logger.exception("Could not check %s", path)
-                return survey.failed(path, error)
 
     def _publish(self) -> None:
         if not (self._files or self._told):
@@ -130,11 +122,12 @@ class WorkspaceProblems:
 
     def _listed(self, shown: Shown) -> Iterator[tuple[Path, types.Diagnostic]]:
         closed = [(p, file) for p, file in self._files.items() if file.has_news and p not in shown]
+        closed.sort(key=lambda each: each[0])
         said: set[object] = {cause for causes in shown.values() for cause in causes or ()}
         problems = [(path, problem) for path, file in closed for problem in file.problems]
         for path, problem in sorted(problems, key=lambda each: each[1].at_culprit.severity or 0):
-            cause, culprit = cause_of(problem.finding), problem.finding.culprit.span.path
-            if cause not in said and self._is_current(problem.finding, shown):
+            cause, culprit = problem.cause, problem.culprit
+            if cause not in said and self._is_current(problem, shown):
                 said.add(cause)
                 is_free = culprit not in shown
                 yield (culprit, problem.at_culprit) if is_free else (path, problem.at_finder)
@@ -144,15 +137,13 @@ class WorkspaceProblems:
                 said.add(file.refusal.message)
                 yield path, file.refusal
 
-    def _is_current(self, finding: Finding, shown: Shown) -> bool:
+    def _is_current(self, problem: Problem, shown: Shown) -> bool:
         """Not if it has a place in a document that awaits its check, or that has unsaved edits."""
         documents = self._session.snapshot.documents
-        sources = {place.span.source for place in (finding.culprit, *finding.related)}
         return all(
-            shown[source.path] is not None
-            and documents[source.path].source.text.splitlines() == source.text.splitlines()
-            for source in sources
-            if source.path in shown
+            shown[path] is not None and digest_of(documents[path].source) == digest
+            for path, digest in problem.digests.items()
+            if path in shown
         )
 
 

@@ -156,7 +156,7 @@ async def test_the_workspace_s_check_holds_up_no_open_file_and_can_be_cancelled(
     uri = editor.open(TWICE, "open.py")
     assert rules(await editor.pull(uri)) == ["backward-twice"]
     assert await editor.lenses(uri)
-    await until(lambda: cancel_the_progress_of(editor, "checked 1 of 2 files"))
+    await until(lambda: cancel_the_progress_of(editor, "of 2 files"))
     assert await summary is None
     await editor.lists({})
 

@@ -42,6 +42,9 @@ export async function explain(
       return;
     }
     if (explanation.answers.length > 0) {
+      if (explanation.remarks.length > 0) {
+        inform(explanation.remarks.map(inOneLine).join(" | "));
+      }
       return showAnswers(client, explanation.answers);
     }
     if (explanation.hasTraceback) {
@@ -97,9 +100,7 @@ async function showAnswers(client: LanguageClient, answers: Answer[]): Promise<v
 }
 
 async function showRemarks(client: LanguageClient, remarks: Remark[]): Promise<void> {
-  const [gist = "", ...rest] = remarks.map(({ place, message }) =>
-    place ? `${nameOf(place)}: ${message}` : message,
-  );
+  const [gist = "", ...rest] = remarks.map(inOneLine);
   if (rest.length === 0) {
     return inform(gist);
   }
@@ -114,6 +115,10 @@ async function showRemarks(client: LanguageClient, remarks: Remark[]): Promise<v
   if (place) {
     await goTo(client, place);
   }
+}
+
+function inOneLine({ place, message }: Remark): string {
+  return place ? `${nameOf(place)}: ${message}` : message;
 }
 
 function nameOf({ uri, cell, range }: Place): string {
@@ -151,7 +156,8 @@ async function offerFixes(client: LanguageClient, uri: vscode.Uri, answer: Answe
       : [],
   );
   const options = {
-    title: answer.assumptions.length > 0 ? `Assumes: ${answer.assumptions.join("; ")}` : answer.rule,
+    title:
+      answer.assumptions.length > 0 ? `Assumes: ${answer.assumptions.join("; ")}` : answer.rule,
     placeHolder: "Choose a fix, or press Escape to leave the code as it is",
   };
   const fix = fixes.length > 0 && (await vscode.window.showQuickPick(fixes, options));

@@ -109,6 +109,24 @@ async def test_mending_one_answer_leaves_the_other(editor, script, tmp_path_fact
     assert not crash_log(script, *BOTH_OPTIONS)
 
 
+async def test_a_guess_that_no_run_shows_stays_until_its_line_changes(
+    editor, script, tmp_path_factory
+):
+    text = "import pickle\nimport torch\nx = eval('torch.ones(1, requires_grad=True)')\nx.add_(1)\n"
+    script.write_text(text)
+    uri = editor.open(text)
+    explanation = await editor.command("why", {"log": log_of(tmp_path_factory, text)})
+    assert "guess" in explanation["remarks"][0]["message"]
+    editor.replace(uri, "import pickle\n", "")
+    [mark] = loud(await editor.pull(uri))
+    assert (mark.code, editor.text_at(uri, mark.range)) == ("leaf-modified", "x.add_(1)")
+    actions = await editor.actions(uri, mark.range)
+    assert not any(action.edit for action in actions)
+    assert await editor.execute(actions[0].command)  # its picture
+    editor.replace(uri, "x.add_(1)", "x = x.add(1)")
+    assert await editor.pull(uri) == []
+
+
 async def test_another_launch_puts_the_answers_out_of_date(editor, script, log):
     uri = editor.open(SHIFTED)
     await editor.command("why", {"log": log})

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from tapecheck.checks.findings import Finding, Place
-from tapecheck.source.text import SourceText, Span
+from tapecheck.source.text import LINE_END, SourceText, Span
 
 
 def mover(old: SourceText, new: SourceText, edited_from: int) -> Callable[[Span], Span | None]:
@@ -50,6 +50,30 @@ def moved(
         for finding in findings
         if (culprit := move(finding.culprit))
     )
+
+
+def found_again(span: Span, new: SourceText) -> Span | None:
+    """After any edits that leave its lines as they were. Of equal lines it keeps its turn."""
+    old = span.source
+    first, last = old.line_index(span.start), old.line_index(span.end)
+    before, now = _lines(old), _lines(new)
+    own = before[first : last + 1]
+
+    def starts_in(lines: list[str]) -> list[int]:
+        return [
+            i for i, line in enumerate(lines) if line == own[0] and lines[i : i + len(own)] == own
+        ]
+
+    were, are = starts_in(before), starts_in(now)
+    if len(were) != len(are):
+        return None
+    shift = are[were.index(first)] - first
+    start = span.start - old.line_starts[first] + new.line_starts[first + shift]
+    return Span(new, start, span.end - old.line_starts[last] + new.line_starts[last + shift])
+
+
+def _lines(source: SourceText) -> list[str]:
+    return LINE_END.split(source.text)
 
 
 def _difference(old: str, new: str, edited_from: int) -> tuple[int, int, int]:

@@ -333,7 +333,23 @@ class TestBolderGuesses:
         )
         failed.first_answer()
 
-    def test_a_switch_at_the_top_of_the_file(self, crash):
+    def test_an_option_that_is_compared_in_lower_case(self, crash):
+        failed = crash(
+            """
+            import argparse
+            parser = argparse.ArgumentParser()
+            parser.add_argument("--norm", default="layer")
+            #- use training
+            def norm_layer(name):
+                return nn.Identity() if name.lower() == "none" else nn.LayerNorm(4)
+            activation = nn.LeakyReLU(inplace=True)  # culprit
+            activation(norm_layer(parser.parse_args().norm)(model(x).tanh())).sum().backward()
+            """,
+            ["--norm", "none"],
+        )
+        assert failed.first_answer().assumptions == ("`--norm` is 'none'",)
+
+    def test_a_branch_that_no_option_turns(self, crash):
         failed = crash(
             """
             RESIDUAL = False
@@ -629,19 +645,40 @@ class TestWhatIsClaimed:
         )
         assert ("`args.mix` is true" in failed.first_answer().assumptions) == assumed
 
-    def test_no_branch_is_forced_that_the_program_cannot_take(self, crash):
+    def test_a_branch_that_the_program_may_never_take_gives_only_a_guess(self, crash):
         failed = crash("""
             from vendor import smooth
             #- use training
             def predict(x, frozen=False):
-                return model(x).detach() if frozen else model(x)
+                y = model(x)
+                if frozen:
+                    y = y.detach()
+                return y
             smooth(predict(x)).sum().backward()
             #- file vendor.py
             smooth = torch.Tensor.detach
         """)
         explanation = failed.explained()
-        assert explanation.answers == ()
+        assert "guess" in explanation.remarks[0].message
         assert any("smooth" in remark.message for remark in explanation.remarks)
+
+    def test_no_test_of_a_kind_is_forced(self, crash):
+        """The value would stay of the other kind, and the fix would be for that."""
+        failed = crash("""
+            from vendor import spoil
+            #- use training
+            state = (x, x)
+            for batch in batches:
+                loss = (model(batch) * state[0]).sum()
+                state = (model(batch), x)
+                if isinstance(state, tuple):
+                    state = tuple(part.detach() for part in state)
+                spoil(loss)
+                loss.backward()
+            #- file vendor.py
+            spoil = torch.Tensor.backward
+        """)
+        assert failed.explained().answers == ()
 
     def test_a_frame_on_a_decorator_or_among_several_statements(self, crash):
         failed = crash("""

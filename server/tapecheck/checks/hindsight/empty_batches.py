@@ -16,9 +16,10 @@ from tapecheck.libraries.configs.locating import CHOSEN_FILE
 from tapecheck.libraries.torch import batch_clues, syntax_clues
 from tapecheck.runs.running import Run
 from tapecheck.source.branch_syntax import arm_of, condition_of
-from tapecheck.source.module import Site
+from tapecheck.source.module import Site, called_name
 from tapecheck.source.summaries import summary_of
 
+BLANKS = frozenset({"zeros", "ones", "full", "empty"})
 SCALING = frozenset({"mul", "rmul", "imul", "div", "truediv", "itruediv"})
 
 
@@ -86,15 +87,18 @@ def suspected_constants(backward: Moment, run: Run) -> Iterator[ConstantLoss]:
     for turn in sorted(turns, key=is_changed, reverse=True):
         fact = _fact(backward, [turn])
         if is_changed(turn) and not turn.constants:
-            fact.constants = [fact.taken._replace(site=site) for site in _results(turn.taken)]
+            fact.constants = [fact.taken._replace(site=site) for site in _blanks(turn.taken)]
         if fact.constants:
             yield fact
 
 
-def _results(statements: list[Site]) -> Iterator[Site]:
+def _blanks(statements: list[Site]) -> Iterator[Site]:
+    """The new tensors that these return or assign, whatever their size."""
     for statement in statements:
         if isinstance(node := statement.node, (ast.Return, ast.Assign)) and node.value is not None:
-            yield statement.at(node.value)
+            names = (called_name(part) for part in ast.walk(node.value))
+            if any(name.removeprefix("new_").removesuffix("_like") in BLANKS for name in names):
+                yield statement.at(node.value)
 
 
 def _fact(backward: Moment, causes: list[Turn]) -> ConstantLoss:

@@ -60,9 +60,11 @@ def constant_attribute(vm: Machine, owner: Value, name: str) -> Value | Missing:
         elif name != "join" and name not in STRING_METHODS:
             return Unknown()
         try:
-            return bounded(vm, getattr(owner, name)(*args))
+            result = bounded(vm, getattr(owner, name)(*args))
         except (TypeError, ValueError, IndexError):
             return Unknown()
+        # An option that `lower()` leaves as it is may still be changed.
+        return owner if vm.chooser.suggests_every_flip and result == owner else result
 
     return Builtin(string_method)
 

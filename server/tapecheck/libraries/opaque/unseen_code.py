@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from tapecheck.autograd.assumptions import Assumption, Claim
 from tapecheck.autograd.graph import Node, Pass, Save
+from tapecheck.autograd.severances import feed
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.classes import Instance
@@ -428,7 +429,9 @@ def call_module(callee: Unknown, call: Call, gap: Gap, weights: list[TensorValue
         return result
     operands = [*given, *weights]
     tensor = usage(result).tensor = tape.tensor()
-    node = tape.follow(tensor, "call", operands) or tape.node("call", [], real=False)
+    if (node := tape.follow(tensor, "call", operands)) is None:
+        node = tape.node("call", [], real=False)
+        feed(node, "input", tensor.cut if runtime(vm).is_known_to_fail else None)
     tape.attach(tensor, node)
     runtime(vm).unseen_values[node] = gap
     owner = vm.frame.receiver

@@ -40,6 +40,7 @@ class Candidate:
 
 class Candidates:
     def __init__(self, symptom: Symptom, trail: Trail) -> None:
+        self.callers_were_followed = False  # by a run of a script, through all the frames
         self._symptom = symptom
         self._trail = trail
         self._by_culprit: dict[Site, Candidate] = {}
@@ -54,15 +55,18 @@ class Candidates:
             return False
         self._diagnosed.add(question)
         if (diagnosis := supposing(fact, run)) is not None:
-            is_forced = any(
-                not (turn.is_late or self._trail.settles(turn.test)) for turn in run.scenario.turns
-            )
-            is_far_fetched = is_forced or _may_come_of_a_gap(fact)
+            is_far_fetched = self._may_be_impossible(run.scenario) or _may_come_of_a_gap(fact)
             candidate = Candidate(run.scenario, diagnosis, found, doubts, is_far_fetched)
             known = self._by_culprit.get(diagnosis.culprit.site)
             if known is None or known.likelihood < candidate.likelihood:
                 self._by_culprit[diagnosis.culprit.site] = candidate
         return True
+
+    def _may_be_impossible(self, scenario: Scenario) -> bool:
+        """It forces a branch off the trail, or gives a function what its caller was not seen to."""
+        if any(not (turn.is_late or self._trail.settles(turn.test)) for turn in scenario.turns):
+            return True
+        return self.callers_were_followed and bool(scenario.entry.name and scenario.flips)
 
     @property
     def end_the_search(self) -> bool:

@@ -13,11 +13,13 @@ from tapecheck.runs.alternatives import alternatives_of
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.branch_syntax import arm_of, condition_of
-from tapecheck.source.module import Site, has_position, last_name
+from tapecheck.source.module import Site, called_name, has_position, last_name
+from tapecheck.source.summaries import summary_of
 from tapecheck.workspace.why import steering
 from tapecheck.workspace.why.clues import Symptom
 from tapecheck.workspace.why.trail import Trail
 
+QUESTIONS_OF_KIND = ("isinstance", "type", "hasattr", "callable", "len")
 ABOUT_REUSE = frozenset({"backward-twice", "saved-tensor-modified"})
 ABOUT_WRITES = frozenset({"saved-tensor-modified", "leaf-modified", "view-modified"})
 
@@ -41,26 +43,27 @@ def flips_for(run: Run, symptom: Symptom, trail: Trail) -> list[Flip]:
 
 
 def forced_arms(run: Run, symptom: Symptom, trail: Trail) -> list[Scenario]:
-    """Of the branches on a switch at the top of a file, which the user may have edited."""
+    """Of the branches that no flip turns: a number or an edited constant may decide them."""
+    if run.scenario.launch is not None and run.scenario.launch.is_given:
+        return []
+    flippable = set[Site]().union(*run.vm.chooser.alternatives.values())
     scopes = {waypoint.scope for waypoint in trail.waypoints}
     found = [
         (max(_bearing(part, symptom, scopes) for part in parts), branch, arm)
         for branch, arm in steering.untaken_arms(run)
-        if run.vm.branches[branch].matters and _is_a_switch(condition_of(branch))
+        if branch not in flippable and run.vm.branches[branch].matters
+        if _may_be_set_otherwise(test := condition_of(branch)) and not trail.settles(test.text)
         if (parts := arm_of(branch, arm) or arm_of(branch, not arm))
     ]
     found.sort(key=lambda each: -each[0])
     return [steering.forcing(run.scenario, branch, arm) for _, branch, arm in found]
 
 
-def _is_a_switch(test: Site) -> bool:
-    name = test.node.operand if isinstance(test.node, ast.UnaryOp) else test.node
-    for statement in test.module.tree.body if isinstance(name, ast.Name) else ():
-        match statement:
-            case ast.Assign([ast.Name(assigned)], ast.Constant(bool())):
-                if assigned == last_name(name):
-                    return True
-    return False
+def _may_be_set_otherwise(test: Site) -> bool:
+    """Forcing a test of what kind a value is would leave the value as it was."""
+    asks_for_a_kind = not summary_of(test).called_names.isdisjoint(QUESTIONS_OF_KIND)
+    identities = (ast.Is, ast.IsNot)
+    return not (asks_for_a_kind or any(isinstance(n, identities) for n in ast.walk(test.node)))
 
 
 def late_turns(run: Run, symptom: Symptom) -> list[Scenario]:
@@ -87,7 +90,18 @@ def _bearing(code: Site, symptom: Symptom, scopes: set[Site]) -> int:
         return 0
     is_of_the_kind = syntax_clues.writes if is_about_a_write(symptom) else syntax_clues.may_cure
     signs = (syntax_clues.differentiates(code), is_of_the_kind(code), scope_of(code) in scopes)
-    return sum(signs)
+    return sum(signs) + (
+        is_about_a_write(symptom) and any(map(_passes_through, arm_of(code, True)))
+    )
+
+
+def _passes_through(statement: Site) -> bool:
+    """A layer that gives back its input lets a later write reach what an earlier one saved."""
+    match statement.node:
+        case ast.Assign(value=value) | ast.Return(ast.expr() as value):
+            is_a_lambda = isinstance(value, ast.Lambda) and isinstance(value.body, ast.Name)
+            return is_a_lambda or "Identity" in (called_name(value), last_name(value))
+    return False
 
 
 def other_platforms(run: Run) -> Iterator[Scenario]:

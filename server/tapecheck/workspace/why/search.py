@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import combinations, islice
 
 from tapecheck.interpreter.paths.chooser import Flip
+from tapecheck.runs.limits import MOST_RUNS
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Leeway
 from tapecheck.workspace.why import changes, steering
@@ -62,6 +63,9 @@ class Search:
             found = map(self._lead, self.attempts.runs(group))
             furthest = sorted(found, key=lambda lead: lead.progress.depth, reverse=True)
             self.leads = _most_promising([*self.leads, *map(self._steered, furthest[:MOST_LEADS])])
+            self.candidates.callers_were_followed = any(
+                lead.progress.is_complete and not lead.run.entry.name for lead in self.leads
+            )
 
     def _lead(self, run: Run) -> Lead:
         return Lead(run, steering.progress_of(run, self.trail))
@@ -101,9 +105,13 @@ class Search:
             self.attempts.make(changed[:MOST_PAIRED_FLIPS])
 
     def _in_models_on_their_own(self) -> None:
-        for run in self.attempts.runs(self._starts.of_models([lead.run for lead in self.leads])):
-            flips = self._flips_for(run)[:MOST_PAIRED_FLIPS]
-            self.attempts.make(steering.changing(run.scenario, flips))
+        """Then with their branches changed, the smallest first: a block fails as it would within
+        a network, at a fraction of the cost."""
+        firsts = self.attempts.runs(self._starts.of_models([lead.run for lead in self.leads]))
+        found = [(run.vm.steps, run.scenario, self._flips_for(run)) for run in firsts]
+        self.attempts.steps_left = max(self.attempts.steps_left, STAGE_STEPS // 2)
+        for _, start, flips in sorted(found, key=lambda each: each[0]):
+            self.attempts.make(steering.changing(start, flips[:MOST_RUNS]))
 
     def _on_other_platforms(self) -> None:
         for lead in self.leads[:1]:

@@ -35,7 +35,14 @@ def _may_keep_a_graph(cls: Site) -> bool:
     return has_state or ("register_buffer" in summary_of(cls).methods and syntax_clues.writes(cls))
 
 
-MAY_FAIL_ALONE = {"saved-tensor-modified": syntax_clues.writes, "backward-twice": _may_keep_a_graph}
+def _may_write(cls: Site) -> bool:
+    """By itself, or through a class or a function of its file that it calls."""
+    called = summary_of(cls).called_names
+    parts = (cls.at(node) for node in cls.module.tree.body if defined_name(node) in called)
+    return any(map(syntax_clues.writes, (cls, *parts)))
+
+
+MAY_FAIL_ALONE = {"saved-tensor-modified": _may_write, "backward-twice": _may_keep_a_graph}
 
 
 class Starts:

@@ -349,6 +349,27 @@ class TestBolderGuesses:
         )
         assert failed.first_answer().assumptions == ("`--norm` is 'none'",)
 
+    def test_a_documented_command_with_one_value_changed(self, crash):
+        failed = crash(
+            """
+            import argparse
+            parser = argparse.ArgumentParser()
+            for name in ("--first", "--second", "--third"):
+                parser.add_argument(name, default="off")
+            args = parser.parse_args()
+            #- use training
+            hidden = model(x)
+            if args.first == "tanh":
+                hidden = hidden.tanh()
+            if args.second == "on" and args.third == "add":
+                hidden += 1  # culprit
+            hidden.sum().backward()
+            """,
+            ["--first", "tanh", "--second", "on", "--third", "add"],
+        )
+        plant(failed.root, {"run.sh": "python main.py --first tanh --second on --third mul\n"})
+        assert "`--third` is 'add'" in failed.first_answer().assumptions
+
     def test_a_branch_that_no_option_turns(self, crash):
         failed = crash(
             """

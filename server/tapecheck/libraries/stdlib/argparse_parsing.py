@@ -221,6 +221,8 @@ class _Parsing:
             value = List(self._value(argument, word) for word in words)
         else:
             value = self._value(argument, words)
+            if type(value) is str and process.may_have_been_changed(vm):
+                value = as_option(vm, argument.label, value)
         argument.act(vm, parser, namespace, flag, value)
         self.is_in_doubt |= not argument.is_understood
 

@@ -33,6 +33,12 @@ def member(vm: Machine, full_name: str) -> Value | Missing:
     return Builtin(lambda call: vm.apply(vm.attribute(vm.library("os.environ"), "get"), call))
 
 
+def may_have_been_changed(vm: Machine) -> bool:
+    """Whether the launch was merely found. Whoever crashed may have copied it, and changed it."""
+    state = runtime(vm)
+    return state.is_known_to_fail and state.launch is not None and not state.launch.is_given
+
+
 def argument_of_word(word: str) -> Value:
     """Unlike `value_of_word`, it keeps the part that is seen for `words_of`."""
     return Unknown(formula=Formula("word", word)) if UNSEEN in word else word

@@ -34,6 +34,9 @@ def flips_for(run: Run, symptom: Symptom, trail: Trail) -> list[Flip]:
     scopes = {waypoint.scope for waypoint in trail.waypoints}
 
     def rank(flip: Flip) -> tuple[bool, bool, int]:
+        selected = (each for place in places[flip] for each in _selected(flip, place))
+        if is_about_a_write(symptom) and any(map(_passes_through, selected)):
+            return False, False, -1
         known = (run.vm.branches.get(place) for place in places[flip])
         matters = any(branch is None or branch.matters for branch in known)
         bearing = (_bearing(place, symptom, scopes) for place in places[flip])
@@ -90,9 +93,15 @@ def _bearing(code: Site, symptom: Symptom, scopes: set[Site]) -> int:
         return 0
     is_of_the_kind = syntax_clues.writes if is_about_a_write(symptom) else syntax_clues.may_cure
     signs = (syntax_clues.differentiates(code), is_of_the_kind(code), scope_of(code) in scopes)
-    return sum(signs) + (
-        is_about_a_write(symptom) and any(map(_passes_through, arm_of(code, True)))
-    )
+    return sum(signs)
+
+
+def _selected(flip: Flip, place: Site) -> Iterator[Site]:
+    """The statements of the arms that ask for the flip's very value."""
+    for node in ast.walk(place.node):
+        if isinstance(node, ast.If):
+            values = (each.value for each in ast.walk(node.test) if isinstance(each, ast.Constant))
+            yield from arm_of(place.at(node), True) if flip.answer in values else ()
 
 
 def _passes_through(statement: Site) -> bool:

@@ -85,8 +85,10 @@ class WorkspaceProblems:
             pause = max(DISK_SECONDS, (time.monotonic() - started) / DISK_SHARE)
             await self._update(survey, snapshot)
             _settle(first, True)
+            # Not `wait_for`, which on Python 3.11 loses a cancellation that comes with the event.
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._may_have_changed.wait(), pause)
+                async with asyncio.timeout(pause):
+                    await self._may_have_changed.wait()
 
     async def _update(self, survey: Survey, snapshot: Snapshot) -> None:
         for path in self._files.keys() - set(survey.files):

@@ -53,7 +53,7 @@ export async function explain(
     places.add(log.place);
     reasons.add(explanation.remarks[0]?.message);
   }
-  inform(`${[...places].join(" and ")}: ${[...reasons].join(" ")}`);
+  inform(`${[...places].join(" and ")}: ${[...reasons].join("; ")}`);
 }
 
 export function dismissAnswers(client: LanguageClient): Promise<void> {

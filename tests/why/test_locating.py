@@ -138,7 +138,7 @@ def test_a_script_that_no_longer_parses(tmp_path):
 )
 def test_another_project(log, tmp_path, files):
     line, has_a_traceback = refusal_of(log, plant(tmp_path, files))
-    assert line.startswith("The traceback is not from this project")
+    assert line.startswith("the traceback is not from this project")
     assert has_a_traceback
 
 
@@ -207,7 +207,7 @@ def test_a_cell_that_became_a_script(tmp_path):
 
 def test_a_cell_of_another_notebook(tmp_path):
     plant(tmp_path, {"a.ipynb": notebook_text("import torch\nx = 1\n" + FIRST)})
-    assert refusal_of(CELL, tmp_path)[0].startswith("The traceback is not from this project")
+    assert refusal_of(CELL, tmp_path)[0].startswith("the traceback is not from this project")
 
 
 @pytest.mark.parametrize(

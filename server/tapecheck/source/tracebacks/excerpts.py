@@ -11,8 +11,8 @@ from tapecheck.source.tracebacks.streams import without_colours
 
 MAX_LOG_SIZE = 2_000_000_000  # bytes of a file; characters of any other log
 LOG_TOO_LARGE = (
-    f"The log is larger than the limit of {MAX_LOG_SIZE // 1_000_000_000} GB: "
-    "pass its end, as `tail` gives it."
+    f"the log is larger than the limit of {MAX_LOG_SIZE // 1_000_000_000} GB: "
+    "pass its end, as `tail` gives it"
 )
 BLOCK_SIZE = 1 << 18  # characters; a traceback may span two blocks before its message
 MOST_PASSAGES = 4

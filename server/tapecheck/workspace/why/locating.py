@@ -53,9 +53,9 @@ def clues_in(
     if lesser:
         return min(lesser, key=lambda found: isinstance(found, Explanation))
     if (last := next((each for each in tracebacks if each.error), None)) is None:
-        return _refusal("The traceback ends before its error: include the message below it.", False)
+        return _refusal("the traceback ends before its error: include the message below it", False)
     error = _quoted(f"{last.error}: {last.message}".partition("\n")[0].removesuffix(": "))
-    return _refusal(f"The error is not one of autograd's that tapecheck knows: {error}")
+    return _refusal(f"the error is not one of autograd's that tapecheck knows: {error}")
 
 
 def _is_usable(traceback: Traceback) -> bool:
@@ -108,27 +108,27 @@ def _refusal(message: str, has_a_traceback: bool = True) -> Explanation:
 def _why_no_traceback(text: str) -> str:
     if rules := rules_in(text):
         return (
-            "The log has PyTorch's message but no traceback: include the frames above it, "
-            f"or see `tapecheck explain {rules[0]}`."
+            "the log has PyTorch's message but no traceback: include the frames above it, "
+            f"or see `tapecheck explain {rules[0]}`"
         )
     if "\0" in text:
-        return "The log holds no traceback that can be read: it is compressed, or not in UTF-8."
-    return "The log holds no traceback."
+        return "the log holds no traceback that can be read: it is compressed, or not in UTF-8"
+    return "the log holds no traceback"
 
 
 def _why_foreign(own: Sequence[Frame], placed: Placed, project: Project) -> str:
     if not own:
-        return "The traceback has only libraries' frames, and none of this project."
+        return "the traceback has only libraries' frames, and none of this project"
     frame = next((frame for frame in reversed(own) if frame not in placed), own[-1])
     if broken := project.unusable_namesake(frame):
-        return f"The traceback goes through {broken.name}, which cannot be read or does not parse."
-    return f"The traceback is not from this project: no code here matches {_place(frame)}."
+        return f"the traceback goes through {broken.name}, which cannot be read or does not parse"
+    return f"the traceback is not from this project: no code here matches {_place(frame)}"
 
 
 def _doubts(innermost: Frame, placed: Placed, project: Project) -> Iterator[Remark]:
     if innermost not in placed:
         if broken := project.unusable_namesake(innermost):
-            yield Remark(f"{broken.name} cannot be read or does not parse.")
+            yield Remark(f"{broken.name} cannot be read or does not parse")
         yield Remark(
             f"{_place(innermost)} is not in this project, so the frames above it were used"
         )

@@ -273,3 +273,15 @@ def test_and_what_it_saved_is_checked():
   + scale = scale + 1
     Scaled.apply(a, scale).sum().backward()
     """)
+
+
+def test_unless_unseen_code_may_have_detached_it():
+    check(
+        f"""{BEHIND_A_NONE}
+    scale = b.exp()
+    finish(scale)
+    for _ in range(2):
+        Scaled.apply(a, scale).sum().backward()
+    """,
+        unseen="finish = torch.Tensor.detach_",
+    )

@@ -229,16 +229,22 @@ class _Walk:
 
     def _behind_a_none(self, served: list[Node]) -> list[Node]:
         """The further nodes that run, and free what they saved, without being given a gradient."""
-        found, queue = [], list(served)
-        for node in queue:
-            for parent in (*node.parents, *self.tape.gradientless.get(node, ())):
-                is_sure = parent.real and parent.assumption is None and not node.may_detach
-                if is_sure and parent.leaf is None and parent not in self.reached:
-                    if parent.last_pass is not None and node.last_pass is None:
-                        self.junctions.append(parent)
-                    self.reached[parent] = node
-                    found.append(parent)
-                    queue.append(parent)
+        gradientless, found = self.tape.gradientless, []
+        edges = [(node, parent) for node in served for parent in gradientless.get(node, ())]
+        for node, parent in edges:
+            is_sure = (
+                parent.real and parent.assumption is None and parent not in (node.unsure or ())
+            )
+            if not is_sure or parent.leaf is not None or parent in self.reached:
+                continue
+            if parent.last_pass is not None and node.last_pass is None:
+                if not parent.entered_surely:
+                    continue
+                self.junctions.append(parent)
+            parent.entered_surely = node.entered_surely
+            self.reached[parent] = node
+            found.append(parent)
+            edges += ((parent, each) for each in (*parent.parents, *gradientless.get(parent, ())))
         return found
 
     def _only_way_to_weights(self) -> Node | None:

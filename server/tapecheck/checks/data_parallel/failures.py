@@ -109,26 +109,27 @@ def _suspects(
     failures: Iterable[Unfinished | MarkedTwice], run: Run, wrapper: Wrapper, conditions: Conditions
 ) -> Iterator[Fact]:
     """Those that are sure, and then one for each part, since the message may name some."""
-    for failure in {
-        (type(each), *each.missing): each for each in reversed(list(failures))
-    }.values():
+    first_of_each: dict[object, Unfinished | MarkedTwice] = {}
+    for failure in failures:
+        first_of_each.setdefault((type(failure), *failure.missing), failure)
+    for failure in first_of_each.values():
         iteration = _iteration_of(failure, run, wrapper, conditions)
         if (sure := _fact(failure, iteration)) is not None:
             yield sure
-        if isinstance(failure, MarkedTwice):
-            continue
-        told = (
-            {each.part.name: each for each in sure.unused}
-            if isinstance(sure, UnusedParameters)
-            else {}
-        )
-        backward, would_do = failure.passes[-1].moment, iteration.result.is_plain
-        for part in islice(unused_parts.parts_of(failure.missing, iteration), MOST_SUSPECTED_PARTS):
-            if unused := told.get(part.name) or suspected(part, iteration):
-                is_suspected = part.name not in told
-                yield UnusedParameters(
-                    failure.check.moment, wrapper, backward, [unused], would_do, is_suspected
-                )
+        if isinstance(failure, Unfinished):
+            explained = sure.unused if isinstance(sure, UnusedParameters) else []
+            yield from _part_by_part(failure, iteration, explained)
+
+
+def _part_by_part(
+    failure: Unfinished, iteration: Iteration, explained: list[Unused]
+) -> Iterator[UnusedParameters]:
+    sure = {each.part.name: each for each in explained}
+    where = failure.check.moment, iteration.wrapper, failure.passes[-1].moment
+    for part in islice(unused_parts.parts_of(failure.missing, iteration), MOST_SUSPECTED_PARTS):
+        if unused := sure.get(part.name) or suspected(part, iteration):
+            would_do, is_suspected = iteration.result.is_plain, part.name not in sure
+            yield UnusedParameters(*where, [unused], would_do, is_suspected)
 
 
 def _next_round(wrapper: Wrapper, run: Run) -> list[Check]:

@@ -53,7 +53,8 @@ def _apply_function(call: Call) -> Value:
     cuts = custom_backwards.cuts_of(vm, backward, args) if backward and tape.recording else {}
     served = (known_tensor(value) for place, value in enumerate(args) if place not in cuts)
     parents = tape.edges(filter(None, served)) if tape.recording else []
-    unserved = tape.edges(filter(None, (known_tensor(args[place]) for place in cuts)))
+    cut_off = filter(None, (known_tensor(args[place]) for place in cuts))
+    unserved = tape.edges(tensor for tensor in cut_off if tensor.gap is None)
     real = tape.recording and any(tensor.needs_grad for tensor in inputs)
     context.attributes["needs_input_grad"] = tuple(
         isinstance(value, (TensorValue, Unknown)) and vm.attribute(value, "requires_grad")

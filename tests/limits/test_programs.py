@@ -1,9 +1,11 @@
 """Hostile code ends, and either the bug after it is found or a note says which limit was met."""
 
+import json
+
 import pytest
 
 from command import WRITTEN, tapecheck
-from tests.limits.capped import check_capped
+from tests.limits.capped import check_capped, run_capped
 from tests.limits.hostile import PROGRAMS, PROLOGUE, lines
 
 STEPS, NESTING = "limit of 200,000 steps", "nesting"
@@ -38,6 +40,21 @@ def test_hostile_code(tmp_path, case):
         assert MAY_END_AT[case] in notes
     if case in NOTED:
         assert NOTED[case] in notes
+
+
+@pytest.mark.parametrize(
+    ("case", "count"),
+    [
+        ("doubling list", 1),
+        ("list that grows as it is walked", 1),
+        ("5,000-term sum", 1),
+        ("chain of views", 1),
+        ("20,000-node tape", 0),
+    ],
+)
+def test_the_fixes_of_a_long_run_are_fewer_and_do_not_hang(tmp_path, case, count):
+    done = run_capped(tmp_path, {"a.py": f"{PROLOGUE}{PROGRAMS[case]}\n{WRITTEN}"}, "json")
+    assert len(json.loads(done.stdout)[-1]["fixes"]) == count
 
 
 def test_a_limit_keeps_what_was_found_before_it_and_spares_other_entry_points(tmp_path):

@@ -33,10 +33,14 @@ def detailed(finding: Finding, workspace: Workspace, detail: Detail) -> Result:
     if detail is Detail.SARIF:
         from tapecheck.cli.fingerprints import fingerprint
 
-        shown = (ShownFix.in_files(fix, workspace.source) for fix in workspace.fixes(finding))
+        shown = (
+            ShownFix.in_files(fix, workspace.source) for fix in workspace.affordable_fixes(finding)
+        )
         result = Result.of(finding, tuple(filter(None, shown)))
         return replace(result, fingerprint=fingerprint(finding.culprit.span))
     fixes = (
-        workspace.fixes(finding) if detail is Detail.ALL_FIXES else [workspace.best_fix(finding)]
+        workspace.affordable_fixes(finding)
+        if detail is Detail.ALL_FIXES
+        else [workspace.best_fix(finding)]
     )
     return Result.of(finding, tuple(ShownFix.of(fix, workspace.source) for fix in fixes if fix))

@@ -68,20 +68,14 @@ class Tracer:
             raise LimitReached("the end of the replay")
         if isinstance(value, List) and value in runtime(vm).filled and not is_binding:
             self.list_reads.append((self._moment(site), runtime(vm).filled[value][0].time))
-        for tensor in tensors_in(value):
-            if self.watches(tensor):
-                serial = tensor.node.serial if tensor.node else None
-                moment = self._moment(site)
-                self.events.append(
-                    Event(
-                        is_binding,
-                        moment,
-                        tensor.counter,
-                        serial,
-                        _container(value),
-                        tensor.base is not None,
-                    )
-                )
+        if not (watched := [each for each in tensors_in(value) if self.watches(each)]):
+            return
+        moment, container = self._moment(site), _container(value)
+        for tensor in dict.fromkeys(watched):
+            serial, is_view = tensor.node.serial if tensor.node else None, tensor.base is not None
+            self.events.append(
+                Event(is_binding, moment, tensor.counter, serial, container, is_view)
+            )
 
     def _moment(self, site: Site) -> Moment:
         return Moment(site, self.vm.frame.stack, self.vm.rounds, self.vm.steps)

@@ -32,6 +32,7 @@ WITH_BODIES = (
     ast.ExceptHandler,
     ast.match_case,
 )
+MOST_DESCENTS = 100
 TARGETS = (ast.Name, ast.Attribute, ast.Subscript, ast.Starred, ast.List, ast.Tuple)
 
 
@@ -68,9 +69,13 @@ class Module:
         return bool(self.problems) and self.source.cells is None and not self.tree.body
 
     def parent(self, node: ast.AST) -> ast.AST | None:
-        """Found by descending toward its line: an edit should not cost a walk of the whole tree."""
+        """Found by descending toward its line: an edit should not cost a walk of the whole tree.
+
+        Each descent passes all top-level statements, so after many one walk is cheaper.
+        """
         if node not in self.parents and node is not self.tree:
-            line = node.lineno if has_position(node) else None
+            descents = self.derived["descents"] = self.derived.get("descents", 0) + 1
+            line = node.lineno if has_position(node) and descents != MOST_DESCENTS else None
             pending: list[ast.AST] = [self.tree]
             while pending:
                 for child in ast.iter_child_nodes(outer := pending.pop()):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -47,6 +47,8 @@ if TYPE_CHECKING:
 __all__ = ["Cancelled", "Depth", "Workspace", "never"]
 
 MOST_SUCCESSIVE_FIXES = 100
+STEPS_FOR_SEVERAL_FIXES = 10_000
+STEPS_FOR_ANY_FIX = 100_000
 # Collecting after the default 700 allocations costs a quarter of a run. Old trees are cycles,
 # so with rarer young collections the full ones must come sooner.
 COLLECTION_THRESHOLDS = (50_000, 5, 1)
@@ -254,6 +256,16 @@ class Workspace:
     def fixes(self, finding: Finding, cancelled: Poll = never) -> list[Fix]:
         """Verified by running the edited text, best first."""
         return list(self._fixes(self._programs, finding, cancelled))
+
+    def affordable_fixes(self, finding: Finding) -> list[Fix]:
+        """For a batch. Each takes several runs, so a long run gets only its best, or none."""
+        fixes, steps = self._fixes(self._programs, finding, never), 0
+        if isinstance(witness := finding.witness, Scenario):
+            outcome = self._explorer.memory.of(witness.entry).get(witness)
+            steps = outcome.steps if outcome else 0
+        if steps > STEPS_FOR_ANY_FIX:
+            return []
+        return list(islice(fixes, 1 if steps > STEPS_FOR_SEVERAL_FIXES else None))
 
     def best_fix(self, finding: Finding) -> Fix | None:
         return next(self._fixes(self._programs, finding, never), None)

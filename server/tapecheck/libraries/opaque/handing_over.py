@@ -21,7 +21,7 @@ from tapecheck.interpreter.values.objects import Bound, Builtin, Missing, Object
 from tapecheck.interpreter.values.origins import USER
 from tapecheck.libraries.registry import Effect, effect_of
 from tapecheck.libraries.torch import global_changes, syntax_clues
-from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, tensors_in
+from tapecheck.libraries.torch.nested_values import MOST_NESTED_VALUES, parts, tensors_in
 from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parts_of_network
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.usage_of_unknowns import usage_so_far
@@ -59,6 +59,7 @@ class _Handing:
         self.state = runtime(vm)
         self.gap = gap
         self.for_effect = for_effect
+        self._without_graphs: dict[int, Value] = {}  # by their ids
         self.names: set[str] = set()  # the strings that it is given, which may name attributes
 
     def reach(self, values: Iterable[Value]) -> None:
@@ -132,7 +133,7 @@ class _Handing:
 
     def _touch_container(self, container: List | Dict) -> list[Value]:
         items = list(container.items if isinstance(container, List) else container.entries.values())
-        if any(tensor.node is not None and tensor.needs_grad for tensor in tensors_in(container)):
+        if self._holds_a_graph(container):
             container.forget()
         elif self.for_effect:
             container.leave_out(None)
@@ -142,6 +143,15 @@ class _Handing:
                 switches = (k for k, v in container.entries.items() if _is_a_switch(resolve(v)))
                 container.entries.update({key: Unknown(gap=self.gap) for key in switches})
         return items
+
+    def _holds_a_graph(self, container: List | Dict) -> bool:
+        """If it holds none, neither do the containers within it."""
+        if id(container) in self._without_graphs:
+            return False
+        if any(tensor.node is not None and tensor.needs_grad for tensor in tensors_in(container)):
+            return True
+        self._without_graphs.update((id(part), part) for part in parts(container))
+        return False
 
     def _touch_instance(self, instance: Instance) -> list[Value]:
         attributes = instance.attributes

@@ -66,6 +66,7 @@ SHARED_NAMES = frozenset(
     | {"size", "sum", "mean", "max", "min", "std", "item", "tolist", "reshape", "transpose", "log"}
     | {"resize", "new", "put", "all", "any", "shape", "apply_", "flatten", "squeeze", "dim", "sub"}
 )
+LONGEST_CHAIN = 200  # of attributes and calls, from a container's item to what is used
 MODULE_METHODS = frozenset({"requires_grad_", "share_memory_", "xpu"})
 STABLE_ANSWERS = ("is_", "has_", "get", "size", "dim", "startswith", "endswith", "lower")
 DESCRIPTIVE = frozenset({"shape", "device", "dtype", "ndim", "is_cuda", "requires_grad"})
@@ -123,9 +124,11 @@ def set_attribute(vm: Machine, owner: Unknown, name: str, value: Value) -> bool:
 def _is_a_choice(unknown: Unknown) -> bool:
     """Whether it is, or lies within, one of the items of a container that we can see."""
     part: Value = unknown
-    while isinstance(part, Unknown) and part.formula.operation != "choice":
+    for _ in range(LONGEST_CHAIN):
+        if not isinstance(part, Unknown) or part.formula.operation == "choice":
+            return isinstance(part, Unknown)
         part = part.formula.subject
-    return isinstance(part, Unknown)
+    return False
 
 
 def _cut_wholes(vm: Machine, part: Unknown) -> None:

@@ -50,6 +50,7 @@ from tapecheck.libraries.torch.nested_values import HOLDERS, parts, tensors_in
 from tapecheck.libraries.torch.operators import table
 from tapecheck.libraries.torch.usage_of_unknowns import is_graphless, known_tensor, usage
 from tapecheck.runs import running
+from tapecheck.runs.backward_status import SCOPES
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.module import Module, Site, arguments_of, defined_name, is_store, last_name
@@ -103,6 +104,7 @@ class Transcript:
         self.returned: set[Subject] = set()
         self._values: dict[tuple[Frame, ast.AST], Value] = {}  # the latest of each expression
         self._begun: dict[tuple[Frame, ast.AST], _Begun] = {}
+        self._functions_around: dict[ast.AST, str] = {}
         self._objects: dict[Instance, None] = {}  # whose attributes the program has used
 
     @property
@@ -189,10 +191,21 @@ class Transcript:
                 is_bound_here = isinstance(site.node, ast.Name) and type(node.ctx) is ast.Store
                 is_own = node.id in frame.scope.names or is_bound_here
                 is_own &= node.id not in (frame.scope.declared or ())
-                function = defined_name(scope_of(site).node) if is_own else ""
+                function = self._function_around(site) if is_own else ""
                 holder = Holder(node.id, site.module.path, function)
             for subject in subjects:
                 self.holders.setdefault(subject, set()).add(holder)
+
+    def _function_around(self, site: Site) -> str:
+        """Each link of a long chain would otherwise climb the whole chain."""
+        climbed, known = [], self._functions_around
+        for outer in site.ancestors():
+            if outer.node in known or isinstance(outer.node, SCOPES):
+                break
+            climbed.append(outer.node)
+        name = known.get(outer.node, defined_name(outer.node))
+        known.update(dict.fromkeys(climbed, name))
+        return name
 
     def _value_of(self, node: ast.AST) -> Value:
         frame = self.run.vm.frame

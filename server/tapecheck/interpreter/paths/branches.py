@@ -70,7 +70,7 @@ def _survey(node: ast.If | ast.IfExp, is_significant: Callable[[str], bool]) -> 
         matters = isinstance(node.body, ast.Constant) and isinstance(node.body.value, bool)
     else:
         ends = [arm[-1] if arm else None for arm in (node.body, node.orelse)]
-        exits = [isinstance(end, EXITS) or _called_name(end) in ("exit", "quit") for end in ends]
+        exits = [is_an_exit(end) for end in ends]
         wanted = not isinstance(ends[0], ast.Raise) if all(exits) else not exits[0]
         leaves = [isinstance(end, (ast.Break, ast.Return)) for end in ends]
         leaves_loop = leaves[0] if any(leaves) else None
@@ -115,6 +115,10 @@ def _survey(node: ast.If | ast.IfExp, is_significant: Callable[[str], bool]) -> 
         given,
         _latched(node),
     )
+
+
+def is_an_exit(statement: ast.AST | None) -> bool:
+    return isinstance(statement, EXITS) or _called_name(statement) in ("exit", "quit")
 
 
 def _gives_a_result(statement: ast.stmt) -> bool:

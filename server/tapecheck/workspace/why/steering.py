@@ -7,17 +7,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from tapecheck.interpreter.paths.branches import is_an_exit
 from tapecheck.interpreter.paths.chooser import Flip, Turn
 from tapecheck.interpreter.values import gaps
 from tapecheck.libraries.torch.data_parallel import Wrappers, may_wrap
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.branch_syntax import arm_of, condition_of, statements_before
-from tapecheck.source.module import Site, called_name, defined_name, has_position
+from tapecheck.source.module import Site, defined_name, has_position
 from tapecheck.source.summaries import imported_names, summary_of
 from tapecheck.workspace.why.trail import Trail, Waypoint
-
-EXITS = (ast.Return, ast.Continue, ast.Break, ast.Raise)
 
 
 class Obstacle(NamedTuple):
@@ -90,18 +89,10 @@ def _exits_in(statement: Site, run: Run) -> Iterator[Obstacle]:
     if known is not None and len(known.taken) == 1:
         [taken] = known.taken
         arm = arm_of(statement, taken)
-        if arm and _leaves(arm[-1].node):
+        if arm and is_an_exit(arm[-1].node):
             yield Obstacle(statement, not taken)
         else:
             yield from (each for inner in arm for each in _exits_in(inner, run))
-
-
-def _leaves(statement: ast.AST) -> bool:
-    is_an_exit = isinstance(statement, ast.Expr) and called_name(statement.value) in (
-        "exit",
-        "quit",
-    )
-    return is_an_exit or isinstance(statement, EXITS)
 
 
 def ways_on(run: Run, progress: Progress, trail: Trail) -> list[Scenario]:

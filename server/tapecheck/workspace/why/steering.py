@@ -126,12 +126,12 @@ def _with_loops_filled(scenario: Scenario, waypoints: list[Waypoint]) -> Iterato
 
 
 def _may_distribute(branch: Site) -> bool:
-    return has_position(branch.node) and "distributed" in _lowered(branch) | _imported(branch)
-
-
-def _imported(code: Site) -> set[str]:
-    imports = imported_names(code.module)
-    return {part for name in summary_of(code).names for part in imports.get(name, "").split(".")}
+    """Whether it uses `torch.distributed`, by that name or by an import."""
+    if not has_position(branch.node):
+        return False
+    imports = imported_names(branch.module)
+    used = (imports.get(name, "") for name in summary_of(branch).names)
+    return any("torch.distributed" in text for text in (branch.text, *used))
 
 
 def changing(scenario: Scenario, flips: list[Flip]) -> list[Scenario]:

@@ -1,5 +1,7 @@
 """Programs for the server's tests. test_programs.py holds them to what real PyTorch does."""
 
+from pathlib import Path
+
 TWICE = """\
 import torch
 
@@ -90,20 +92,5 @@ critic(batch).sum().backward()
 """
 
 # It fails only with both options. `check` tries one at a time, so it takes a traceback or a launch.
-SHIFTED = """\
-import argparse
-
-import torch
-
-parser = argparse.ArgumentParser()
-parser.add_argument("--shift", action="store_true")
-parser.add_argument("--in-place", action="store_true")
-args = parser.parse_args()
-weights = torch.ones(3, requires_grad=True)
-hidden = weights.tanh()
-if args.shift:
-    if args.in_place:
-        hidden += 1
-hidden.sum().backward()
-"""
+SHIFTED = (Path(__file__).parents[1] / "editors/shifted.py").read_text("utf-8")
 BOTH_OPTIONS = ("--shift", "--in-place")

@@ -90,7 +90,7 @@ def test_the_fixes_in_sarif_give_what_fix_gives(tmp_path):
 
 @pytest.mark.parametrize("output_format", ["concise", "github"])
 def test_a_format_without_fixes_verifies_none(tmp_path, output_format):
-    command = with_workers(1, prepare="del worker_processes.Workspace._fixes\n")
+    command = with_workers(1, prepare="del worker_processes.Workspace.fixer\n")
     plant(tmp_path, {"a.py": WRITTEN})
     done = tapecheck(tmp_path, "check", "--output-format", output_format, command=command)
     assert done.returncode == 1

@@ -6,8 +6,9 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tapecheck.checks.findings import Severity
+from tapecheck.workspace.fixing import MOST_SUCCESSIVE_FIXES
 from tapecheck.workspace.report import NoteKind
-from tapecheck.workspace.workspace import MOST_SUCCESSIVE_FIXES, Workspace
+from tapecheck.workspace.workspace import Workspace
 from tests import forgiven, oracle
 from tests.oracle import EXCEPTION_RULES
 

@@ -47,9 +47,8 @@ def test_a_fault_costs_one_entry_point_and_is_logged_for_a_report(tmp_path, core
 def faulty(method):
     return (
         f"sound = worker_processes.Workspace.{method}\n"
-        "def faulty(self, subject, *rest):\n"
-        "    path = subject.culprit.span.path if hasattr(subject, 'culprit') else subject\n"
-        "    return 1 / 0 if path.name == 'a.py' else sound(self, subject, *rest)\n"
+        "def faulty(self, path, *rest):\n"
+        "    return 1 / 0 if path.name == 'a.py' else sound(self, path, *rest)\n"
         f"worker_processes.Workspace.{method} = faulty\n"
     )
 
@@ -61,7 +60,8 @@ def test_a_fault_outside_any_run_costs_one_file(tmp_path):
 
 
 def test_a_fault_in_proposing_a_fix_keeps_the_finding(tmp_path):
-    done = run(plant(tmp_path, {"a.py": WRITTEN}), faulty("best_fix"))
+    fault = "from tapecheck.workspace.fixing import Fixer\nFixer.best = lambda *_: 1 / 0\n"
+    done = run(plant(tmp_path, {"a.py": WRITTEN}), fault)
     assert done.returncode == 2 and "a.py:4:1" in done.stdout
     assert "error: a.py: internal error while looking for a fix in it" in done.stderr
 

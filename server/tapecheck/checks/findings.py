@@ -32,6 +32,12 @@ class Finding:
     witness: object = field(default=None, compare=False, repr=False)  # the run that shows it
     assumptions: tuple[str, ...] = ()  # that the message states, and the launch that it names
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """The same whichever run shows it."""
+        span = self.culprit.span
+        return self.rule, span.path, span.start, span.end
+
 
 @dataclass(frozen=True)
 class Fix:

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 from enum import Enum, auto
+from typing import TYPE_CHECKING
 
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.results import Result
 from tapecheck.cli.shown_fixes import ShownFix
 from tapecheck.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from tapecheck.workspace.fixing import Fixer
 
 
 class Detail(Enum):
@@ -27,20 +31,17 @@ DETAIL_OF_FORMAT = {
 }
 
 
-def detailed(finding: Finding, workspace: Workspace, detail: Detail) -> Result:
+def detailed(
+    finding: Finding, workspace: Workspace, detail: Detail, fixer: Fixer | None = None
+) -> Result:
     if detail is Detail.NONE:
         return Result.of(finding)
+    fixer = fixer or workspace.fixer([finding])
     if detail is Detail.SARIF:
         from tapecheck.cli.fingerprints import fingerprint
 
-        shown = (
-            ShownFix.in_files(fix, workspace.source) for fix in workspace.affordable_fixes(finding)
-        )
+        shown = (ShownFix.in_files(fix, workspace.source) for fix in fixer.affordable(finding))
         result = Result.of(finding, tuple(filter(None, shown)))
         return replace(result, fingerprint=fingerprint(finding.culprit.span))
-    fixes = (
-        workspace.affordable_fixes(finding)
-        if detail is Detail.ALL_FIXES
-        else [workspace.best_fix(finding)]
-    )
+    fixes = fixer.affordable(finding) if detail is Detail.ALL_FIXES else [fixer.best(finding)]
     return Result.of(finding, tuple(ShownFix.of(fix, workspace.source) for fix in fixes if fix))

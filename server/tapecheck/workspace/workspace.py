@@ -5,14 +5,12 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tapecheck.autograd.facts import Fact
 from tapecheck.checks.evidence import Diagnosis
-from tapecheck.checks.findings import Finding, Fix, Severity
-from tapecheck.checks.judging import diagnoses
+from tapecheck.checks.findings import Finding, Fix
 from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
@@ -40,15 +38,13 @@ from tapecheck.workspace.why.explanation import Explanation, Remark
 
 if TYPE_CHECKING:
     # `check` has no use for these, so they are loaded late.
+    from tapecheck.workspace.fixing import Fixer
     from tapecheck.workspace.hover.description import Description
     from tapecheck.workspace.inlay_hints import Hint
     from tapecheck.workspace.pictures import Picture
 
 __all__ = ["Cancelled", "Depth", "Workspace", "never"]
 
-MOST_SUCCESSIVE_FIXES = 100
-STEPS_FOR_SEVERAL_FIXES = 10_000
-STEPS_FOR_ANY_FIX = 100_000
 # Collecting after the default 700 allocations costs a quarter of a run. Old trees are cycles,
 # so with rarer young collections the full ones must come sooner.
 COLLECTION_THRESHOLDS = (50_000, 5, 1)
@@ -170,7 +166,7 @@ class Workspace:
                     places = (finding.culprit, *finding.related)
                     is_here = any(place.span.path == path for place in places)
                     if is_here or (is_own and not scenario.entry.name):
-                        found.setdefault(_identity(finding), []).append((scenario, diagnosis))
+                        found.setdefault(finding.identity, []).append((scenario, diagnosis))
         surest = (kept_runs.render(*kept_runs.surest(each), programs) for each in found.values())
         about_comments = self._ignores.findings(explorer, module, depth, cancelled)
         findings = sorted(
@@ -239,54 +235,15 @@ class Workspace:
         path = scenario.entry.path
         return Reader(programs, path, self._settings.for_file(path).search_paths)
 
-    def _reproduce(
-        self, programs: Programs, finding: Finding, cancelled: Poll
-    ) -> tuple[Run, Fact | None, Diagnosis] | None:
-        if not isinstance(scenario := finding.witness, Scenario):
-            return None
-        try:
-            run = running.run(scenario, self._reader(programs, scenario), cancelled)
-        except (Unreadable, BadSettings):
-            return None
-        for fact, diagnosis in diagnoses(run):
-            if _identity(kept_runs.render(diagnosis, scenario, programs)) == _identity(finding):
-                return run, fact, diagnosis
-        return None
+    def fixer(self, findings: Sequence[Finding], cancelled: Poll = never) -> Fixer:
+        """It shares the work between these findings, and serves until a text changes."""
+        from tapecheck.workspace.fixing import Fixer  # most runs find nothing
+
+        return Fixer(self._explorer, self._settings, findings, cancelled)
 
     def fixes(self, finding: Finding, cancelled: Poll = never) -> list[Fix]:
         """Verified by running the edited text, best first."""
-        return list(self._fixes(self._programs, finding, cancelled))
-
-    def affordable_fixes(self, finding: Finding) -> list[Fix]:
-        """For a batch. Each takes several runs, so a long run gets only its best, or none."""
-        fixes, steps = self._fixes(self._programs, finding, never), 0
-        if isinstance(witness := finding.witness, Scenario):
-            outcome = self._explorer.memory.of(witness.entry).get(witness)
-            steps = outcome.steps if outcome else 0
-        if steps > STEPS_FOR_ANY_FIX:
-            return []
-        return list(islice(fixes, 1 if steps > STEPS_FOR_SEVERAL_FIXES else None))
-
-    def best_fix(self, finding: Finding) -> Fix | None:
-        return next(self._fixes(self._programs, finding, never), None)
-
-    def _fixes(self, programs: Programs, finding: Finding, cancelled: Poll) -> Iterator[Fix]:
-        from tapecheck.checks.fixes.verification.offering import verified  # most runs find nothing
-
-        if isinstance(finding.witness, Fix):  # it edits a comment, so there is nothing to run
-            yield finding.witness
-        run, fact, diagnosis = self._reproduce(programs, finding, cancelled) or (None, None, None)
-        if run is not None and fact is not None and diagnosis is not None:
-            for fix in verified(run, fact, diagnosis.propose(), self._starts_of, cancelled):
-                # These hang on something that we cannot see, so acting on them is a choice.
-                is_a_guess = finding.severity is Severity.INFO or run.scenario.is_known_to_fail
-                yield replace(fix, safe=False) if is_a_guess else fix
-
-    def _starts_of(self, script: Path) -> list[Launch | None]:
-        try:
-            return self._launches.starts_of(script, self._settings.for_file(script))
-        except BadSettings:
-            return [None]
+        return list(self.fixer([finding], cancelled).fixes(finding))
 
     def fix_all(
         self,
@@ -299,23 +256,16 @@ class Workspace:
 
         `accepts` has the last word on each fix, as a caller may write only some files.
         """
+        from tapecheck.workspace.fixing import fix_all
+
         self._programs.refresh()
-        applied: list[tuple[Finding, Fix]] = []
-        explorer = self._explorer
-        while len(applied) < MOST_SUCCESSIVE_FIXES:
-            programs = explorer.programs
-            for finding in self._check(explorer, path, Depth.FULL, cancelled).findings:
-                best = next(self._fixes(programs, finding, cancelled), None)
-                if best and (unsafe or best.safe) and accepts(finding, best):
-                    break
-            else:
-                break
-            applied.append((finding, best))
-            paths = {edit.path for edit in best.edits}
-            explorer = explorer.on(
-                programs.trying(programs.source(p).edited(best.edits) for p in paths)
-            )
-        return applied
+        return fix_all(
+            self._explorer,
+            self._settings,
+            lambda explorer: self._check(explorer, path, Depth.FULL, cancelled).findings,
+            lambda finding, fix: (unsafe or fix.safe) and accepts(finding, fix),
+            cancelled,
+        )
 
     def _first_runs(self, path: Path, cancelled: Poll) -> Iterator[Run]:
         """Runs, not yet started, that between them go through the file."""
@@ -372,8 +322,7 @@ class Workspace:
     def picture(self, finding: Finding, cancelled: Poll = never) -> Picture:
         from tapecheck.workspace.pictures import picture
 
-        _, fact, _ = self._reproduce(self._programs, finding, cancelled) or (None, None, None)
-        return picture(finding, fact)
+        return picture(finding, self.fixer([finding], cancelled).fact_behind(finding))
 
     def backward_picture(self, backward: Backward, cancelled: Poll = never) -> Picture:
         from tapecheck.workspace.backward_pictures import backward_picture
@@ -382,8 +331,3 @@ class Workspace:
             return backward_picture(backward, None)
         run = running.start(scenario, self._reader(self._programs, scenario), cancelled)
         return backward_picture(backward, run)
-
-
-def _identity(finding: Finding) -> tuple[object, ...]:
-    span = finding.culprit.span
-    return finding.rule, span.path, span.start, span.end

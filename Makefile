@@ -42,6 +42,7 @@ test-editors: .venv/tools package
 .venv/product: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable .
+	$(BIN)/python -m compileall -q server  # as pip does for all but an editable install
 	touch $@
 
 .venv/tools: .venv/product

@@ -5,6 +5,6 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent / "dist" / "libraries"))
 
-from tapecheck.lsp.server import serve
+from tapecheck.lsp.starting import serve
 
 serve()

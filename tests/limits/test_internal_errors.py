@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from command import CLEAN, WRITTEN, tapecheck, with_workers
-from tapecheck.cli.version import version
+from tapecheck import __version__
 from tapecheck.interpreter.execution.statements import STATEMENTS
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.workspace import Workspace
@@ -39,7 +39,7 @@ def test_a_fault_costs_one_entry_point_and_is_logged_for_a_report(tmp_path, core
     assert done.returncode == 2
     assert [line.split(": ")[0] for line in done.stdout.splitlines()] == ["a.py:5:5", "a.py:18:5"]
     assert "error: a.py: internal error while checking `broken`: ZeroDivisionError" in done.stderr
-    needed = [str(tmp_path / "a.py"), "Traceback", f"tapecheck {version()}"]
+    needed = [str(tmp_path / "a.py"), "Traceback", f"tapecheck {__version__}"]
     for part in (*needed, f"Python {platform.python_version()}"):
         assert done.stderr.count(part) == 1, part
 

@@ -4,7 +4,7 @@ import os
 import time
 
 from tapecheck.lsp import checking_process
-from tapecheck.lsp.server import serve
+from tapecheck.lsp.starting import serve
 from tapecheck.workspace.report import Note, NoteKind, Report
 from tapecheck.workspace.workspace import Cancelled, Workspace
 

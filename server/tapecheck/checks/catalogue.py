@@ -4,23 +4,21 @@ from __future__ import annotations
 
 from functools import cache
 from importlib import import_module
-from importlib.resources import files
 from typing import TYPE_CHECKING, Any
+
+from tapecheck.source.rules_folder import RULES_FOLDER
 
 if TYPE_CHECKING:
     from tapecheck.autograd.facts import Fact
     from tapecheck.checks.rule import Rule
 
-_PAGES = files("tapecheck_rules")
-RULES = tuple(
-    sorted(file.name.removesuffix(".md") for file in _PAGES.iterdir() if file.name.endswith(".md"))
-)
+RULES = tuple(sorted(file.stem for file in RULES_FOLDER.iterdir() if file.suffix == ".md"))
 INVALID_IGNORE, UNUSED_IGNORE = RULES_ABOUT_COMMENTS = ("invalid-ignore", "unused-ignore")
 
 
 def page(rule: str) -> str:
     """The rule's page, as Markdown."""
-    return _PAGES.joinpath(f"{rule}.md").read_text(encoding="utf-8")
+    return (RULES_FOLDER / f"{rule}.md").read_text(encoding="utf-8")
 
 
 @cache

@@ -6,6 +6,7 @@ import logging
 import sys
 from pathlib import Path
 
+from tapecheck import __version__
 from tapecheck.cli.results import Remark
 
 logger = logging.getLogger("tapecheck")
@@ -13,9 +14,7 @@ logger = logging.getLogger("tapecheck")
 
 class _ReportFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        from tapecheck.cli.version import version  # slow to import
-
-        build = f"tapecheck {version()}, Python {sys.version.split()[0]}, {sys.platform}"
+        build = f"tapecheck {__version__}, Python {sys.version.split()[0]}, {sys.platform}"
         return f"{super().format(record)}\nThis is a bug in tapecheck. Please report it ({build})."
 
 

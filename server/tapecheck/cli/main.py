@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NoReturn
 
+from tapecheck import __version__
 from tapecheck.cli.ending import ending_at_signals
 from tapecheck.cli.streams import guard_stderr, guard_stdout
 
@@ -30,9 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         guard_stderr()
     try:
         if options.version:
-            from tapecheck.cli.version import version
-
-            print("tapecheck", version())
+            print("tapecheck", __version__)
             status = 0
         elif options.command:
             status = options.run(options)
@@ -281,6 +280,6 @@ def _graph(options: argparse.Namespace) -> int:
 
 
 def _server(options: argparse.Namespace) -> int:
-    from tapecheck.lsp.server import serve
+    from tapecheck.lsp.starting import serve
 
     return serve()

@@ -11,12 +11,12 @@ from itertools import groupby
 from pathlib import Path
 from urllib.parse import quote
 
+from tapecheck import __version__
 from tapecheck.checks.catalogue import page
 from tapecheck.checks.findings import Severity
 from tapecheck.cli.locations import Location
 from tapecheck.cli.results import Outcome, Remark, Result
 from tapecheck.cli.shown_fixes import ShownEdit, ShownFix
-from tapecheck.cli.version import version
 
 _SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
@@ -29,7 +29,7 @@ Json = dict[str, object]
 def sarif_log(outcome: Outcome) -> Json:
     results = outcome.results
     rules = sorted({result.rule for result in results})
-    driver = {"name": "tapecheck", "version": version(), "rules": list(map(_rule, rules))}
+    driver = {"name": "tapecheck", "version": __version__, "rules": list(map(_rule, rules))}
     # GitHub rejects a failed run whole, and closes the alerts that a successful one lacks.
     succeeded = outcome.has_checked_a_file or not outcome.was_hindered
     invocation = {

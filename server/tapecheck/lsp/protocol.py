@@ -17,6 +17,8 @@ from pygls import exceptions, io_
 from pygls.lsp.server import LanguageServer
 from pygls.protocol import LanguageServerProtocol
 
+from tapecheck.lsp.late_types import converter
+
 logger = logging.getLogger(__name__)
 
 
@@ -92,7 +94,7 @@ class Connection(LanguageServer):
     protocol: Protocol
 
     def __init__(self, name: str, version: str) -> None:
-        super().__init__(name, version, protocol_cls=Protocol)
+        super().__init__(name, version, protocol_cls=Protocol, converter_factory=converter)
         self._tasks: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from functools import cache
-from importlib.resources import files
-from pathlib import Path
 
 from tapecheck.checks.catalogue import RULES
+from tapecheck.source.rules_folder import RULES_FOLDER
 
 
 @cache
 def page_uris() -> dict[str, str]:
     """By the rules' names."""
-    pages = files("tapecheck_rules")
-    return {rule: Path(str(pages / f"{rule}.md")).as_uri() for rule in RULES}
+    return {rule: (RULES_FOLDER / f"{rule}.md").as_uri() for rule in RULES}

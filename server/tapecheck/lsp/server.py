@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import asyncio
-import gc
 import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from importlib.metadata import version
 from typing import Any, BinaryIO, NoReturn
 
 from lsprotocol import types
 
+from tapecheck import __version__
 from tapecheck.lsp import actions
 from tapecheck.lsp.capabilities import Abilities
 from tapecheck.lsp.checking import Checker
@@ -37,7 +36,6 @@ def serve() -> NoReturn:
     stdout, sys.stdout = sys.stdout.buffer, sys.stderr
     log_to_stderr()
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
-    gc.freeze()  # or every full collection walks lsprotocol's classes
     try:
         asyncio.run(Server().run(sys.stdin.buffer, stdout))
     finally:
@@ -52,7 +50,7 @@ def _end(status: int) -> NoReturn:
 
 class Server:
     def __init__(self) -> None:
-        self._connection = Connection("tapecheck", version("tapecheck"))
+        self._connection = Connection("tapecheck", __version__)
         self._session = Session(self._connection)
         self._checker = Checker(self._session)
         self._problems = WorkspaceProblems(self._session, self._checker)

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import ast
 from functools import cache, lru_cache
-from importlib.resources import files
 from pathlib import Path
 
 from tapecheck.interpreter.importing.outlines import outline
 from tapecheck.libraries.registry import LIBRARIES, REMEMBERED_NAMES, library_of
 from tapecheck.source.module import Module
+from tapecheck.source.rules_folder import RULES_FOLDER
 from tapecheck.source.text import SourceText
 
 
 @cache
 def stub(name: str) -> Module | None:
-    resource = files("tapecheck_rules").joinpath("libraries", *f"{name}.py".split("/"))
-    if not resource.is_file():
+    file = RULES_FOLDER / "libraries" / f"{name}.py"
+    if not file.is_file():
         return None
-    text = resource.read_text(encoding="utf-8")
+    text = file.read_text(encoding="utf-8")
     return Module(SourceText(Path(f"<{name}>"), text), ast.parse(text))
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from functools import cache
-from importlib import resources
 
 from tapecheck.libraries.torch.operators import table_files
 from tapecheck.libraries.torch.platforms import REFERENCE, Quirk
 from tapecheck.source.requirements import Version, parse_version
+from tapecheck.source.rules_folder import RULES_FOLDER
 
 OPTIMIZERS_WRITE_DATA_BEFORE = (1, 5)  # too old for the probe to run on
 
@@ -43,7 +43,7 @@ def measured_versions() -> list[Version]:
 
 @cache
 def _measured() -> dict[tuple[int, int], str | None]:
-    names = (file.name for file in (resources.files("tapecheck_rules") / "releases").iterdir())
+    names = (file.name for file in (RULES_FOLDER / "releases").iterdir())
     files = {version[:2]: f"releases/{name}" for name in names if (version := parse_version(name))}
     return {REFERENCE[:2]: None, **files}
 

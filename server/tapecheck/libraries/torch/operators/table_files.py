@@ -6,8 +6,9 @@ They have one entry a line, so a program pays only for parsing those that it use
 import json
 from collections.abc import Mapping
 from functools import cache
-from importlib import resources
 from typing import Any
+
+from tapecheck.source.rules_folder import RULES_FOLDER
 
 
 def entry(file: str, name: str) -> Any:
@@ -17,6 +18,6 @@ def entry(file: str, name: str) -> Any:
 
 @cache
 def _unparsed_entries(file: str) -> Mapping[str, str]:
-    text = resources.files("tapecheck_rules").joinpath(*file.split("/")).read_text("utf-8")
+    text = (RULES_FOLDER / file).read_text("utf-8")
     lines = (line.removesuffix(",").partition(":") for line in text.split("\n"))
     return {name.strip('"'): entry for name, _, entry in lines if entry.endswith(("]", "}"))}

@@ -74,7 +74,7 @@ class _Checker:
             report = self._workspace.check(path)
             was_checked = report.was_checked
             self._remarks += map(Remark.of, report.notes)
-            results += (self._result(finding, path) for finding in report.findings)
+            results = self._detailed(report.findings, path)
             backwards = report.backwards
             if self._job.wants_flow:
                 backwards = self._explained(backwards)
@@ -87,13 +87,16 @@ class _Checker:
         self._told.update((b.scenario, b.span.path, b.span.start) for b in fresh)
         return self._workspace.flow(fresh)
 
-    def _result(self, finding: Finding, path: Path) -> Result:
-        plain = Result.of(finding)
+    def _detailed(self, findings: Sequence[Finding], path: Path) -> list[Result]:
+        plain = {finding: Result.of(finding) for finding in findings}
         # Each file that has a place in a finding reports it again.
-        if self._job.detail is not Detail.NONE and plain not in self._results:
-            with self._surviving("looking for a fix in", path):
-                self._results[plain] = detailed(finding, self._workspace, self._job.detail)
-        return self._results.get(plain, plain)
+        fresh = [finding for finding in findings if plain[finding] not in self._results]
+        if fresh and (detail := self._job.detail) is not Detail.NONE:
+            fixer = self._workspace.fixer(fresh)
+            for each in fresh:
+                with self._surviving("looking for a fix in", path):
+                    self._results[plain[each]] = detailed(each, self._workspace, detail, fixer)
+        return [self._results.get(result, result) for result in plain.values()]
 
     @contextmanager
     def _surviving(self, activity: str, path: Path) -> Iterator[None]:

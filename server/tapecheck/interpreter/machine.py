@@ -45,6 +45,10 @@ Key = TypeVar("Key")
 COUNTERS = frozenset({int, float})
 
 
+class SeenEnough(Exception):
+    """Ends a run whose rest nobody needs."""
+
+
 class Signal(Enum):
     BREAK = auto()
     CONTINUE = auto()
@@ -186,7 +190,7 @@ Executors = Mapping[type, Callable[["Machine", Any], Signal | None]]
 
 class Machine:
     # Past thirty attributes, Python looks each one up in a dict unless they are slots.
-    __slots__ = """frame host importer expressions statements chooser cancelled observer module node
+    __slots__ = """frame host importer expressions statements chooser cancelled has_seen_enough observer module node
         actor discarded rounds loop active called catching branches gaps under
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked
         import_depth steps _next_poll _library fetches instances effects growth milestones
@@ -208,6 +212,7 @@ class Machine:
         self.statements = statements
         self.chooser = chooser
         self.cancelled = cancelled
+        self.has_seen_enough: Callable[[], bool] | None = None  # asked whenever `cancelled` is
         self.observer: Observer | None = None
         self.module = module
         self.node: ast.AST = module.tree
@@ -264,6 +269,8 @@ class Machine:
             self._next_poll = self.steps + STEPS_BETWEEN_POLLS
             if self.cancelled():
                 raise limits.Cancelled
+            if self.has_seen_enough is not None and self.has_seen_enough():
+                raise SeenEnough
             if self.steps - min(self.installed_steps, 2 * limits.INSTALLED_STEPS) > limits.STEPS:
                 raise limits.LimitReached(f"{limits.STEPS:,} steps")
 

@@ -8,7 +8,7 @@ as the first run, and nothing new fails, none of them needs a run of its own.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from tapecheck.autograd.facts import Failure
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.libraries.configs.locating import CHOSEN_FILE, NO_FILE
 from tapecheck.libraries.torch import batch_clues, data_parallel, syntax_clues
+from tapecheck.runs.horizons import Horizon, Repetition
 from tapecheck.runs.lost_functions import lost_functions
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
@@ -40,14 +41,24 @@ class Alternatives:
     # Those for a sweep, each with the arms that the first run took where the flip matters.
     quiet: dict[Flip, Taken] = field(default_factory=dict)
     footprint: Footprint | None = None
+    horizons: dict[Flip, Horizon] = field(default_factory=dict)  # of the runs that may end early
+    # What each changes, whichever file or option it is that holds the setting.
+    meanings: dict[Flip, Hashable] = field(default_factory=dict)
+    # Of those that neither train nor write: the files that hold their branches.
+    homes: dict[Flip, set[Path]] = field(default_factory=dict)
     lost: set[tuple[Path, Key]] = field(default_factory=set)  # functions to run on their own
 
     def plan(
-        self, first: Scenario, flips: list[Flip], result_of: Callable[[Scenario], Sweep]
+        self,
+        first: Scenario,
+        flips: list[Flip],
+        is_needed: Callable[[Flip], bool],
+        result_of: Callable[[Scenario], Sweep],
     ) -> Iterator[Scenario]:
         """The runs that cover these flips. Make each sweep before asking for the next run."""
-        quiet = [flip for flip in flips if flip in self.quiet]
-        yield from (first.with_flips(flip) for flip in flips if flip not in self.quiet)
+        loud = (flip for flip in flips if flip not in self.quiet)
+        yield from map(first.with_flips, filter(is_needed, loud))
+        quiet = [flip for flip in flips if flip in self.quiet and is_needed(flip)]
         while len(quiet) >= FEWEST_IN_A_SWEEP:
             yield (swept := first.with_flips(*quiet))
             quiet = [flip for flip in quiet if not result_of(swept).settles(flip, self)]
@@ -92,6 +103,15 @@ def alternatives_of(run: Run) -> Alternatives:
     may_fail_later = tape.passes and tape.has_recorded_write
     found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])
     found.lost = lost_functions(run)
+    if branches:
+        repetition = Repetition(run)
+        early = (flip for flip in ranked if repetition.shows_all_of(branches[flip]))
+        found.horizons = dict.fromkeys(early, repetition.horizon)
+    found.meanings = {flip: _meaning(flip, branches[flip], run) for flip in ranked}
+    found.homes = {
+        flip: {branch.module.path for branch in branches[flip]}
+        for flip in branches.keys() - training - writing
+    }
     has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
     if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:
         lines = lines_at_work(run)
@@ -107,6 +127,14 @@ def alternatives_of(run: Run) -> Alternatives:
     if len(found.quiet) >= FEWEST_IN_A_SWEEP:
         found.footprint = footprint_of(run)
     return found
+
+
+def _meaning(flip: Flip, branches: set[Site], run: Run) -> Hashable:
+    if flip.path is not None:
+        return flip
+    setting = run.state.configurations.settings.get(flip.subject)
+    name = setting.key if setting else flip.subject
+    return name, flip.answer, frozenset((each.module.path, hash(each.text)) for each in branches)
 
 
 def sweep_of(run: Run) -> Sweep:

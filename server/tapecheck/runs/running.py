@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from os.path import normpath
 from pathlib import Path
 from typing import TypeVar
@@ -17,7 +17,7 @@ from tapecheck.interpreter.execution.expressions import EXPRESSIONS, OBSERVED_EX
 from tapecheck.interpreter.execution.statements import STATEMENTS
 from tapecheck.interpreter.importing.namespaces import Importer, Namespace
 from tapecheck.interpreter.limits import LimitReached
-from tapecheck.interpreter.machine import Frame, Machine, Moment, Observer
+from tapecheck.interpreter.machine import Frame, Machine, Moment, Observer, SeenEnough
 from tapecheck.interpreter.paths.chooser import Chooser
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap
@@ -35,6 +35,7 @@ from tapecheck.source.definitions import Key, definitions
 from tapecheck.source.launches.launch import UNSEEN, Launch
 from tapecheck.source.parsing import PYTHON_FRAMES
 
+NOT_NEEDED = "the iterations that can show something new"
 Watcher = TypeVar("Watcher", bound=Observer | None)
 
 
@@ -53,6 +54,11 @@ class Run:
     @property
     def is_complete(self) -> bool:
         return self.ended_at is None
+
+    @property
+    def saw_enough(self) -> bool:
+        """Whether it ended because the rest was not needed."""
+        return self.ended_at is not None and self.ended_at.subject == NOT_NEEDED
 
     @property
     def limits_met(self) -> list[str]:
@@ -122,6 +128,8 @@ def finish(run: Run, observer: Watcher) -> Watcher:
         run.ended_at = vm.gaps.note(Gap(gaps.RAISED, raised.site))
     except LimitReached as limit:
         run.ended_at = vm.gap(gaps.LIMIT, str(limit))
+    except SeenEnough:
+        run.ended_at = vm.gap(gaps.DETAIL_LIMIT, NOT_NEEDED)
     except RecursionError:
         run.ended_at = vm.gap(gaps.LIMIT, f"{PYTHON_FRAMES:,} levels of nesting")
     for path, key in run.reached:
@@ -140,6 +148,13 @@ def _run_script(run: Run, namespace: Namespace) -> None:
             run.ended_at = run.vm.gaps.note(Gap(gaps.RAISED, raised.site))
 
 
-def run(scenario: Scenario, reader: Reader, cancelled: Callable[[], bool]) -> Run:
-    finish(started := start(scenario, reader, cancelled), None)
+def run(
+    scenario: Scenario,
+    reader: Reader,
+    cancelled: Callable[[], bool],
+    until: Callable[[Run], bool] | None = None,
+) -> Run:
+    started = start(scenario, reader, cancelled)
+    started.vm.has_seen_enough = until and partial(until, started)
+    finish(started, None)
     return started

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 
 from tapecheck.checks.evidence import Diagnosis
+from tapecheck.incremental.programs import Programs
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.libraries.torch.platforms import Platform
 from tapecheck.runs.backward_status import Status
+from tapecheck.runs.horizons import Horizon
 from tapecheck.runs.limits import LAUNCH_STEPS, MOST_RUNS
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.launches.given import rejected
@@ -25,6 +27,7 @@ from tapecheck.workspace.never_claims import NeverClaims
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.run_memory import Runner
 from tapecheck.workspace.settings import Settings
+from tapecheck.workspace.shared_flips import SharedFlips
 
 
 class Depth(Enum):
@@ -45,14 +48,24 @@ class _Budget:
 class _Tried:
     """What the runs of one entry point have shown so far."""
 
+    programs: Programs
     diagnoses: list[Diagnosis] = field(default_factory=list)
-    flips: set[Flip] = field(default_factory=set)
+    meanings: set[Hashable] = field(default_factory=set)  # of the flips
     backwards: set[tuple[Path, str, Status]] = field(default_factory=set)  # of first runs
+    is_followed: dict[tuple[Path, int], bool] = field(default_factory=dict)  # each backward
     is_partial: bool = False
+
+    @property
+    def follows_all(self) -> bool:
+        return bool(self.is_followed) and all(self.is_followed.values())
 
     def tell(self, scenario: Scenario, outcome: Outcome) -> None:
         outcome.adds_a_finding = kept_runs.adds_to(self.diagnoses, scenario, outcome)
         self.diagnoses += outcome.diagnoses
+        for sighting in outcome.sightings:
+            place = sighting.site.module.path, kept_runs.locate(self.programs, sighting.site).start
+            if not self.is_followed.get(place):
+                self.is_followed[place] = sighting.status is Status.FOLLOWED
 
     def worth_making(self, flips: list[Flip], first: Outcome, is_found: bool) -> list[Flip]:
         """A launch that was found repeats a flip only if it sees more of some backward."""
@@ -61,11 +74,19 @@ class _Tried:
             for sighting in first.sightings
             for status in list(Status)[list(Status).index(sighting.status) : -1]
         }
+        meanings = first.alternatives.meanings
         if is_found and backwards <= self.backwards:
-            flips = [flip for flip in flips if flip not in self.flips]
-        self.flips.update(flips)
+            flips = [flip for flip in flips if meanings[flip] not in self.meanings]
+        self.meanings.update(meanings[flip] for flip in flips)
         self.backwards |= backwards
         return flips
+
+
+def _horizon_of(further: Scenario, first: Outcome) -> Horizon | None:
+    """How sure a finding is, and whether it stands, hangs on all that the other runs do."""
+    if further.is_sweep or first.diagnoses:
+        return None
+    return first.alternatives.horizons.get(*further.flips)
 
 
 def _noting(kind: NoteKind, message: str) -> Outcome:
@@ -82,12 +103,14 @@ class EntryRuns:
         settings: Settings,
         platform: Platform,
         depth: Depth,
+        shared: SharedFlips,
     ) -> None:
         self.runner = runner
         self.launches = launches
         self.settings = settings
         self.platform = platform
         self.depth = depth
+        self.shared = shared
         self.coverage = Coverage(runner.programs)
         self.caller_steps = 0  # foreseen from first runs, so that both tiers agree
 
@@ -108,8 +131,8 @@ class EntryRuns:
         self, entry: Entry, serving: Path | None, trains: bool
     ) -> Iterator[tuple[Scenario, Outcome]]:
         known = self.runner.memory.of(entry)
-        made: set[Scenario] = set()
-        tried = _Tried()
+        current: set[Scenario] = set()
+        tried = _Tried(self.runner.programs)
         shared = _Budget()  # by the launches that were found
         for launch in self._starts_of(entry):
             start = Scenario(entry, launch=launch, platform=self.platform)
@@ -120,7 +143,7 @@ class EntryRuns:
             is_idle = is_found and start in known and not known[start].adds_a_finding
             is_kept = is_idle and self.depth is Depth.QUICK
             first = known[start] if is_kept else self.runner.outcome(start)
-            made.add(start)
+            current.add(start)
             if launch is not None and first.rejection:
                 if launch.is_given:
                     yield start, _noting(NoteKind.LAUNCH, str(rejected(launch, first.rejection)))
@@ -134,20 +157,23 @@ class EntryRuns:
                 self.coverage.note_backwards(first)
                 yield start, first
             serves = serving is None or any(path == serving for path, _ in first.reached)
+            current.update(
+                map(start.with_flips, first.alternatives.flips)
+            )  # others may ask for these
             flips = first.alternatives.flips if trains else first.alternatives.writing
             flips = tried.worth_making(flips if serves else [], first, is_found)
             if serving is not None and entry.name:
                 runs = min(1 + len(flips), MOST_RUNS)
                 self.caller_steps += min(first.steps * runs, limits.STEPS)
-            for scenario, outcome in self._further(start, first, flips, budget):
-                made.add(scenario)
+            for scenario, outcome in self._further(start, first, flips, budget, tried):
+                current.add(scenario)
                 outcome = self._unless_superseded(start, outcome)
                 tried.tell(scenario, outcome)
                 self.coverage.note_backwards(outcome)
                 yield scenario, outcome
             tried.is_partial |= budget.is_spent and not is_found
         if self.depth is Depth.FULL:
-            for outdated in known.keys() - made:
+            for outdated in known.keys() - current if serving is None else ():
                 del known[outdated]
             if tried.is_partial:
                 message = (
@@ -172,7 +198,7 @@ class EntryRuns:
         return finder.starts_of(path, self.settings)
 
     def _further(
-        self, start: Scenario, first: Outcome, flips: list[Flip], budget: _Budget
+        self, start: Scenario, first: Outcome, flips: list[Flip], budget: _Budget, tried: _Tried
     ) -> Iterator[tuple[Scenario, Outcome]]:
         known = self.runner.memory.of(start.entry)
         budget.is_spent |= len(flips) > budget.runs
@@ -184,12 +210,22 @@ class EntryRuns:
             if each in known
             if known[each].adds_a_finding
         ]
+
+        def is_needed(flip: Flip) -> bool:
+            homes = first.alternatives.homes.get(flip, set())
+            return not (
+                tried.follows_all and self.shared.is_left_to_others(flip, homes, start.entry)
+            )
+
         if self.depth is Depth.FULL:
-            scenarios = first.alternatives.plan(start, flips, lambda swept: known[swept].sweep)
+            scenarios = first.alternatives.plan(
+                start, flips, is_needed, lambda swept: known[swept].sweep
+            )
         for scenario in scenarios:
             if budget.first_steps + budget.further_steps > limits.STEPS:
                 budget.is_spent = True
                 break
-            outcome = self.runner.outcome(scenario)
+            outcome = self.runner.outcome(scenario, _horizon_of(scenario, first))
             budget.further_steps += outcome.steps
+            self.shared.note_made(scenario)
             yield scenario, outcome

@@ -21,6 +21,7 @@ from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.run_memory import RunMemory, Runner
 from tapecheck.workspace.settings import Settings
+from tapecheck.workspace.shared_flips import SharedFlips
 
 Outcomes = Iterator[tuple[Scenario, Outcome]]
 
@@ -55,7 +56,8 @@ class Explorer:
         """The outcomes of the file's script, of its callers, and of what those leave unreached."""
         runner = Runner(self.memory, self.programs, settings.search_paths, cancelled)
         platform = platform_for(module.path, settings, self.programs)
-        runs = EntryRuns(runner, self.launches, settings, platform, depth)
+        shared = SharedFlips(lambda path: self.callers_of(path, settings))
+        runs = EntryRuns(runner, self.launches, settings, platform, depth, shared)
         trains = entry_points.is_script(module) or entry_points.differentiates(module)
         if not entry_points.only_defines(module):
             yield from runs.of(Entry(module.path), trains=trains)
@@ -67,12 +69,17 @@ class Explorer:
             yield from self._functions(caller, runs, serving=module.path)
         yield from self._functions(module, runs)
 
+    def callers_of(self, path: Path, settings: Settings) -> list[Path]:
+        module = self.programs.usable_module(path)
+        callers = self._callers_of(module, settings, Depth.FULL) if module else []
+        return [caller.path for caller in callers]
+
     def _callers_of(self, module: Module, settings: Settings, depth: Depth) -> list[Module]:
         path, programs = module.path, self.programs
         defines = any(isinstance(n, (ast.FunctionDef, ast.ClassDef)) for n in module.tree.body)
         if not (defines and module.source.cells is None and syntax_clues.is_about_torch(module)):
             return []
-        if depth is Depth.FULL or path not in self._callers:
+        if (depth is Depth.FULL and programs.sees_edits) or path not in self._callers:
             differentiates = bool(self._differentiating(module, settings))
             found = find_callers(path, differentiates, programs, settings.search_paths)
             launched = (launch.script for launch in self.launches.given(settings))
@@ -104,10 +111,11 @@ class Explorer:
     ) -> Outcomes:
         """Only the full tier knows what further runs cover, so the quick one goes by its result."""
         known = self.memory.of(entry)
+        has_found_something = any(outcome.diagnoses for outcome in known.values())
         if runs.depth is Depth.QUICK:
-            if any(outcome.diagnoses for outcome in known.values()):
+            if has_found_something:
                 yield from runs.of(entry, trains=trains)
         elif not runs.coverage.has_completed(function):
             yield from runs.of(entry, trains=trains)
-        else:
+        elif has_found_something:
             known.clear()

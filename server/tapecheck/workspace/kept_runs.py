@@ -20,6 +20,7 @@ from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
 from tapecheck.runs.alternatives import Alternatives, Sweep, alternatives_of, sweep_of
 from tapecheck.runs.backward_status import Sighting, sightings
+from tapecheck.runs.horizons import Horizon
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.definitions import Key
@@ -43,6 +44,7 @@ class Outcome:
     trained: frozenset[int] = frozenset()  # the weights that an optimizer holds and a loss reaches
     untold: frozenset[str] = frozenset()  # the rules with a fact that a finding may have hidden
     stopped_short: bool = False  # it ended early, before any backward
+    horizon: Horizon | None = None  # at which it ended
     steps: int = 0
     rejection: str = ""  # why the program's parser refused the launch
     has_a_configuration: bool = False
@@ -58,10 +60,24 @@ class Outcome:
         ] + [site for sighting in self.sightings for site in sighting.sites]
 
 
-def compute(scenario: Scenario, reader: Reader, cancelled: Callable[[], bool]) -> Outcome:
+def compute(
+    scenario: Scenario,
+    reader: Reader,
+    cancelled: Callable[[], bool],
+    horizon: Horizon | None = None,
+) -> Outcome:
+    """A run that ends at a horizon never yields a finding: if it shows one, it is made whole."""
     outcome, entry = Outcome(reader.answers), scenario.entry
     try:
-        _fill(outcome, running.run(scenario, reader, cancelled))
+        _fill(
+            outcome,
+            run := running.run(scenario, reader, cancelled, horizon and horizon.is_reached_by),
+        )
+        if run.saw_enough and outcome.diagnoses:
+            return compute(scenario, reader, cancelled)
+        if run.saw_enough:
+            outcome.horizon = horizon
+            outcome.sightings = [s for s in outcome.sightings if run.ended_at not in s.gaps]
     except Cancelled:
         raise
     except Exception as error:
@@ -80,7 +96,7 @@ def _fill(outcome: Outcome, run: Run) -> None:
         return
     told = list(diagnoses(run))
     outcome.diagnoses = [replace(found, propose=tuple) for _, found in told]
-    outcome.stopped_short = not (run.is_complete or run.state.backward_calls)
+    outcome.stopped_short = not (run.is_complete or run.saw_enough or run.state.backward_calls)
     outcome.rejection = run.state.rejection
     outcome.sightings = sightings(run)
     outcome.steps, outcome.reached = run.vm.steps, run.reached

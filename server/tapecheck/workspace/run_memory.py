@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 
 from tapecheck.incremental.fingerprints import can_move
 from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter import limits
+from tapecheck.runs.horizons import Horizon
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.workspace import kept_runs
 from tapecheck.workspace.kept_runs import Outcome
@@ -62,17 +64,19 @@ class Runner:
     def _reader(self, path: Path) -> Reader:
         return Reader(self.programs, path, self.search_paths)
 
-    def outcome(self, scenario: Scenario) -> Outcome:
+    def outcome(self, scenario: Scenario, horizon: Horizon | None = None) -> Outcome:
         path, known = scenario.entry.path, self.memory.of(scenario.entry)
         checker = self._checkers.setdefault(path, self._reader(path))
         outcome = known.get(scenario)
-        if outcome and checker.agrees_with(outcome.answers) and self._can_place(outcome):
-            return outcome
+        if outcome and outcome.horizon in (None, horizon):
+            if checker.agrees_with(outcome.answers) and self._can_place(outcome):
+                return outcome
         if self.cancelled():
             raise limits.Cancelled
         self.memory.runs_made += 1
-        outcome = known[scenario] = kept_runs.compute(scenario, self._reader(path), self.cancelled)
-        return outcome
+        known[scenario] = kept_runs.compute(scenario, self._reader(path), self.cancelled, horizon)
+        gc.collect(0)  # the run is one cycle, cheapest to free while it is in the processor's cache
+        return known[scenario]
 
     def _can_place(self, outcome: Outcome) -> bool:
         modules = ((site, self.programs.usable_module(site.module.path)) for site in outcome.sites)

@@ -40,6 +40,7 @@ class Branch:
     def __init__(self, vm: Machine, node: ast.If | ast.IfExp) -> None:
         self.arms = _remembered_survey(vm, node)
         self.matters = _matters(vm, node, self.arms)
+        self.met_in = vm.rounds
         self.taken: set[bool] = set()
         self.first_taken: dict[bool, int] = {}  # the time of each
         self.has_passed = False  # a check that fails after that is one of the program's state

@@ -23,6 +23,9 @@ _SIGNIFICANT = BACKWARDS | {
 _CURES = frozenset(
     {"detach", "detach_", "requires_grad", "requires_grad_", "retain_graph", "set_grad_enabled"}
 )
+_CHANGING_TRAINING = frozenset(
+    {"detach", "detach_", "step", "zero_grad", "requires_grad", "requires_grad_"}
+)
 _PACKAGES = ("torch", "lightning", "pytorch_lightning")
 
 
@@ -84,12 +87,17 @@ def writes(site: Site) -> bool:
 def diverts(site: Site) -> bool:
     """Whether it may take the run elsewhere, cut a graph or change what is trained."""
     summary = summary_of(site)
-    changes = {"detach", "detach_", "step", "zero_grad", "requires_grad", "requires_grad_", "exit"}
     return (
         not summary.kinds.isdisjoint((ast.Return, ast.Break))
         or not summary.called_names.isdisjoint(("exit", "quit"))
-        or not changes.isdisjoint(summary.attributes | summary.keywords)
+        or "exit" in summary.attributes
+        or changes_training(site)
     )
+
+
+def changes_training(site: Site) -> bool:
+    summary = summary_of(site)
+    return not _CHANGING_TRAINING.isdisjoint(summary.attributes | summary.keywords)
 
 
 def may_cure(site: Site) -> bool:

@@ -1,0 +1,109 @@
+"""Where a further run may end, because all that follows would only repeat the first run.
+
+A flip in how the model is built, or in its forward, shows what it does within two iterations. The
+later ones, with their validation and logging, are most of a run.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tapecheck.autograd.graph import Pass
+from tapecheck.libraries.torch import syntax_clues
+from tapecheck.runs.running import Run
+from tapecheck.source.module import Site, has_position
+from tapecheck.source.summaries import summary_of
+
+COUNTING = frozenset({ast.Mod, ast.Lt, ast.LtE, ast.Gt, ast.GtE})
+
+
+class Horizon(NamedTuple):
+    """What the first run had done when it began to repeat itself, in terms that survive an edit."""
+
+    backwards: tuple[int, ...]
+    facts: frozenset[int]  # of its whole length, of which none was worth telling
+    counting_guards: int  # likewise: the conditions that its training loops chased
+
+    def is_reached_by(self, run: Run) -> bool:
+        """It has made the same backward calls, has ended that round, and has met nothing new."""
+        passes, count = run.state.tape.passes, len(self.backwards)
+        if len(passes) < count or not run.vm.chooser.flipped:
+            return False
+        rounds = passes[count - 1].moment.rounds
+        earlier = (p.moment.time for p in reversed(passes[:count]) if p.moment.rounds != rounds)
+        return (
+            run.vm.rounds[: len(rounds)] != rounds
+            and tuple(map(_name_of, passes[:count])) == self.backwards
+            and _facts_in(run) <= self.facts
+            and _counting_guards(run) <= self.counting_guards
+            and not run.vm.host.looked_back(next(earlier, 0) + 1)
+        )
+
+
+class Repetition:
+    """How soon a first run repeats itself."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._passes = _until_repeated(run.state.tape.passes)
+        self._rounds = [*dict.fromkeys(backward.moment.rounds for backward in self._passes)]
+        self._loops = {each[:2] for rounds in self._rounds for each in rounds}
+
+    @property
+    def horizon(self) -> Horizon:
+        backwards = tuple(map(_name_of, self._passes))
+        return Horizon(backwards, _facts_in(self._run), _counting_guards(self._run))
+
+    def shows_all_of(self, branches: Iterable[Site]) -> bool:
+        """Whether a change at these branches has had its whole effect by the horizon."""
+        return len(self._rounds) > 1 and all(map(self._acts_early, branches))
+
+    def _acts_early(self, branch: Site) -> bool:
+        if (known := self._run.vm.branches.get(branch)) is None:
+            return True  # a choice among files or classes
+        if syntax_clues.differentiates(branch) or syntax_clues.changes_training(branch):
+            return False
+        if self._loops.isdisjoint(each[:2] for each in known.met_in):
+            return min(known.first_taken.values(), default=0) < self._passes[-1].moment.time
+        # One that only an epoch comes to, or that counts, may first act in a later round.
+        is_in_an_iteration = any(
+            rounds and known.met_in[: len(rounds)] == rounds for rounds in self._rounds[:-1]
+        )
+        return is_in_an_iteration and COUNTING.isdisjoint(summary_of(branch).kinds)
+
+
+def _until_repeated(passes: Sequence[Pass]) -> Sequence[Pass]:
+    """Until each place has been come to in two rounds, and again after its first step."""
+    by_place: dict[tuple[Site, ...], list[Pass]] = {}
+    for backward in passes:
+        by_place.setdefault(backward.moment.sites, []).append(backward)
+    end = max(map(_time_of_the_repeat, by_place.values()), default=0)
+    return [backward for backward in passes if backward.moment.time <= end]
+
+
+def _time_of_the_repeat(visits: list[Pass]) -> int:
+    first = visits[0].moment
+    stepped = min((step.moment.time for each in visits for step in each.steps), default=0)
+    repeats = (v for v in visits if v.moment.rounds != first.rounds and v.moment.time > stepped)
+    time: int = next(repeats, visits[-1]).moment.time
+    return time
+
+
+def _text_of(site: Site) -> str:
+    return site.text if has_position(site.node) else ""
+
+
+def _name_of(backward: Pass) -> int:
+    return hash((_text_of(backward.moment.site), backward.retains))
+
+
+def _facts_in(run: Run) -> frozenset[int]:
+    places = {(type(fact), fact.moment.site) for fact in run.state.tape.facts}
+    return frozenset(hash((kind, _text_of(site))) for kind, site in places)
+
+
+def _counting_guards(run: Run) -> int:
+    loops = {each.loop for backward in run.state.tape.passes for each in backward.moment.rounds}
+    return sum(len(run.vm.moving_guards.get(loop, ())) for loop in loops)

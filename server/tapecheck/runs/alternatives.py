@@ -44,7 +44,7 @@ class Alternatives:
     horizons: dict[Flip, Horizon] = field(default_factory=dict)  # of the runs that may end early
     # What each changes, whichever file or option it is that holds the setting.
     meanings: dict[Flip, Hashable] = field(default_factory=dict)
-    # Of those that neither train nor write: the files that hold their branches.
+    # Of those that hold no backward: the files that hold their branches.
     homes: dict[Flip, set[Path]] = field(default_factory=dict)
     lost: set[tuple[Path, Key]] = field(default_factory=set)  # functions to run on their own
 
@@ -110,7 +110,7 @@ def alternatives_of(run: Run) -> Alternatives:
     found.meanings = {flip: _meaning(flip, branches[flip], run) for flip in ranked}
     found.homes = {
         flip: {branch.module.path for branch in branches[flip]}
-        for flip in branches.keys() - training - writing
+        for flip in branches.keys() - training
     }
     has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
     if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:

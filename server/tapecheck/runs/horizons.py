@@ -50,6 +50,9 @@ class Repetition:
         self._passes = _until_repeated(run.state.tape.passes)
         self._rounds = [*dict.fromkeys(backward.moment.rounds for backward in self._passes)]
         self._loops = {each[:2] for rounds in self._rounds for each in rounds}
+        # A loop that builds the model, such as one over seeds, hands nothing on.
+        weights = (leaf for backward in self._passes[:1] for leaf in backward.reached)
+        self._built_at = max((leaf.created.time for leaf in weights if leaf.created), default=0)
 
     @property
     def horizon(self) -> Horizon:
@@ -65,8 +68,9 @@ class Repetition:
             return True  # a choice among files or classes
         if syntax_clues.differentiates(branch) or syntax_clues.changes_training(branch):
             return False
-        if self._loops.isdisjoint(each[:2] for each in known.met_in):
-            return min(known.first_taken.values(), default=0) < self._passes[-1].moment.time
+        time = min(known.first_taken.values(), default=0)
+        if self._loops.isdisjoint(each[:2] for each in known.met_in) or time < self._built_at:
+            return time < self._passes[-1].moment.time
         # One that only an epoch comes to, or that counts, may first act in a later round.
         is_in_an_iteration = any(
             rounds and known.met_in[: len(rounds)] == rounds for rounds in self._rounds[:-1]

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tapecheck.interpreter.importing.namespaces import Importer, Namespace
     from tapecheck.interpreter.paths.branches import Branch
     from tapecheck.interpreter.paths.loops import Loop, Pace, Round
+    from tapecheck.interpreter.paths.precedents import Precedent
     from tapecheck.interpreter.values.classes import Class
     from tapecheck.interpreter.values.functions import Function
 
@@ -84,6 +85,10 @@ class Host(Protocol):
     @property
     def runtime(self) -> object:
         """What its libraries keep during one run."""
+
+    @property
+    def is_recording(self) -> bool:
+        """Whether what runs now can add to its history."""
 
     def is_significant(self, name: str) -> bool:
         """Whether code that uses this attribute or keyword can change the host's history."""
@@ -190,10 +195,11 @@ Executors = Mapping[type, Callable[["Machine", Any], Signal | None]]
 
 class Machine:
     # Past thirty attributes, Python looks each one up in a dict unless they are slots.
-    __slots__ = """frame host importer expressions statements chooser cancelled has_seen_enough observer module node
+    __slots__ = """frame host importer expressions statements chooser cancelled observer module node
         actor discarded rounds loop active called catching branches gaps under
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked
         import_depth steps _next_poll _library fetches instances effects growth milestones
+        precedents foundations has_seen_enough
         shortened_loops unfailed_tries updates pace installed_steps installed_doubts""".split()  # noqa: SIM905
 
     frame: Frame
@@ -212,7 +218,9 @@ class Machine:
         self.statements = statements
         self.chooser = chooser
         self.cancelled = cancelled
-        self.has_seen_enough: Callable[[], bool] | None = None  # asked whenever `cancelled` is
+        self.has_seen_enough: Callable[[], bool] | None = (
+            None  # asked now and then, between statements
+        )
         self.observer: Observer | None = None
         self.module = module
         self.node: ast.AST = module.tree
@@ -227,6 +235,7 @@ class Machine:
         self.branches: dict[Site, Branch] = {}  # those that the run has come to
         self.gaps = chooser.gaps
         self.shortened_loops: dict[Site, None] = {}  # some of whose rounds were not run
+        self.precedents: dict[object, Precedent] = {}  # how each loop went when it last ran
         self.unfailed_tries: dict[Site, None] = {}  # no handler of these ran
         self.under: tuple[Gap, ...] = ()
         self.moving_guards: dict[Site | None, set[object]] = {}  # those that each loop changes
@@ -241,10 +250,11 @@ class Machine:
         self.installed_doubts = 0  # conditions that were guessed there
         self._next_poll = STEPS_BETWEEN_POLLS
         self._library: dict[str, Value] = {}
-        # Counters by which loops tell what a round did. The host advances the last four.
+        # Counters by which loops tell what a round did. The host advances the last five.
         self.fetches = 0  # items taken from containers
         self.instances = 0
         self.effects = 0  # changes to anything but numbers and strings
+        self.foundations = 0  # new things that the host's history can start from, such as layers
         self.growth = 0  # additions to the host's history
         self.milestones = 0  # events that a loop must repeat to show all it can do
         self.updates = 0  # events that it must show twice, however seldom they come
@@ -269,7 +279,7 @@ class Machine:
             self._next_poll = self.steps + STEPS_BETWEEN_POLLS
             if self.cancelled():
                 raise limits.Cancelled
-            if self.has_seen_enough is not None and self.has_seen_enough():
+            if not steps and self.has_seen_enough is not None and self.has_seen_enough():
                 raise SeenEnough
             if self.steps - min(self.installed_steps, 2 * limits.INSTALLED_STEPS) > limits.STEPS:
                 raise limits.LimitReached(f"{limits.STEPS:,} steps")

@@ -92,6 +92,10 @@ class TorchHost:
         self._follower = Follower(vm, self._packages)
         self._stubs: dict[Module, Namespace] = {}
 
+    @property
+    def is_recording(self) -> bool:
+        return self.runtime.tape.recording
+
     def has_history(self, value: Value) -> bool:
         held = tensors_in(value)
         return bool(held) and any(tensor.needs_grad for tensor in held)

@@ -58,16 +58,18 @@ def _finish(annotation: Any) -> None:
 
 
 class _LateConverter(cattrs.Converter):
+    """It keeps every hook, or that of a `Position` would be compiled for each field."""
+
     def structure(self, obj: Any, cl: Any) -> Any:
         if cl in _unfinished:
             _finish(cl)
         return super().structure(obj, cl)
 
     def get_structure_hook(self, type: Any, cache_result: bool = True) -> Any:
-        return _hook(partial(super().get_structure_hook, type, cache_result), type)
+        return _hook(partial(super().get_structure_hook, type), type)
 
     def get_unstructure_hook(self, type: Any, cache_result: bool = True) -> Any:
-        return _hook(partial(super().get_unstructure_hook, type, cache_result), type)
+        return _hook(partial(super().get_unstructure_hook, type), type)
 
 
 def _hook(make: Callable[[], Hook], annotation: Any) -> Hook:

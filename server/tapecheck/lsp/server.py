@@ -1,4 +1,7 @@
-"""The language server: its life, and which handler takes which message."""
+"""The language server: its life, and which handler takes which message.
+
+What the first diagnostics do not need is imported by its handler.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,13 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any, BinaryIO, NoReturn
+from typing import TYPE_CHECKING, Any, BinaryIO, NoReturn
 
 from lsprotocol import types
 
 from tapecheck import __version__
-from tapecheck.lsp import actions
 from tapecheck.lsp.capabilities import Abilities
 from tapecheck.lsp.checking import Checker
-from tapecheck.lsp.commands import Commands
-from tapecheck.lsp.hover import hover
-from tapecheck.lsp.inlay_hints import inlay_hints
 from tapecheck.lsp.options import InlayHints
 from tapecheck.lsp.protocol import Connection, log_to_stderr
 from tapecheck.lsp.session import Session
@@ -25,6 +24,9 @@ from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.synchronization import Synchronizer
 from tapecheck.lsp.uris import root_of
 from tapecheck.lsp.workspace_problems import WorkspaceProblems
+
+if TYPE_CHECKING:
+    from tapecheck.lsp.commands import Commands
 
 # How long the analysis may keep a message waiting, at each of its steps. Python's default is 5 ms.
 THREAD_SWITCH_SECONDS = 0.0005
@@ -55,7 +57,7 @@ class Server:
         self._checker = Checker(self._session)
         self._problems = WorkspaceProblems(self._session, self._checker)
         self._synchronizer = sync = Synchronizer(self._session, self._checker, self._problems)
-        self._commands = Commands(self._session, self._checker, self._problems)
+        self._commands: Commands | None = None
         handlers: dict[str, Callable[[Any], Any]] = {
             types.INITIALIZE: self._initialize,
             types.INITIALIZED: lambda _: self._problems.look_again(),
@@ -76,7 +78,7 @@ class Server:
             types.TEXT_DOCUMENT_HOVER: self._hover,
             types.TEXT_DOCUMENT_INLAY_HINT: self._inlay_hints,
             types.TEXT_DOCUMENT_CODE_LENS: self._code_lenses,
-            types.WORKSPACE_EXECUTE_COMMAND: self._commands.execute,
+            types.WORKSPACE_EXECUTE_COMMAND: self._execute,
             types.WINDOW_WORK_DONE_PROGRESS_CANCEL: self._session.progress.cancel,
         }
         for method, handler in handlers.items():
@@ -113,7 +115,8 @@ class Server:
         self._connection.protocol.is_shut_down = True
 
     def _exit(self, _: None = None) -> NoReturn:
-        self._commands.graphs.close()
+        if self._commands:
+            self._commands.graphs.close()
         _end(0 if self._connection.protocol.is_shut_down else 1)
 
     async def _diagnostics(
@@ -123,15 +126,19 @@ class Server:
         return types.RelatedFullDocumentDiagnosticReport(items)
 
     async def _code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
+        from tapecheck.lsp.actions import code_actions
+
         if not (document := self._session.snapshot.document(params.text_document.uri)):
             return []
         path, abilities = document.source.path, self._session.abilities
         depth = self._checker.depth(path)
         return await self._session.answer(
-            document, lambda context: actions.code_actions(context, path, depth, params, abilities)
+            document, lambda context: code_actions(context, path, depth, params, abilities)
         )
 
     async def _hover(self, params: types.HoverParams) -> types.Hover | None:
+        from tapecheck.lsp.hover import hover
+
         if not (document := self._session.snapshot.document(params.text_document.uri)):
             return None
         path, markdown = document.source.path, self._session.abilities.renders_markdown
@@ -140,6 +147,8 @@ class Server:
         )
 
     async def _inlay_hints(self, params: types.InlayHintParams) -> list[types.InlayHint]:
+        from tapecheck.lsp.inlay_hints import inlay_hints
+
         snapshot = self._session.snapshot
         document = snapshot.document(params.text_document.uri)
         if not document or snapshot.options.inlay_hints is InlayHints.OFF:
@@ -151,6 +160,12 @@ class Server:
 
     async def _code_lenses(self, params: types.CodeLensParams) -> list[types.CodeLens]:
         return await self._checker.lenses(params.text_document.uri)
+
+    async def _execute(self, params: types.ExecuteCommandParams) -> object:
+        from tapecheck.lsp.commands import Commands
+
+        self._commands = self._commands or Commands(self._session, self._checker, self._problems)
+        return await self._commands.execute(params)
 
 
 def _is_alive(process_id: int) -> bool:

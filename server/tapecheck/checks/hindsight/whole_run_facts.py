@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from tapecheck.autograd.facts import Fact, NeedlessRetain, StaleGradients
 from tapecheck.autograd.graph import Pass
-from tapecheck.checks.data_parallel.failures import reducer_failures
 from tapecheck.checks.hindsight.empty_batches import constant_losses
 from tapecheck.checks.hindsight.hidden_cuts import cut_off_losses
 from tapecheck.checks.hindsight.interrupted_accumulation import interrupted_accumulations
@@ -17,6 +16,7 @@ from tapecheck.checks.hindsight.suspected_cuts import suspected_cuts
 from tapecheck.checks.hindsight.unseen_graphs import freed_unseen_graphs
 from tapecheck.checks.learning.whole_run import learning_facts
 from tapecheck.libraries.torch import syntax_clues
+from tapecheck.libraries.torch.data_parallel import Wrappers
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
@@ -39,11 +39,18 @@ def facts_of(run: Run) -> list[Fact]:
         *leaks,
         *interrupted_accumulations(run.state),
         *freed_unseen_graphs(run.state),
-        *reducer_failures(run),
+        *_reducer_failures(run),
         *(averaged_weights(run.state) if is_plain else ()),
         *(_in_hindsight(run.state) if is_settled else ()),
         *(suspected_cuts(run) if run.scenario.is_known_to_fail else learning_facts(run)),
     ]
+
+
+def _reducer_failures(run: Run) -> Iterator[Fact]:
+    if run.state.part(Wrappers).all:  # few programs need all this code
+        from tapecheck.checks.data_parallel.failures import reducer_failures
+
+        yield from reducer_failures(run)
 
 
 def _left_a_backward_out(run: Run) -> bool:

@@ -55,7 +55,7 @@ class Programs:
         self.resolver = ImportResolver(roots, self.buffers.__contains__)
         self.libraries = Libraries(site_paths(environment, roots))
         self.configurations = ConfigurationFiles()
-        self._watch = watch
+        self.watches = watch
         self._disk: dict[Path, tuple[object, SourceText]] = {}
         self._fresh: set[Path] = set()  # checked against the disk since `refresh`
         self._parsed = _Parsed()
@@ -64,14 +64,14 @@ class Programs:
     @property
     def sees_edits(self) -> bool:
         """If not, it is not worth recording which parts of a file a run has read."""
-        return self._watch or bool(self._trial or self.buffers)
+        return self.watches or bool(self._trial or self.buffers)
 
     def refresh(self) -> None:
         """Look at the disk again from here on, and let go of the least recently used trees."""
-        if self._watch:
+        if self.watches:
             self._fresh.clear()
             self.resolver.forget()
-        most = MOST_PARSED_CHARACTERS if self._watch else MOST_PARSED_IN_A_BATCH
+        most = MOST_PARSED_CHARACTERS if self.watches else MOST_PARSED_IN_A_BATCH
         while self._parsed.characters > most:
             self._parsed.take(path := next(iter(self._parsed.modules)))
             self._disk.pop(path, None)
@@ -79,10 +79,12 @@ class Programs:
 
     def trying(self, sources: Iterable[SourceText]) -> Programs:
         """The same files, but for these texts."""
+        return self.holding(*(parse_edited(each, self.module(each.path)) for each in sources))
+
+    def holding(self, *modules: Module) -> Programs:
+        """The same files, but for these trees."""
         variant = copy.copy(self)
-        variant._trial = self._trial | {
-            source.path: parse_edited(source, self.module(source.path)) for source in sources
-        }
+        variant._trial = self._trial | {module.path: module for module in modules}
         return variant
 
     def source(self, path: Path) -> SourceText:

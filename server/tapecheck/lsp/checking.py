@@ -25,7 +25,7 @@ from tapecheck.lsp.documents import Document
 from tapecheck.lsp.moving import moved
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
-from tapecheck.lsp.worker import Priority, Stale
+from tapecheck.lsp.worker import Context, Priority, Stale
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.file_flow import backwards_in
 from tapecheck.workspace.flow import Status
@@ -47,7 +47,7 @@ Diagnostics = dict[str, list[types.Diagnostic]]  # by URI
 class _State:
     """What is remembered of one open document."""
 
-    is_owed_full: bool = True  # opened or saved since its last full check
+    due: Depth = Depth.FIRST  # of its next answer
     is_settled: bool = False  # checked in full since anything changed
     is_owed_push: bool = True  # the client waits to hear about this version
     parses: bool = True
@@ -62,7 +62,8 @@ class _State:
 
     @property
     def depth(self) -> Depth:
-        return Depth.FULL if self.is_owed_full or self.is_settled else Depth.QUICK
+        """That shows all that the client has been told."""
+        return Depth.FULL if self.is_settled else Depth.QUICK
 
 
 class Checker:
@@ -92,11 +93,11 @@ class Checker:
         self.restart()
 
     def changed(self, path: Path) -> None:
-        self._touch(path).is_owed_full = False
+        self._touch(path).due = Depth.GLANCE
         self.restart()
 
     def saved(self, path: Path) -> None:
-        self._touch(path).is_owed_full = True
+        self._touch(path).due = Depth.FIRST
         self.restart()
 
     def closed(self, path: Path) -> None:
@@ -118,6 +119,7 @@ class Checker:
         """The snapshot was replaced: any document's findings may have changed."""
         for state in self._states.values():
             state.is_settled, state.pulling = False, None
+            state.due = Depth.QUICK if state.due is Depth.FULL else state.due
         self.stop()
         if self._states:
             self._at_rest = asyncio.Event()
@@ -144,7 +146,7 @@ class Checker:
                 self.on_shown()
             # A notebook's cells are pulled one by one after each keystroke: they share one check.
             if state.pulling is None or state.pulling.done():
-                state.pulling = asyncio.create_task(self._check(snapshot, document, state.depth))
+                state.pulling = asyncio.create_task(self._check(snapshot, document, state.due))
             with suppress(Stale):
                 found = await asyncio.shield(state.pulling)
                 if snapshot is self._session.snapshot:
@@ -165,7 +167,7 @@ class Checker:
         if not self._session.abilities.pulls:
             for path, state in reversed(self._states.items()):
                 if state.is_owed_push:
-                    await self._update(path, state.depth)
+                    await self._update(path, state.due)
         await asyncio.sleep(IDLE_SECONDS)
         await self._update_all()
         rest = DISK_SECONDS
@@ -198,19 +200,22 @@ class Checker:
         if snapshot is not self._session.snapshot:
             raise Stale
         if priority is None:
-            priority = Priority.KEYSTROKE if depth is Depth.QUICK else Priority.REQUEST
+            priority = Priority.KEYSTROKE if depth is Depth.GLANCE else Priority.CHECK
         path = document.source.path
         state = self._states[path]
         kept = state.kept
         checked = await self._session.run(
             priority, document, lambda context: diagnostics.check(context, path, depth, kept)
         )
-        if depth is Depth.FULL:
-            state.is_owed_full, state.is_settled = False, True
+        reached = checked.report.depth
+        state.is_settled |= reached is Depth.FULL
+        state.due = state.depth
+        if depth in (Depth.GLANCE, Depth.FIRST) and checked.parses:
+            self._session.connection.spawn(self._carry_on(snapshot, document, reached))
         state.parses = checked.parses
         if checked.parses:
             state.kept = checked.report.findings
-            if depth is Depth.FULL and snapshot.options.shows_status:
+            if reached is Depth.FULL and snapshot.options.shows_status:
                 self._tell_status(document, checked.report)
         faults = frozenset(n.message for n in checked.report.notes if n.kind is NoteKind.INTERNAL)
         for fault in faults - state.logged:
@@ -219,6 +224,23 @@ class Checker:
         state.causes = frozenset(cause_of(mark.finding) for mark in checked.marks if mark.finding)
         self.on_shown()
         return diagnostics.by_uri(document, checked.marks)
+
+    async def _carry_on(self, snapshot: Snapshot, document: Document, reached: Depth) -> None:
+        """The next keystroke may be near, so the work toward it comes before the rest."""
+        path = document.source.path
+
+        def work_ahead(context: Context) -> None:
+            context.workspace_of(path).expect_another_edit(path, context.cancelled)
+
+        try:
+            if snapshot is self._session.snapshot:
+                await self._session.run(Priority.CHECK, document, work_ahead)
+                if reached in (Depth.GLANCE, Depth.FIRST):
+                    self._tell(document, await self._check(snapshot, document, Depth.QUICK))
+        except Stale:
+            pass
+        except Exception:
+            logger.exception("Could not check %s", path)
 
     def _tell_status(self, document: Document, report: Report) -> None:
         path = document.source.path

@@ -15,10 +15,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tapecheck.lsp.snapshot import Snapshot
+from tapecheck.runs.paused_runs import start_deep_thread
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.workspace import Cancelled, Workspace
-
-STACK_BYTES = 64 * 1024 * 1024
 
 T = TypeVar("T")
 
@@ -28,6 +27,7 @@ class Priority(IntEnum):
 
     KEYSTROKE = auto()
     REQUEST = auto()
+    CHECK = auto()  # that someone may be waiting for
     BACKGROUND = auto()
 
 
@@ -51,15 +51,6 @@ class _Job:
     snapshot: Snapshot = field(compare=False)
     work: Callable[[Context], Any] = field(compare=False)
     future: Future[Any] = field(compare=False, default_factory=Future)
-
-
-def start_deep_thread(work: Callable[[], None]) -> threading.Thread:
-    """With a stack that the analysis cannot overflow."""
-    usual = threading.stack_size(STACK_BYTES)
-    thread = threading.Thread(target=work, name="analysis", daemon=True)
-    thread.start()
-    threading.stack_size(usual)
-    return thread
 
 
 class Worker:

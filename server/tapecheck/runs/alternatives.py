@@ -23,12 +23,14 @@ from tapecheck.runs.scenarios import Scenario
 from tapecheck.runs.tape_effects import Footprint, footprint_of, lines_at_work
 from tapecheck.source.definitions import Key
 from tapecheck.source.module import Module, Site, has_position
+from tapecheck.source.summaries import combined, summary_of
 
 FEWEST_IN_A_SWEEP = 2
 # It comes first, since the file that the first run guessed may be another script's.
 WITHOUT_A_FILE = Flip(None, CHOSEN_FILE, NO_FILE)
 
 Taken = dict[int, set[bool]]  # the arms taken at each branch, which the hash of its text names
+Test = tuple[Path, str]  # an `if`, in terms that survive an edit of its arms
 
 
 @dataclass
@@ -46,6 +48,8 @@ class Alternatives:
     meanings: dict[Flip, Hashable] = field(default_factory=dict)
     # Of those that hold no backward: the files that hold their branches.
     homes: dict[Flip, set[Path]] = field(default_factory=dict)
+    tests: dict[Flip, set[Test]] = field(default_factory=dict)  # that each would change
+    assigned: dict[Flip, set[str]] = field(default_factory=dict)  # in their arms
     lost: set[tuple[Path, Key]] = field(default_factory=set)  # functions to run on their own
 
     def plan(
@@ -107,10 +111,11 @@ def alternatives_of(run: Run) -> Alternatives:
         repetition = Repetition(run)
         early = (flip for flip in ranked if repetition.shows_all_of(branches[flip]))
         found.horizons = dict.fromkeys(early, repetition.horizon)
-    found.meanings = {flip: _meaning(flip, branches[flip], run) for flip in ranked}
+    found.tests = {flip: set(map(name_of_test, branches[flip])) for flip in ranked}
+    found.assigned = {f: combined(map(summary_of, branches[f])).assigned for f in ranked}
+    found.meanings = {flip: _meaning(flip, found.tests[flip], run) for flip in ranked}
     found.homes = {
-        flip: {branch.module.path for branch in branches[flip]}
-        for flip in branches.keys() - training
+        flip: {path for path, _ in found.tests[flip]} for flip in ranked if flip not in training
     }
     has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
     if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:
@@ -129,12 +134,22 @@ def alternatives_of(run: Run) -> Alternatives:
     return found
 
 
-def _meaning(flip: Flip, branches: set[Site], run: Run) -> Hashable:
-    if flip.path is not None:
-        return flip
+def name_of_test(branch: Site) -> Test:
+    test = branch.at(branch.node.test) if isinstance(branch.node, ast.If) else branch
+    return branch.module.path, test.text if has_position(test.node) else ""
+
+
+def arms_taken(run: Run) -> dict[Test, set[bool]]:
+    arms: dict[Test, set[bool]] = {}
+    for branch, known in run.vm.branches.items():
+        if isinstance(branch.node, ast.If) and branch.module.path.is_absolute():
+            arms.setdefault(name_of_test(branch), set()).update(known.taken)
+    return arms
+
+
+def _meaning(flip: Flip, tests: set[Test], run: Run) -> Hashable:
     setting = run.state.configurations.settings.get(flip.subject)
-    name = setting.key if setting else flip.subject
-    return name, flip.answer, frozenset((each.module.path, hash(each.text)) for each in branches)
+    return (setting.key, flip.answer, frozenset(tests)) if setting else flip
 
 
 def sweep_of(run: Run) -> Sweep:

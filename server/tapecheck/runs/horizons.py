@@ -70,7 +70,7 @@ class Repetition:
             return False
         time = min(known.first_taken.values(), default=0)
         if self._loops.isdisjoint(each[:2] for each in known.met_in) or time < self._built_at:
-            return time < self._passes[-1].moment.time
+            return bool(time < self._passes[-1].moment.time)
         # One that only an epoch comes to, or that counts, may first act in a later round.
         is_in_an_iteration = any(
             rounds and known.met_in[: len(rounds)] == rounds for rounds in self._rounds[:-1]

@@ -68,6 +68,12 @@ class Module:
         """It is a script that does not parse. A faulty cell, quoted or not, costs only itself."""
         return bool(self.problems) and self.source.cells is None and not self.tree.body
 
+    def take_text(self, source: SourceText) -> None:
+        """Its tree has been changed into that of this text. Only for a tree that nothing shares."""
+        object.__setattr__(self, "source", source)
+        self.derived.clear()
+        self.parents.clear()
+
     def parent(self, node: ast.AST) -> ast.AST | None:
         """Found by descending toward its line: an edit should not cost a walk of the whole tree.
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from tapecheck.source.module import Module, Site, last_name, per_module
 
-REMEMBERED_FILES = 64
+REMEMBERED_SUMMARIES = 4096
 _LEAVES = frozenset({ast.Constant, ast.Load, ast.Store, ast.Del, str, type(None)})
 
 
@@ -18,6 +17,7 @@ class Summary:
     kinds: set[type] = field(default_factory=set)  # of its nodes
     names: set[str] = field(default_factory=set)
     attributes: set[str] = field(default_factory=set)
+    assigned: set[str] = field(default_factory=set)  # names and attributes, by a plain `=`
     keywords: set[str] = field(default_factory=set)
     called_names: set[str] = field(default_factory=set)  # the `f` of `f()`
     called_methods: set[tuple[str, str]] = field(default_factory=set)  # `a.b.f()` gives (b, f)
@@ -35,18 +35,7 @@ class Summary:
         return self.called_names | self.methods
 
 
-ByText = dict[int, Summary]
-_LATEST: dict[Path, ByText] = {}
-
-
-@per_module
-def _by_text(module: Module) -> tuple[ByText, ByText]:
-    """Those of the file's previous version, since an edit leaves most as they were, and its own."""
-    previous, own = _LATEST.pop(module.path, {}), ByText()
-    _LATEST[module.path] = own
-    if len(_LATEST) > REMEMBERED_FILES:
-        del _LATEST[next(iter(_LATEST))]
-    return previous, own
+_BY_TEXT: dict[int, Summary] = {}  # an edit leaves most as they were
 
 
 def summary_of(site: Site) -> Summary:
@@ -57,8 +46,10 @@ def summary_of(site: Site) -> Summary:
             parts = [*node.body, *(node.bases if isinstance(node, ast.ClassDef) else ())]
             known = combined(summary_of(site.at(part)) for part in parts)
         else:
-            (previous, own), key = _by_text(module), hash(site.text)
-            known = own[key] = previous.get(key) or _summarize(node)
+            key = hash(site.text)
+            known = _BY_TEXT[key] = _BY_TEXT.pop(key) if key in _BY_TEXT else _summarize(node)
+            if len(_BY_TEXT) > REMEMBERED_SUMMARIES:
+                del _BY_TEXT[next(iter(_BY_TEXT))]
         module.derived["summary", node] = known
     return known
 
@@ -69,6 +60,7 @@ def combined(summaries: Iterable[Summary]) -> Summary:
         whole.kinds |= part.kinds
         whole.names |= part.names
         whole.attributes |= part.attributes
+        whole.assigned |= part.assigned
         whole.keywords |= part.keywords
         whole.called_names |= part.called_names
         whole.called_methods |= part.called_methods
@@ -108,6 +100,8 @@ def _note(found: Summary, node: ast.AST) -> None:
             found.passes_true |= last.value is True
     elif type(node) is ast.keyword:
         found.keywords.add(node.arg or "")
+    elif type(node) is ast.Assign:
+        found.assigned.update(filter(None, map(last_name, node.targets)))
     elif type(node) is ast.AugAssign:
         found.operators.add(type(node.op))
     elif type(node) is ast.Subscript and type(node.ctx) is ast.Store:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from enum import Enum, auto
 from pathlib import Path
 
 from tapecheck.checks.evidence import Diagnosis
@@ -24,16 +23,10 @@ from tapecheck.workspace.coverage import Coverage
 from tapecheck.workspace.kept_runs import Outcome
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.never_claims import NeverClaims
-from tapecheck.workspace.report import NoteKind
+from tapecheck.workspace.report import Depth, NoteKind
 from tapecheck.workspace.run_memory import Runner
 from tapecheck.workspace.settings import Settings
 from tapecheck.workspace.shared_flips import SharedFlips
-
-
-class Depth(Enum):
-    # The first run of each entry point, and the further runs that found something more.
-    QUICK = auto()
-    FULL = auto()
 
 
 @dataclass
@@ -86,7 +79,8 @@ def _horizon_of(further: Scenario, first: Outcome) -> Horizon | None:
     """How sure a finding is, and whether it stands, hangs on all that the other runs do."""
     if further.is_sweep or first.diagnoses:
         return None
-    return first.alternatives.horizons.get(*further.flips)
+    [flip] = further.flips
+    return first.alternatives.horizons.get(flip)
 
 
 def _noting(kind: NoteKind, message: str) -> Outcome:
@@ -141,6 +135,7 @@ class EntryRuns:
                 break
             # At a keystroke, a launch that showed nothing more is taken to show nothing still.
             is_idle = is_found and start in known and not known[start].adds_a_finding
+            is_idle &= not self.runner.memory.is_nearest_to_an_edit(start)
             is_kept = is_idle and self.depth is Depth.QUICK
             first = known[start] if is_kept else self.runner.outcome(start)
             current.add(start)
@@ -207,8 +202,8 @@ class EntryRuns:
         scenarios: Iterable[Scenario] = [
             each
             for each in map(start.with_flips, flips)
-            if each in known
-            if known[each].adds_a_finding
+            if (each in known and known[each].adds_a_finding)
+            or self.runner.memory.is_nearest_to_an_edit(each)
         ]
 
         def is_needed(flip: Flip) -> bool:

@@ -15,10 +15,11 @@ from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Definition
 from tapecheck.source.module import Module
 from tapecheck.workspace.callers import find_callers, imported_trainers
-from tapecheck.workspace.entry_runs import Depth, EntryRuns
+from tapecheck.workspace.entry_runs import EntryRuns
 from tapecheck.workspace.kept_runs import Outcome
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.platforms import platform_for
+from tapecheck.workspace.report import Depth
 from tapecheck.workspace.run_memory import RunMemory, Runner
 from tapecheck.workspace.settings import Settings
 from tapecheck.workspace.shared_flips import SharedFlips
@@ -62,7 +63,7 @@ class Explorer:
         if not entry_points.only_defines(module):
             yield from runs.of(Entry(module.path), trains=trains)
         callers = self._callers_of(module, settings, depth)
-        for caller in callers:
+        for caller in sorted(callers, key=lambda each: not syntax_clues.starts_training(each)):
             if not entry_points.only_defines(caller):
                 yield from runs.of(Entry(caller.path), serving=module.path)
         for caller in callers:
@@ -113,7 +114,7 @@ class Explorer:
         known = self.memory.of(entry)
         has_found_something = any(outcome.diagnoses for outcome in known.values())
         if runs.depth is Depth.QUICK:
-            if has_found_something:
+            if has_found_something or self.memory.is_nearest_to_an_edit(entry):
                 yield from runs.of(entry, trains=trains)
         elif not runs.coverage.has_completed(function):
             yield from runs.of(entry, trains=trains)

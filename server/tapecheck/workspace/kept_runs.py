@@ -18,11 +18,18 @@ from tapecheck.incremental.fingerprints import move
 from tapecheck.incremental.programs import Programs, Question, Reader
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
-from tapecheck.runs.alternatives import Alternatives, Sweep, alternatives_of, sweep_of
+from tapecheck.runs.alternatives import (
+    Alternatives,
+    Sweep,
+    Test,
+    alternatives_of,
+    arms_taken,
+    sweep_of,
+)
 from tapecheck.runs.backward_status import Sighting, sightings
 from tapecheck.runs.horizons import Horizon
 from tapecheck.runs.running import Run
-from tapecheck.runs.scenarios import Scenario
+from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
@@ -40,6 +47,7 @@ class Outcome:
     sightings: list[Sighting] = field(default_factory=list)
     sweep: Sweep = field(default_factory=Sweep)
     reached: set[tuple[Path, Key]] = field(default_factory=set)
+    arms: dict[Test, set[bool]] = field(default_factory=dict)  # taken; kept where edits can come
     notes: list[tuple[NoteKind, str]] = field(default_factory=list)
     trained: frozenset[int] = frozenset()  # the weights that an optimizer holds and a loss reaches
     untold: frozenset[str] = frozenset()  # the rules with a fact that a finding may have hidden
@@ -100,6 +108,7 @@ def _fill(outcome: Outcome, run: Run) -> None:
     outcome.rejection = run.state.rejection
     outcome.sightings = sightings(run)
     outcome.steps, outcome.reached = run.vm.steps, run.reached
+    outcome.arms = arms_taken(run) if run.reader.programs.sees_edits else {}
     partly = f"{run.entry.title} was checked only in part: it reached the limit of"
     outcome.notes = [(NoteKind.LIMIT, f"{partly} {limit}") for limit in run.limits_met]
     files, without = run.state.configurations, f"{run.entry.title} was checked without"
@@ -158,6 +167,12 @@ def render(diagnosis: Diagnosis, scenario: Scenario, programs: Programs) -> Find
         scenario,
         (*assumptions, launch) if launch else assumptions,
     )
+
+
+def concerns(finding: Finding, scenario: Scenario, path: Path) -> bool:
+    """Whether it has a place in this file, or shows when this script runs."""
+    places = (finding.culprit, *finding.related)
+    return scenario.entry == Entry(path) or any(place.span.path == path for place in places)
 
 
 def surest(shown: list[tuple[Scenario, Diagnosis]]) -> tuple[Diagnosis, Scenario]:

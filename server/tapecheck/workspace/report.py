@@ -11,6 +11,16 @@ from tapecheck.source.text import Span
 from tapecheck.workspace.flow import Backward
 
 
+class Depth(Enum):
+    """How far a check goes. The first two are for an editor, and are followed by the quick tier."""
+
+    GLANCE = auto()  # after an edit: one run, from there to the next backward
+    FIRST = auto()  # for a file that was just opened: the quick tier's first few runs
+    # The first run of each entry point, and the further runs that found something more.
+    QUICK = auto()
+    FULL = auto()
+
+
 class NoteKind(Enum):
     UNREADABLE = auto()  # missing, undecodable or too large: nothing was checked
     SYNTAX = auto()  # the script, or one cell, does not parse
@@ -38,3 +48,5 @@ class Report:
     notes: tuple[Note, ...] = ()
     was_checked: bool = False  # at least in part
     backwards: tuple[Backward, ...] = ()  # the file's own, and those that its runs came to
+    depth: Depth = Depth.FULL
+    steps: int = 0  # of its runs

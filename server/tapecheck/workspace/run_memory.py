@@ -25,6 +25,12 @@ class RunMemory:
         self._outcomes: dict[Path, Remembered] = {}
         # The findings about weights that never train, which the latest full check did not refute.
         self.confirmed: dict[Entry, set[Hashable]] = {}
+        # For each open file, the run that comes to its latest edit. The quick tier makes it too.
+        self.nearest: dict[Path, Scenario] = {}
+
+    def is_nearest_to_an_edit(self, what: Entry | Scenario) -> bool:
+        """Or is where such a run starts from."""
+        return any(what in (each, each.first, each.entry) for each in self.nearest.values())
 
     def copy(self) -> RunMemory:
         other = RunMemory()

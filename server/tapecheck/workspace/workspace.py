@@ -4,36 +4,31 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tapecheck.checks.evidence import Diagnosis
 from tapecheck.checks.findings import Finding, Fix
 from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.runs import running
-from tapecheck.runs.backward_status import Status, never_entered, written_backwards
+from tapecheck.runs.backward_status import Status
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.launches.given import rejected
 from tapecheck.source.launches.launch import Launch
-from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import SourceText, Span
-from tapecheck.workspace import flow, kept_runs
-from tapecheck.workspace.entry_runs import Depth
+from tapecheck.workspace import kept_runs
 from tapecheck.workspace.exploration import Explorer
+from tapecheck.workspace.file_checks import FileChecks
 from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
-from tapecheck.workspace.ignores.review import IgnoreReview
 from tapecheck.workspace.inputs import inputs_of
 from tapecheck.workspace.launches import LaunchFinder
 from tapecheck.workspace.platforms import platform_for
-from tapecheck.workspace.report import Note, NoteKind, Report
+from tapecheck.workspace.report import Depth, Report
 from tapecheck.workspace.run_memory import RunMemory, Runner
 from tapecheck.workspace.settings import AS_IN_THE_SETTINGS, BadSettings, Selection, SettingsFinder
-from tapecheck.workspace.suppression import is_suppressed
 from tapecheck.workspace.why.explanation import Explanation, Remark
 
 if TYPE_CHECKING:
@@ -69,11 +64,10 @@ class Workspace:
         gc.set_threshold(*COLLECTION_THRESHOLDS)
         self._programs = Programs(roots, environment, watch)
         self._roots = tuple(roots)
-        self._watches = watch
         self._launches = LaunchFinder(self._programs.resolver, launches)
         self._explorer = Explorer(self._programs, self._launches)
         self._settings = SettingsFinder(selection)
-        self._ignores = IgnoreReview(self._settings)
+        self._checks = FileChecks(self._explorer, self._settings)
         self._flows = FlowMemory(self._explorer)
         self._answered = RunMemory()  # a full check would forget the runs of `why`'s answers
 
@@ -86,20 +80,30 @@ class Workspace:
         if source.path not in self._programs.buffers:
             self._programs.resolver.forget()
         self._programs.buffers[source.path] = source
+        self._checks.keystrokes.note_edit(source.path)
 
     def close(self, path: Path) -> None:
         self._programs.buffers.pop(path, None)
         self._flows.forget(path)
+        self._checks.keystrokes.forget(path)
         self._programs.resolver.forget()
 
     def source(self, path: Path) -> SourceText:
         return self._programs.source(path)
 
     def check(self, path: Path, depth: Depth = Depth.FULL, cancelled: Poll = never) -> Report:
-        self._programs.refresh()
-        if self._watches and depth is Depth.FULL:
-            self._launches.forget()
-        return self._check(self._explorer, path, depth, cancelled)
+        return self._checks.report(path, depth, cancelled)
+
+    def expect_another_edit(self, path: Path, cancelled: Poll = never) -> None:
+        """Work ahead for the next glance."""
+        self._checks.keystrokes.expect_another_edit(path, cancelled)
+
+    def callers(self, path: Path) -> list[Path]:
+        """The files whose runs its check takes too."""
+        try:
+            return self._explorer.callers_of(path, self._settings.for_file(path))
+        except BadSettings:
+            return []
 
     def inputs(self, path: Path, cancelled: Poll = never) -> set[Path]:
         """The files that its check depends on. Right after that check, this takes no run."""
@@ -138,43 +142,6 @@ class Workspace:
             outcome = kept_runs.compute(scenario, self._reader(self._programs, scenario), never)
             if outcome.rejection:
                 raise rejected(launch, outcome.rejection)
-
-    def _check(self, explorer: Explorer, path: Path, depth: Depth, cancelled: Poll) -> Report:
-        programs = explorer.programs
-        try:
-            settings = self._settings.for_file(path)
-            if settings.excludes(path):
-                return Report()
-            self._launches.given(settings)
-            module = programs.module(path)
-        except Unreadable as error:
-            return Report(notes=(Note(NoteKind.UNREADABLE, path, str(error)),))
-        except BadSettings as error:
-            return Report(notes=(Note(NoteKind.SETTINGS, path, str(error)),))
-        notes = [Note(NoteKind.SYNTAX, path, p.cause, p.span) for p in module.problems]
-        found: dict[object, list[tuple[Scenario, Diagnosis]]] = {}
-        backwards = [
-            flow.placed(never_entered(s), None, programs) for s in written_backwards(module)
-        ]
-        if programs.usable_module(path) and explorer.may_touch_torch(module, settings.search_paths):
-            for scenario, outcome in explorer.explore(module, settings, depth, cancelled):
-                is_own = scenario.entry.path == path
-                notes += kept_runs.notes_of(outcome, path) if is_own else []
-                backwards += (flow.placed(each, scenario, programs) for each in outcome.sightings)
-                for diagnosis in outcome.diagnoses:
-                    finding = kept_runs.render(diagnosis, scenario, programs)
-                    places = (finding.culprit, *finding.related)
-                    is_here = any(place.span.path == path for place in places)
-                    if is_here or (is_own and not scenario.entry.name):
-                        found.setdefault(finding.identity, []).append((scenario, diagnosis))
-        surest = (kept_runs.render(*kept_runs.surest(each), programs) for each in found.values())
-        about_comments = self._ignores.findings(explorer, module, depth, cancelled)
-        findings = sorted(
-            filter(None, map(self._configured, chain(surest, about_comments))),
-            key=lambda finding: (finding.culprit.span.path, finding.culprit.span.start),
-        )
-        told, seen = tuple(dict.fromkeys(notes)), tuple(flow.best_of(backwards))
-        return Report(tuple(findings), told, not module.is_refused, seen)
 
     def flow(self, backwards: Sequence[Backward], cancelled: Poll = never) -> list[Backward]:
         """A report's backward calls, with their terms and what those train."""
@@ -219,18 +186,6 @@ class Workspace:
             answer, witness, Runner(self._answered, self._programs, paths, cancelled)
         )
 
-    def _configured(self, finding: Finding) -> Finding | None:
-        path = finding.culprit.span.path
-        try:
-            settings = self._settings.for_file(path)
-            severity = settings.severity(finding.rule, path, finding.severity)
-            severity = None if settings.excludes(path) else severity
-        except BadSettings:
-            severity = finding.severity
-        if severity is None or is_suppressed(finding):
-            return None
-        return replace(finding, severity=severity)
-
     def _reader(self, programs: Programs, scenario: Scenario) -> Reader:
         path = scenario.entry.path
         return Reader(programs, path, self._settings.for_file(path).search_paths)
@@ -262,7 +217,7 @@ class Workspace:
         return fix_all(
             self._explorer,
             self._settings,
-            lambda explorer: self._check(explorer, path, Depth.FULL, cancelled).findings,
+            lambda explorer: self._checks.on(explorer, path, Depth.FULL, cancelled).findings,
             lambda finding, fix: (unsafe or fix.safe) and accepts(finding, fix),
             cancelled,
         )

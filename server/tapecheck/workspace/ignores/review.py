@@ -9,11 +9,11 @@ from pathlib import Path
 from tapecheck.checks.catalogue import UNUSED_IGNORE
 from tapecheck.checks.findings import Finding, Severity
 from tapecheck.source.module import Module
-from tapecheck.workspace.entry_runs import Depth
 from tapecheck.workspace.exploration import Explorer
 from tapecheck.workspace.ignores.comments import MENTION, judged_comments
 from tapecheck.workspace.ignores.needs import Needs
 from tapecheck.workspace.ignores.unused import Claim, claims_of, unused
+from tapecheck.workspace.report import Depth
 from tapecheck.workspace.settings import SettingsFinder
 
 MOST_FINDINGS = 100  # of each of the two rules in one file

@@ -6,13 +6,14 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tapecheck.checks.findings import Finding
 from tapecheck.cli.backwards import ShownBackward
+from tapecheck.cli.batches import batches_of
 from tapecheck.cli.details import Detail, detailed
 from tapecheck.cli.ending import before_ending, die_at_signals
 from tapecheck.cli.faults import internal_error, log_to_stderr
@@ -30,10 +31,6 @@ if TYPE_CHECKING:
 
 FEWEST_FILES_PER_WORKER = 4
 MAX_WORKERS = 32
-# Neighbours share a batch, and so their imports and their callers' runs. Small batches, the
-# largest first, keep every core busy.
-MAX_BATCH_FILES = 24  # a whole tree may have twice as many
-_BATCHES_PER_WORKER = 4
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"
 
 
@@ -80,6 +77,11 @@ class _Checker:
                 backwards = self._explained(backwards)
         shown = tuple(map(ShownBackward.of, backwards))
         return FileOutcome(path, tuple(results), tuple(self._remarks), was_checked, shown)
+
+    def callers(self, path: Path) -> list[Path]:
+        with suppress(Exception):  # the file's own check meets the same fault, and reports it
+            return self._workspace.callers(path)
+        return []
 
     def _explained(self, backwards: Sequence[Backward]) -> list[Backward]:
         """A script's run serves each file that it imports, and is worth explaining only once."""
@@ -145,8 +147,9 @@ def cores() -> int:
 def _in_parallel(files: Sequence[Path], job: Job, workers: int) -> Iterator[list[FileOutcome]]:
     from concurrent.futures import BrokenExecutor, as_completed
 
-    size = max(1, min(MAX_BATCH_FILES, len(files) // (workers * _BATCHES_PER_WORKER)))
-    batches = sorted(_batches(files, size), key=_bytes_in, reverse=True)
+    global _worker_checker
+    _worker_checker = _Checker(job)  # forked workers begin with what it has parsed
+    batches = batches_of(files, workers, _worker_checker.callers)
     unfinished = dict.fromkeys(files)
     pool = _pool(job, workers)
     try:
@@ -171,24 +174,6 @@ def _in_parallel(files: Sequence[Path], job: Job, workers: int) -> Iterator[list
                     remark = Remark.failure(file, "the process that was checking it died")
                     yield [FileOutcome(file, remarks=(remark,))]
                     break
-
-
-def _batches(files: Sequence[Path], size: int, depth: int = 0) -> Iterator[Sequence[Path]]:
-    """Whole trees where they nearly fit, and else whole folders."""
-    if len(files) <= size or (len(files) <= 2 * size and files[0].parent != files[-1].parent):
-        yield files
-        return
-    by_folder: dict[tuple[str, ...], list[Path]] = {}
-    for file in files:
-        by_folder.setdefault(file.parts[:-1][depth : depth + 1], []).append(file)
-    own = by_folder.pop((), [])
-    yield from (own[start : start + size] for start in range(0, len(own), size))
-    for inside in by_folder.values():
-        yield from _batches(inside, size, depth + 1)
-
-
-def _bytes_in(files: Sequence[Path]) -> int:
-    return sum(os.path.getsize(file) for file in files if os.path.isfile(file))
 
 
 def _pool(job: Job, workers: int) -> ProcessPoolExecutor:
@@ -219,7 +204,8 @@ def _start_worker(job: Job) -> None:
     die_at_signals()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     log_to_stderr()
-    _worker_checker = _Checker(job)
+    if START_METHOD != "fork":
+        _worker_checker = _Checker(job)
 
 
 def _exit_with_parent() -> None:

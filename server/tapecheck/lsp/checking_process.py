@@ -22,7 +22,7 @@ from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.runs.paused_runs import start_deep_thread
 
 NICENESS = 5
-PROGRAM = "from tapecheck.lsp.checking_process import serve; serve()"
+PROGRAM = "from tapecheck.lsp.starting import check_saved_files; check_saved_files()"
 
 logger = logging.getLogger(__name__)
 

@@ -23,6 +23,7 @@ from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.synchronization import Synchronizer
 from tapecheck.lsp.uris import root_of
+from tapecheck.lsp.warming import warm_up
 from tapecheck.lsp.workspace_problems import WorkspaceProblems
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
 # How long the analysis may keep a message waiting, at each of its steps. Python's default is 5 ms.
 THREAD_SWITCH_SECONDS = 0.0005
 CLIENT_POLL_SECONDS = 2.0
+FIRST_REQUEST_SECONDS = 0.05  # by when a client has asked about the documents that it had open
 
 
 def serve() -> NoReturn:
@@ -60,7 +62,7 @@ class Server:
         self._commands: Commands | None = None
         handlers: dict[str, Callable[[Any], Any]] = {
             types.INITIALIZE: self._initialize,
-            types.INITIALIZED: lambda _: self._problems.look_again(),
+            types.INITIALIZED: self._initialized,
             types.SHUTDOWN: self._shut_down,
             types.EXIT: self._exit,
             types.TEXT_DOCUMENT_DID_OPEN: sync.open_script,
@@ -102,6 +104,14 @@ class Server:
         self._connection.protocol.is_initialized = True
         offer = session.abilities.offer()
         return types.InitializeResult(offer, self._connection.protocol.server_info)
+
+    def _initialized(self, _: types.InitializedParams) -> None:
+        self._problems.look_again()
+        self._connection.spawn(self._warm_up())
+
+    async def _warm_up(self) -> None:
+        await asyncio.sleep(FIRST_REQUEST_SECONDS)
+        await self._session.when_idle(lambda context: warm_up(context.cancelled))
 
     async def _outlive_by_little(self, client: int) -> None:
         """A client that dies leaves our input open if a child of its own holds the pipe."""

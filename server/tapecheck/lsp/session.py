@@ -38,6 +38,12 @@ class Session:
             with suppress(Stale):
                 return await self._worker.run(Priority.REQUEST, work)
 
+    async def when_idle(self, work: Callable[[Context], object]) -> None:
+        while True:
+            with suppress(Stale):
+                await self._worker.run(Priority.IDLE, work)
+                return
+
     async def answer(self, document: Document, work: Callable[[Context], T]) -> T:
         """For a request about a position, which means nothing once its document has changed."""
         while self.snapshot.document(document.uri) is document:

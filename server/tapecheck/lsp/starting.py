@@ -1,4 +1,4 @@
-"""Where a server's process begins. It imports the rest, so it has a say in how that is done."""
+"""Where the server's processes begin. They import the rest, and so decide how that is done."""
 
 from __future__ import annotations
 
@@ -12,6 +12,12 @@ def serve() -> NoReturn:
     with importing_quickly():
         from tapecheck.lsp import server
     server.serve()
+
+
+def check_saved_files() -> None:
+    with importing_quickly():
+        from tapecheck.lsp import checking_process
+    checking_process.serve()
 
 
 @contextmanager

@@ -29,6 +29,7 @@ class Priority(IntEnum):
     REQUEST = auto()
     CHECK = auto()  # that someone may be waiting for
     BACKGROUND = auto()
+    IDLE = auto()
 
 
 class Stale(Exception):

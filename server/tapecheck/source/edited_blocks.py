@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 from typing import NamedTuple
 
 from tapecheck.source.module import Module, Positioned, decorators_of, has_position
@@ -60,9 +61,13 @@ def route_to_edit(old: Module, new: Module) -> Route | None:
 
 def _change_between(old: str, new: str) -> _Change:
     before, now = old.split("\n"), new.split("\n")
-    head = len(commonprefix([before, now]))
-    tail = len(commonprefix([before[head:][::-1], now[head:][::-1]]))
+    head = _equal_lines(before, now)
+    tail = _equal_lines(before[head:][::-1], now[head:][::-1])
     return _Change(head + 1, len(before) - tail + 1, len(now) - len(before))
+
+
+def _equal_lines(first: list[str], second: list[str]) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))
 
 
 def _is_plain(module: Module) -> bool:

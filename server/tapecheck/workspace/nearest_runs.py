@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Mapping
+from itertools import pairwise
 from pathlib import Path
 
 from tapecheck.runs.alternatives import name_of_test
@@ -63,3 +64,12 @@ class Approach:
         direct = [flip for flip, tests in found.tests.items() if name_of_test(branch) in tests]
         setting = [flip for flip, names in found.assigned.items() if names & tested]
         return [*map(first.with_flips, direct + setting)]
+
+
+def may_come_to(site: Site, outcome: Outcome) -> bool:
+    """Unless it lies in the body of a function that this run does not call."""
+    functions, path = definitions(site.module), site.module.path
+    for inner, outer in pairwise((site, *site.ancestors())):
+        if (function := functions.get(outer.node)) and inner.node in function.node.body:
+            return (path, function.key) in outcome.reached
+    return True

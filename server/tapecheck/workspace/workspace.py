@@ -17,6 +17,7 @@ from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.launches.given import rejected
 from tapecheck.source.launches.launch import Launch
+from tapecheck.source.module import Site
 from tapecheck.source.text import SourceText, Span
 from tapecheck.workspace import kept_runs
 from tapecheck.workspace.exploration import Explorer
@@ -25,6 +26,7 @@ from tapecheck.workspace.file_flow import FlowMemory, backwards_in
 from tapecheck.workspace.flow import Backward
 from tapecheck.workspace.inputs import inputs_of
 from tapecheck.workspace.launches import LaunchFinder
+from tapecheck.workspace.nearest_runs import may_come_to
 from tapecheck.workspace.platforms import platform_for
 from tapecheck.workspace.report import Depth, Report
 from tapecheck.workspace.run_memory import RunMemory, Runner
@@ -101,9 +103,11 @@ class Workspace:
     def callers(self, path: Path) -> list[Path]:
         """The files whose runs its check takes too."""
         try:
-            return self._explorer.callers_of(path, self._settings.for_file(path))
+            settings = self._settings.for_file(path)
         except BadSettings:
             return []
+        text = None if settings.excludes(path) else self._programs.text(path)
+        return self._explorer.callers_of(path, settings) if text else []
 
     def inputs(self, path: Path, cancelled: Poll = never) -> set[Path]:
         """The files that its check depends on. Right after that check, this takes no run."""
@@ -222,8 +226,8 @@ class Workspace:
             cancelled,
         )
 
-    def _first_runs(self, path: Path, cancelled: Poll) -> Iterator[Run]:
-        """Runs, not yet started, that between them go through the file."""
+    def _first_runs(self, path: Path, cancelled: Poll, toward: Site | None = None) -> Iterator[Run]:
+        """Runs, not yet started, that between them go through the file, or through one place."""
         self._programs.refresh()
         try:
             self._launches.given(settings := self._settings.for_file(path))
@@ -231,10 +235,10 @@ class Workspace:
             return
         module = self._programs.usable_module(path)
         if module is not None and self._explorer.may_touch_torch(module, settings.search_paths):
-            for scenario, _ in list(
-                self._explorer.explore(module, settings, Depth.QUICK, cancelled)
+            for scenario, outcome in self._explorer.explore(
+                module, settings, Depth.QUICK, cancelled
             ):
-                if not scenario.flips:
+                if not scenario.flips and (toward is None or may_come_to(toward, outcome)):
                     reader = Reader(self._programs, scenario.entry.path, settings.search_paths)
                     yield running.start(scenario, reader, cancelled)
 
@@ -256,7 +260,7 @@ class Workspace:
         place = pointing.backward_place(name)
         if place and (backward := self.flow_in(path, cancelled).get(place)):
             return backwards.describe_backward(backward, place)
-        runs = chain(self._first_runs(path, cancelled), self._further_runs(path, cancelled))
+        runs = chain(self._first_runs(path, cancelled, name), self._further_runs(path, cancelled))
         return next(filter(None, (watching.describe(run, name) for run in runs)), None)
 
     def _further_runs(self, path: Path, cancelled: Poll) -> Iterator[Run]:

@@ -8,7 +8,7 @@ from command import WRITTEN, tapecheck
 from tests.limits.capped import check_capped, run_capped
 from tests.limits.hostile import PROGRAMS, PROLOGUE, lines
 
-STEPS, NESTING = "limit of 200,000 steps", "nesting"
+STEPS, NESTING = "limit of 250,000 steps", "nesting"
 CALLS, RUNS = "limit of calls nested 40 deep", "32 runs"
 # The limits that end a run. Any other program must be followed to its end.
 MAY_END_AT = {

@@ -1,6 +1,6 @@
 """How far one run may go. docs/limits.md says what happens at each limit."""
 
-STEPS = 200_000
+STEPS = 250_000
 CALL_DEPTH = 40
 RECURSION_DEPTH = 8  # of a function that calls itself, unless we see what it descends through
 BLIND_RECURSION_DEPTH = 2  # likewise, with an unknown argument and nothing else that changes
@@ -20,6 +20,11 @@ ADDED_FOLDERS = 16  # that a program puts on `sys.path`
 
 ROUNDS = 12  # of a loop that is only chasing its integer guards
 OUTER_ROUNDS = 6  # likewise, of a loop around a training loop
+ALIKE_ROUNDS = 2  # of each kind, after which a guard that is out of reach is given up
+ALIKE_EXECUTIONS = 1  # of a loop, after which it is taken to go as it did before
+THOROUGH_STEPS = 40_000  # of a run; then a dear round that adds nothing new stands for the rest
+DEAR_ITEM_STEPS = 2_500  # likewise though each round meets another item, if it costs this much
+CHASING_STEPS = 200_000  # of a run; then no loop waits for a guard
 BARREN_ROUNDS = 32  # in a row, of a generator's loop that yields nothing
 ASSUMED_LENGTH = 1000  # of a loop whose bound we cannot see
 LONGEST_WALK = 500  # a longer count is over data, or is worked out from that length

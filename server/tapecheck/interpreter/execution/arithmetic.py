@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import SMALL_WEIGHT, Chooser, Flip, resolve
-from tapecheck.interpreter.paths.loops import Guard
+from tapecheck.interpreter.paths.guards import Guard
 from tapecheck.interpreter.values.constants import bounded, too_large
 from tapecheck.interpreter.values.containers import List, may_be_equal, same, sequence_contains
 from tapecheck.interpreter.values.objects import (

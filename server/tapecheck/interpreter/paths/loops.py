@@ -8,11 +8,14 @@ counters and list lengths along with it.
 from __future__ import annotations
 
 import ast
-import math
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Iterator
+from operator import sub
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tapecheck.interpreter import limits
+from tapecheck.interpreter.paths.guards import Guard
+from tapecheck.interpreter.paths.precedents import NO_PRECEDENT, NO_WORK, Precedent, Work, trusted
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap, GapKind
 from tapecheck.interpreter.values.iterators import Counting, Cursor, Walking
@@ -24,47 +27,13 @@ if TYPE_CHECKING:
     from tapecheck.interpreter.machine import Machine
 
 OBJECT_STEPS = 20  # what building an object adds to a round, for the use that it will see
+ROUNDS_A_PERIOD = 3  # the one in which a guard turns, and two to foresee the next such
 
 
 class Round(NamedTuple):
     loop: Site
     started: int  # the time at which this execution of the loop began
     number: int  # from 1
-
-
-class Guard(NamedTuple):
-    """One evaluation of `compare(left % modulus, right)`; without a modulus, of `left` itself."""
-
-    compare: Callable[[float, float], Value]
-    left: float
-    right: float
-    modulus: int | None
-    is_branch: bool  # it decides an `if` that matters, and is not just stored
-    divisor: int | None = None  # it compares `left // divisor` instead
-
-    @property
-    def outcome(self) -> bool:
-        left = self.left % self.modulus if self.modulus else self.left
-        return bool(self.compare(left // self.divisor if self.divisor else left, self.right))
-
-    def rounds_until_change(self, before: Guard) -> int | None:
-        left_step, right_step = self.left - before.left, self.right - before.right
-        if self.modulus and left_step:
-            residues = (self.right, self.right + 1, 0)
-            distances = [(r - self.left) % self.modulus or self.modulus for r in residues]
-            guesses = [distance / abs(left_step) for distance in distances]
-        elif self.divisor and left_step:
-            guesses = [((self.right + k) * self.divisor - self.left) / left_step for k in (0, 1)]
-        elif left_step != right_step:
-            guesses = [(self.right - self.left) / (left_step - right_step)]
-        else:
-            return None
-        near = {math.floor(guess) + k for guess in guesses if math.isfinite(guess) for k in (0, 1)}
-        for k in sorted(k for k in near if k > 0):
-            later = self._replace(left=self.left + k * left_step, right=self.right + k * right_step)
-            if later.outcome != self.outcome:
-                return k
-        return None
 
 
 class Growing(Protocol):
@@ -96,7 +65,10 @@ class Pace:
 class Loop:
     """One execution of a loop. Iterate over it for the items of the rounds worth running."""
 
-    def __init__(self, vm: Machine, cursor: Cursor | None, round_marker: Round | None) -> None:
+    def __init__(
+        self, vm: Machine, cursor: Cursor | None, round_marker: Round | None, place: object = None
+    ) -> None:
+        """Executions at the same `place` learn from each other."""
         self.vm = vm
         self.endless = cursor is None
         self.cursor = cursor or Counting(0, 1, None)
@@ -124,6 +96,10 @@ class Loop:
         self._has_eventful_inner_loop = False
         self._outer_rounds = vm.rounds
         self.first_step = vm.steps
+        self._place = place
+        self._length = self.cursor.remaining()
+        self._precedent = trusted(vm.precedents.get(place), self._length)
+        self._kinds: Counter[Work | None] = Counter()  # of its rounds
 
     def __enter__(self) -> Iterator[Value]:
         self.vm.loop = self
@@ -168,7 +144,7 @@ class Loop:
                     Round(self.marker.loop, self.marker.started, number),
                 )
             steps, fetches, instances = vm.steps, vm.fetches, vm.instances
-            growth, milestones, updates = vm.growth, vm.milestones, vm.updates
+            before = _work_so_far(vm)
             vm.tick()
             if (item := self.cursor.next(vm)) is MISSING:
                 for container in () if self.cursor.exact else self._last_grown:
@@ -181,20 +157,26 @@ class Loop:
                 return
             self._number = number
             self._summarize()
-            eventful, grew = vm.milestones != milestones, vm.growth != growth
+            work = Work._make(map(sub, _work_so_far(vm), before))
+            self._kinds[work] += 1
+            eventful, grew = work.milestones > 0, work.growth > 0
             self._eventful_rounds += eventful
-            self._updating_rounds += vm.updates != updates
+            self._updating_rounds += work.updates > 0
             self._has_grown |= grew
             remaining, built = self.cursor.remaining(), vm.instances - instances
+            cost = vm.steps - steps + OBJECT_STEPS * built
             goes_on = (
                 remaining == 0
-                or self._is_cheap(remaining, vm.steps - steps + OBJECT_STEPS * built)
-                or (not eventful and self._meets_new_things(walking, remaining))
+                or self._is_cheap(remaining, cost)
+                or (not eventful and self._meets_new_things(walking, remaining, cost))
             )
-            if not (vm.pace.agree(goes_on) if vm.pace else goes_on):
+            if not self._agree(goes_on):
                 looked_back = eventful and vm.host.looked_back(steps)
-                needed = self._needed(eventful, looked_back, grew, built > 0)
-                skipped = self._plan(remaining, vm.pace.agree(needed) if vm.pace else needed)
+                needed = self._needed(work, looked_back, built > 0)
+                needed = 1 if self._skims(cost, remaining) else needed
+                skipped = self._plan(remaining, self._agree(needed), cost)
+                if skipped is None:
+                    self._set_a_precedent()
                 if skipped != 0 and self.marker is not None:
                     vm.shortened_loops[self.marker.loop] = None
                 for container in self.overwritten if skipped != 0 else ():
@@ -210,6 +192,10 @@ class Loop:
                 self._last_grown = [c for c, size in self.grown.items() if c.size() > size]
                 self.counters, self.grown = {}, {}
             self.guards, self.indices = {}, {}
+
+    def _agree(self, choice: int) -> int:
+        """All that hangs on what a round costs goes through here."""
+        return self.vm.pace.agree(choice) if self.vm.pace else choice
 
     def _summarize(self) -> None:
         self._count += 1
@@ -240,41 +226,93 @@ class Loop:
             return self.vm.steps - self.first_step + cost < budget // 4
         return remaining * cost <= budget
 
-    def _meets_new_things(self, walking: bool, remaining: int | None) -> bool:
+    def _meets_new_things(self, walking: bool, remaining: int | None, cost: int) -> bool:
         """Cutting a loop over layers or parameters would leave some of them out."""
-        is_over_data = (remaining or 0) >= limits.LONGEST_WALK and not _walks_items(self.cursor)
-        if is_over_data and self._count >= limits.ROUNDS_OVER_DATA:
+        if self._is_over_data(remaining) and self._count >= limits.ROUNDS_OVER_DATA:
             return False
         if self.vm.steps - self.first_step > limits.WALKING_LOOP_STEPS:
             if walking:
                 self._give_up(gaps.DETAIL_LIMIT, f"{limits.WALKING_LOOP_STEPS:,} steps in a loop")
             return False
-        if walking or len(self._history) == 1:
-            return walking or bool(self.indices)
-        before = self._history[0].indices
-        return any(before.get(site, key) != key for site, key in self.indices.items())
+        is_new = walking or self._picks_other_items()
+        if is_new and cost > limits.DEAR_ITEM_STEPS and self._skims(cost, remaining):
+            self._give_up(gaps.DETAIL_LIMIT, f"{limits.THOROUGH_STEPS:,} steps for whole loops")
+            return False
+        return is_new
+
+    def _picks_other_items(self) -> bool:
+        if len(self._history) > 1:
+            before = self._history[0].indices
+            return any(before.get(site, key) != key for site, key in self.indices.items())
+        still = self._precedent.still_indices if self._is_as_quiet_as_before else {}
+        return not self.indices.items() <= still.items()
+
+    @property
+    def _is_quiet(self) -> bool:
+        return self._kinds[NO_WORK] == self._count
+
+    @property
+    def _is_as_quiet_as_before(self) -> bool:
+        return self._is_quiet and self._goes_as_before
+
+    @property
+    def _goes_as_before(self) -> bool:
+        return self._kinds[self._precedent.work] == self._count
+
+    @property
+    def _steps_of_the_run(self) -> int:
+        return self.vm.steps - self.vm.installed_steps
+
+    def _skims(self, cost: int, remaining: int | None) -> bool:
+        """In a long run, one dear round stands for others that can add nothing new."""
+        if cost <= limits.CHEAP_LOOP_STEPS or self._steps_of_the_run <= limits.THOROUGH_STEPS:
+            return False
+        if self._is_quiet and not (self.vm.foundations and self.vm.host.is_recording):
+            return True
+        is_alike = self._is_quiet or self._goes_as_before
+        return is_alike and self._is_over_data(remaining) and not self._eventful_rounds
+
+    def _is_over_data(self, remaining: int | None) -> bool:
+        return (remaining or 0) >= limits.LONGEST_WALK and not _walks_items(self.cursor)
+
+    def _set_a_precedent(self) -> None:
+        if self._place is None:
+            return
+        still = self._precedent.still_indices
+        if len(self._history) > 1:
+            still = dict(self._history[0].indices.items() & self.indices.items())
+        has_turned = any((key, not outcome) in self._outcomes for key, outcome in self._outcomes)
+        work = next(iter(self._kinds)) if len(self._kinds) == 1 and not has_turned else None
+        earlier = self.vm.precedents.get(self._place, NO_PRECEDENT).executions
+        self.vm.precedents[self._place] = Precedent(
+            earlier + 1, self._length, work, still, self._first_guards
+        )
 
     @property
     def _is_repeat(self) -> bool:
         return any(outer.number > 1 for outer in self._outer_rounds)
 
-    def _needed(self, eventful: bool, looked_back: bool, grew: bool, built: bool) -> int:
+    def _needed(self, work: Work, looked_back: bool, built: bool) -> int:
         """A second round shows what the first hands on. If it does, only a third shows it all:
         a retained graph can first fail there."""
+        eventful = work.milestones > 0
         if eventful and 0 < self._count - 1 == max(self._keepers.values(), default=0):
             return self._count + 1  # each round serves another object, so none has come back yet
-        if looked_back or (grew and not eventful):
+        if looked_back or (work.growth and not eventful):
             return 2 if self._is_repeat else 3
-        if built and not eventful:
+        if built and not eventful and not self._is_as_quiet_as_before:
             return 2
         return 2 if (eventful or self.counters) and not self._is_repeat else 1
 
-    def _plan(self, remaining: int | None, needed: int) -> int | None:
+    def _plan(self, remaining: int | None, needed: int, cost: int) -> int | None:
         """How many rounds to skip before the next one to run; None to stop."""
         most = limits.OUTER_ROUNDS if self._has_eventful_inner_loop else limits.ROUNDS
         if self._count >= most:
             self._give_up(gaps.DETAIL_LIMIT, f"{most} rounds of a loop")
             return None
+        if self._agree(self._steps_of_the_run + cost > limits.CHASING_STEPS):
+            self._give_up(gaps.DETAIL_LIMIT, f"{limits.CHASING_STEPS:,} steps for further rounds")
+            return 0 if self._count + self._runs_a_last_round < needed else None
         if self._has_just_turned and self._eventful_rounds:
             return 0  # to see what that round hands on
         if not self._eventful_rounds and (wait := self._wait_for_inner_guard()) is not None:
@@ -284,7 +322,7 @@ class Loop:
                 return self._jump_past(wait, changes, remaining)
         is_rare = 0 < self._eventful_rounds < min(self._count, 2 if self._is_repeat else 3)
         is_rare |= self._updating_rounds == 1 < self._count and not self._is_repeat
-        is_pending = any(map(self._was_never_seen_to_turn, self.guards))
+        is_pending = any(map(self._may_turn_this_time, self.guards))
         if self.guards and (needed > 1 or is_rare or is_pending or not self._is_repeat):
             if not self._is_steady():
                 if is_rare or len(self._history) < 2 or any(map(self._may_surprise, self.guards)):
@@ -292,10 +330,32 @@ class Loop:
             elif changes := self._coming_changes(remaining):
                 if is_rare or any(map(self._may_surprise, changes)):
                     wait = min(changes.values())
-                    if wait <= limits.ROUNDS * limits.OUTER_ROUNDS or self.cursor.can_skip():
+                    is_near = wait <= limits.ROUNDS * limits.OUTER_ROUNDS or self.cursor.can_skip()
+                    if is_near and (is_rare or not self._would_only_repeat(changes, most)):
                         return self._jump(wait - 1)
                     self._give_up(gaps.DETAIL_LIMIT, f"{most} rounds of a loop")  # out of reach
         return 0 if self._count < needed else None
+
+    @property
+    def _runs_a_last_round(self) -> bool:
+        """Unlike one with a condition, `while True` goes through its body to come to a `break`."""
+        node = self.marker.loop.node if self.marker else None
+        return isinstance(node, ast.While) and isinstance(node.test, ast.Constant)
+
+    def _would_only_repeat(self, changes: dict[object, int], most: int) -> bool:
+        """Whether periodic guards that we know would use up the rounds before any other turns."""
+        if min(self._kinds.values()) < limits.ALIKE_ROUNDS:
+            return False
+        sought = min(wait for key, wait in changes.items() if self._may_surprise(key))
+        before = self._history[0].guards
+        periods = max(self.guards[key].periods_within(sought - 1, before[key]) for key in changes)
+        if self._may_run_again():
+            most *= limits.OUTER_ROUNDS
+        return self._count + ROUNDS_A_PERIOD * periods >= most
+
+    def _may_run_again(self) -> bool:
+        outer = self.parent
+        return outer is not None and (outer.cursor.remaining() != 0 or outer._may_run_again())
 
     def awaits_a_guard(self) -> bool:
         """Nothing has happened yet, and a branch that matters is yet to go the other way."""
@@ -333,9 +393,11 @@ class Loop:
         rounds = wait or min(changes.values())
         return self._jump(rounds - 1) if remaining is None or rounds <= remaining else None
 
-    def _was_never_seen_to_turn(self, key: object) -> bool:
+    def _may_turn_this_time(self, key: object) -> bool:
         """A counter that runs on across epochs can reach its guard in a later one."""
         vm, guard = self.vm, self.guards[key]
+        if self._precedent.first_guards.get(key) == self._first_guards[key]:
+            return False  # it counts afresh, and gets no further than before
         is_moving = key in vm.moving_guards.get(self.marker and self.marker.loop, ())
         return is_moving and guard.is_branch and (key, not guard.outcome) not in vm.guard_outcomes
 
@@ -395,6 +457,10 @@ class Loop:
                 container.leave_out(None)
 
 
+def _work_so_far(vm: Machine) -> tuple[int, int, int, int]:
+    return vm.foundations, vm.growth, vm.milestones, vm.updates
+
+
 def _walks_items(cursor: Value) -> bool:
     """Whether it goes through a container, and does not only count."""
     if type(cursor) is Walking or not isinstance(cursor, Cursor):
@@ -404,4 +470,4 @@ def _walks_items(cursor: Value) -> bool:
 
 def start_loop(vm: Machine, node: ast.AST, cursor: Cursor | None) -> Loop:
     site = Site(vm.frame.module, node) if vm.frame.origin is USER else vm.site
-    return Loop(vm, cursor, Round(site, vm.steps, 0))
+    return Loop(vm, cursor, Round(site, vm.steps, 0), (node, site, vm.frame.stack))

@@ -55,6 +55,7 @@ def require_grad(
     wanted = vm.truth(wanted)
     if wanted or tensor.may_need_grad:
         vm.effects += 1
+        vm.foundations += wanted
         tape.set_requires_grad(tensor, wanted, is_assignment)
 
 

@@ -20,7 +20,7 @@ ADDED_FOLDERS = 16  # that a program puts on `sys.path`
 
 ROUNDS = 12  # of a loop that is only chasing its integer guards
 OUTER_ROUNDS = 6  # likewise, of a loop around a training loop
-ALIKE_ROUNDS = 2  # of each kind, after which a guard that is out of reach is given up
+ALIKE_ROUNDS = 5  # that did the same, after which a guard that is out of reach is given up
 ALIKE_EXECUTIONS = 1  # of a loop, after which it is taken to go as it did before
 THOROUGH_STEPS = 40_000  # of a run; then a dear round that adds nothing new stands for the rest
 DEAR_ITEM_STEPS = 2_500  # likewise though each round meets another item, if it costs this much

@@ -2,20 +2,18 @@
 
 A loop runs until more rounds would show nothing new. Counters stay concrete: where an integer
 guard such as `step % 100 == 0` is going to change, the loop jumps to that round, and moves the
-counters and list lengths along with it.
+counters and list lengths along with it. A loop that runs again repeats less, by its `precedents`.
 """
 
 from __future__ import annotations
 
 import ast
-from collections import Counter
 from collections.abc import Iterator
-from operator import sub
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.guards import Guard
-from tapecheck.interpreter.paths.precedents import NO_PRECEDENT, NO_WORK, Precedent, Work, trusted
+from tapecheck.interpreter.paths.precedents import Likeness, Work
 from tapecheck.interpreter.values import gaps
 from tapecheck.interpreter.values.gaps import Gap, GapKind
 from tapecheck.interpreter.values.iterators import Counting, Cursor, Walking
@@ -96,10 +94,7 @@ class Loop:
         self._has_eventful_inner_loop = False
         self._outer_rounds = vm.rounds
         self.first_step = vm.steps
-        self._place = place
-        self._length = self.cursor.remaining()
-        self._precedent = trusted(vm.precedents.get(place), self._length)
-        self._kinds: Counter[Work | None] = Counter()  # of its rounds
+        self._likeness = Likeness(vm, place, self.cursor.remaining())
 
     def __enter__(self) -> Iterator[Value]:
         self.vm.loop = self
@@ -144,7 +139,6 @@ class Loop:
                     Round(self.marker.loop, self.marker.started, number),
                 )
             steps, fetches, instances = vm.steps, vm.fetches, vm.instances
-            before = _work_so_far(vm)
             vm.tick()
             if (item := self.cursor.next(vm)) is MISSING:
                 for container in () if self.cursor.exact else self._last_grown:
@@ -157,12 +151,11 @@ class Loop:
                 return
             self._number = number
             self._summarize()
-            work = Work._make(map(sub, _work_so_far(vm), before))
-            self._kinds[work] += 1
-            eventful, grew = work.milestones > 0, work.growth > 0
+            work = self._likeness.end_round(vm)
+            eventful = work.milestones > 0
             self._eventful_rounds += eventful
             self._updating_rounds += work.updates > 0
-            self._has_grown |= grew
+            self._has_grown |= work.growth > 0
             remaining, built = self.cursor.remaining(), vm.instances - instances
             cost = vm.steps - steps + OBJECT_STEPS * built
             goes_on = (
@@ -194,7 +187,7 @@ class Loop:
             self.guards, self.indices = {}, {}
 
     def _agree(self, choice: int) -> int:
-        """All that hangs on what a round costs goes through here."""
+        """All that hangs on what a round costs or records goes through here."""
         return self.vm.pace.agree(choice) if self.vm.pace else choice
 
     def _summarize(self) -> None:
@@ -244,20 +237,7 @@ class Loop:
         if len(self._history) > 1:
             before = self._history[0].indices
             return any(before.get(site, key) != key for site, key in self.indices.items())
-        still = self._precedent.still_indices if self._is_as_quiet_as_before else {}
-        return not self.indices.items() <= still.items()
-
-    @property
-    def _is_quiet(self) -> bool:
-        return self._kinds[NO_WORK] == self._count
-
-    @property
-    def _is_as_quiet_as_before(self) -> bool:
-        return self._is_quiet and self._goes_as_before
-
-    @property
-    def _goes_as_before(self) -> bool:
-        return self._kinds[self._precedent.work] == self._count
+        return not self._likeness.foresees_the_same_items(self.indices)
 
     @property
     def _steps_of_the_run(self) -> int:
@@ -267,26 +247,18 @@ class Loop:
         """In a long run, one dear round stands for others that can add nothing new."""
         if cost <= limits.CHEAP_LOOP_STEPS or self._steps_of_the_run <= limits.THOROUGH_STEPS:
             return False
-        if self._is_quiet and not (self.vm.foundations and self.vm.host.is_recording):
+        if self._likeness.is_quiet and not (self.vm.foundations and self.vm.host.is_recording):
             return True
-        is_alike = self._is_quiet or self._goes_as_before
+        is_alike = self._likeness.is_quiet or self._likeness.goes_as_before
         return is_alike and self._is_over_data(remaining) and not self._eventful_rounds
 
     def _is_over_data(self, remaining: int | None) -> bool:
         return (remaining or 0) >= limits.LONGEST_WALK and not _walks_items(self.cursor)
 
     def _set_a_precedent(self) -> None:
-        if self._place is None:
-            return
-        still = self._precedent.still_indices
-        if len(self._history) > 1:
-            still = dict(self._history[0].indices.items() & self.indices.items())
         has_turned = any((key, not outcome) in self._outcomes for key, outcome in self._outcomes)
-        work = next(iter(self._kinds)) if len(self._kinds) == 1 and not has_turned else None
-        earlier = self.vm.precedents.get(self._place, NO_PRECEDENT).executions
-        self.vm.precedents[self._place] = Precedent(
-            earlier + 1, self._length, work, still, self._first_guards
-        )
+        indices = [summary.indices for summary in self._history]
+        self._likeness.set_a_precedent(indices, self._first_guards, has_turned)
 
     @property
     def _is_repeat(self) -> bool:
@@ -300,7 +272,7 @@ class Loop:
             return self._count + 1  # each round serves another object, so none has come back yet
         if looked_back or (work.growth and not eventful):
             return 2 if self._is_repeat else 3
-        if built and not eventful and not self._is_as_quiet_as_before:
+        if built and not eventful and not self._likeness.is_as_quiet_as_before:
             return 2
         return 2 if (eventful or self.counters) and not self._is_repeat else 1
 
@@ -344,7 +316,7 @@ class Loop:
 
     def _would_only_repeat(self, changes: dict[object, int], most: int) -> bool:
         """Whether periodic guards that we know would use up the rounds before any other turns."""
-        if min(self._kinds.values()) < limits.ALIKE_ROUNDS:
+        if not self._agree(self._likeness.has_only_repeated_itself):
             return False
         sought = min(wait for key, wait in changes.items() if self._may_surprise(key))
         before = self._history[0].guards
@@ -396,8 +368,8 @@ class Loop:
     def _may_turn_this_time(self, key: object) -> bool:
         """A counter that runs on across epochs can reach its guard in a later one."""
         vm, guard = self.vm, self.guards[key]
-        if self._precedent.first_guards.get(key) == self._first_guards[key]:
-            return False  # it counts afresh, and gets no further than before
+        if self._likeness.counts_afresh(key, self._first_guards[key]):
+            return False
         is_moving = key in vm.moving_guards.get(self.marker and self.marker.loop, ())
         return is_moving and guard.is_branch and (key, not guard.outcome) not in vm.guard_outcomes
 
@@ -455,10 +427,6 @@ class Loop:
         for container, size in self.grown.items():
             if container.size() > size:
                 container.leave_out(None)
-
-
-def _work_so_far(vm: Machine) -> tuple[int, int, int, int]:
-    return vm.foundations, vm.growth, vm.milestones, vm.updates
 
 
 def _walks_items(cursor: Value) -> bool:

@@ -294,7 +294,7 @@ class Loop:
                 return self._jump_past(wait, changes, remaining)
         is_rare = 0 < self._eventful_rounds < min(self._count, 2 if self._is_repeat else 3)
         is_rare |= self._updating_rounds == 1 < self._count and not self._is_repeat
-        is_pending = any(map(self._may_turn_this_time, self.guards))
+        is_pending = self._agree(any(map(self._may_turn_this_time, self.guards)))
         if self.guards and (needed > 1 or is_rare or is_pending or not self._is_repeat):
             if not self._is_steady():
                 if is_rare or len(self._history) < 2 or any(map(self._may_surprise, self.guards)):
@@ -318,12 +318,15 @@ class Loop:
         """Whether periodic guards that we know would use up the rounds before any other turns."""
         if not self._agree(self._likeness.has_only_repeated_itself):
             return False
-        sought = min(wait for key, wait in changes.items() if self._may_surprise(key))
-        before = self._history[0].guards
-        periods = max(self.guards[key].periods_within(sought - 1, before[key]) for key in changes)
-        if self._may_run_again():
+        sought = [key for key in changes if self._may_surprise(key)]
+        rounds, before = min(changes[key] for key in sought) - 1, self._history[0].guards
+        periods = max(self.guards[key].periods_within(rounds, before[key]) for key in changes)
+        if self._may_run_again() and not all(map(self._counts_afresh, sought)):
             most *= limits.OUTER_ROUNDS
         return self._count + ROUNDS_A_PERIOD * periods >= most
+
+    def _counts_afresh(self, key: object) -> bool:
+        return self._likeness.counts_afresh(key, self._first_guards[key])
 
     def _may_run_again(self) -> bool:
         outer = self.parent
@@ -368,7 +371,7 @@ class Loop:
     def _may_turn_this_time(self, key: object) -> bool:
         """A counter that runs on across epochs can reach its guard in a later one."""
         vm, guard = self.vm, self.guards[key]
-        if self._likeness.counts_afresh(key, self._first_guards[key]):
+        if self._counts_afresh(key) and self._likeness.goes_as_before:
             return False
         is_moving = key in vm.moving_guards.get(self.marker and self.marker.loop, ())
         return is_moving and guard.is_branch and (key, not guard.outcome) not in vm.guard_outcomes

@@ -93,12 +93,16 @@ class Likeness:
         return indices.items() <= still.items()
 
     def counts_afresh(self, key: object, first: Guard) -> bool:
-        """Then it gets no nearer to this guard than it did before."""
-        return self.goes_as_before and self._precedent.first_guards.get(key) == first
+        """Whether it begins as far from this guard as it did before."""
+        return self._precedent.first_guards.get(key) == first
 
     def set_a_precedent(
-        self, last_indices: Sequence[Indices], first_guards: Mapping[object, Guard], has_turned: bool
+        self,
+        last_indices: Sequence[Indices],
+        first_guards: Mapping[object, Guard],
+        has_turned: bool,
     ) -> None:
+        """`last_indices` are those of the last one or two rounds."""
         if self._place is None:
             return
         still = self._precedent.still_indices

@@ -1,11 +1,14 @@
 """Flips that change nothing share a run, without hiding one that does."""
 
+from textwrap import dedent
+
 import pytest
 
 import oracle
 from snippets import check
+from tapecheck.runs.limits import MOST_CALLERS
 from tapecheck.workspace import exploration
-from tapecheck.workspace.workspace import Workspace
+from tapecheck.workspace.workspace import Depth, Workspace
 from tests.incremental.project import Project
 from trees import plant
 
@@ -130,3 +133,76 @@ def test_a_test_suite_is_not_run_whole_for_a_module_that_it_imports(tmp_path, mo
     assert 1 < workspace.runs_made < 25
     workspace.check(tmp_path / "suite.py")
     assert workspace.runs_made == 50
+
+
+LONG_TRAINING = """
+    import os, torch
+    from torch import nn
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 30)
+            self.last, self.calls = torch.zeros(2), 0
+        def forward(self, x):
+            y = self.body(x)
+            self.calls += 1
+            if os.getenv("UNSET"):
+                y = y * 2
+            else:
+                {otherwise}
+            return y
+    net = Net()
+    for epoch in range(3):
+        for x in torch.rand(30, 2):
+            net(x).sum().backward()
+        print(net(x).tolist())
+"""
+
+
+@pytest.mark.parametrize(
+    "otherwise",
+    [
+        "y = self.last = y + self.last  # warning: backward-twice",
+        "if self.calls == 20: y += 1  # warning: saved-tensor-modified",
+    ],
+)
+def test_a_further_run_goes_on_until_its_flip_has_shown_all(otherwise):
+    check(LONG_TRAINING.format(otherwise=otherwise))
+
+
+def test_a_further_run_ends_where_the_first_repeats_itself(tmp_path):
+    path = plant(tmp_path, {"train.py": dedent(LONG_TRAINING.format(otherwise="y = y * 3"))})
+    steps = Workspace([path]).check(path / "train.py").steps
+    assert 1 < steps / Workspace([path]).check(path / "train.py", Depth.QUICK).steps < 1.7
+
+
+SHARED_MODEL = """\
+import os
+from torch import nn
+def build():
+    if os.getenv("UNSET"):
+        return nn.Linear(2, 2)
+    return nn.Sequential(nn.Linear(2, 2), nn.{})
+"""
+TRAINER = """\
+import torch
+from models import build
+def train():
+    y = build()(torch.ones(2))
+    y += 1
+    y.sum().backward()
+"""
+
+
+def test_a_few_trainers_try_the_other_paths_of_a_model_that_many_share(tmp_path):
+    def checked(layer):
+        trainers = {f"trainer_{number}.py": TRAINER for number in range(10)}
+        root = plant(tmp_path, {"models.py": SHARED_MODEL.format(layer), **trainers})
+        workspace = Workspace([root])
+        found = [f.rule for name in trainers for f in workspace.check(root / name).findings]
+        return workspace.runs_made, set(found)
+
+    assert checked("GELU()") == (10 + MOST_CALLERS, set())
+    assert checked("Tanh()")[1] == {"saved-tensor-modified"}
+    plant(tmp_path, {"run.py": "import trainer_0\ntrainer_0.train()\n"})
+    assert oracle.run(tmp_path / "run.py").rule == "saved-tensor-modified"

@@ -94,3 +94,41 @@ critic(batch).sum().backward()
 # It fails only with both options. `check` tries one at a time, so it takes a traceback or a launch.
 SHIFTED = (Path(__file__).parents[1] / "editors/shifted.py").read_text("utf-8")
 BOTH_OPTIONS = ("--shift", "--in-place")
+
+# Its runs are long enough for the server to answer an edit before they end.
+DEEP = """\
+import argparse
+import torch
+from torch import nn
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--plain", action="store_true")
+args = parser.parse_args([])
+net = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 60)
+optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
+scale = None
+if not args.plain:
+    scale = 8.0
+state = torch.zeros(1, 2)
+for epoch in range(2):
+    for reading in torch.rand(6, 1, 2):
+        optimizer.zero_grad()
+        following = net(reading + state)
+        error = following.pow(2).mean()
+        if scale is None:
+            error.backward()
+        else:
+            (error * scale).backward()
+        optimizer.step()
+        state = following.detach()
+    with torch.no_grad():
+        shown = net(state)
+    print(shown.numpy())
+"""
+DEEP_TWICE = DEEP.replace(
+    "        optimizer.step()", "        error.backward()\n        optimizer.step()"
+)
+# The edit is in the first iteration, and the failure after the last.
+DEEP_SHOWN = DEEP.replace(
+    "        optimizer.zero_grad()\n", "        optimizer.zero_grad()\n        last = net(state)\n"
+).replace("shown.numpy()", "last.numpy()")

@@ -23,16 +23,26 @@ async def stalled(folder):
 
 async def test_newer_text_cancels_a_pull_which_is_then_answered_for_it(start, tmp_path):
     editor = await start(command=STALLING)
-    uri = editor.open(ONCE + "# stall FULL")
+    uri = editor.open(ONCE + "# stall FIRST")
     pull = asyncio.create_task(editor.pull(uri))
     await stalled(tmp_path)
     editor.rewrite(uri, TWICE)
     assert rules(await pull) == ["backward-twice"]
 
 
+async def test_a_hover_does_not_wait_for_the_check_of_another_file(start, tmp_path):
+    editor = await start(command=STALLING)
+    hovered, checked = editor.open(ONCE, "other.py"), editor.open(TWICE + "# stall FIRST")
+    pull = asyncio.create_task(editor.pull(checked))
+    await stalled(tmp_path)
+    assert await editor.hover(hovered, editor.range_of(hovered, "energy").start)
+    editor.rewrite(checked, TWICE)
+    assert rules(await pull) == ["backward-twice"]
+
+
 async def test_a_cancelled_request_is_answered_and_its_work_is_dropped(start, tmp_path):
     editor = await start(command=STALLING)
-    uri = editor.open(TWICE + "# stall FULL")
+    uri = editor.open(TWICE + "# stall QUICK")
     params = types.CodeActionParams(
         types.TextDocumentIdentifier(uri), editor.range_of(uri, TWICE), types.CodeActionContext([])
     )
@@ -51,7 +61,7 @@ async def test_a_cancelled_request_is_answered_and_its_work_is_dropped(start, tm
 
 async def test_nothing_is_published_for_replaced_text(start, tmp_path):
     editor = await start(command=STALLING, pulls=False)
-    uri = editor.open(TWICE + "# stall FULL")
+    uri = editor.open(TWICE + "# stall FIRST")
     await stalled(tmp_path)
     editor.rewrite(uri, ONCE)
     await editor.pushed(uri, [])

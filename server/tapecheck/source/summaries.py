@@ -5,10 +5,11 @@ from __future__ import annotations
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tapecheck.source.module import Module, Site, last_name, per_module
 
-REMEMBERED_SUMMARIES = 4096
+REMEMBERED_FILES = 64
 _LEAVES = frozenset({ast.Constant, ast.Load, ast.Store, ast.Del, str, type(None)})
 
 
@@ -35,7 +36,18 @@ class Summary:
         return self.called_names | self.methods
 
 
-_BY_TEXT: dict[int, Summary] = {}  # an edit leaves most as they were
+_BY_TEXT: dict[Path, dict[int, Summary]] = {}  # an edit leaves most of a file's as they were
+
+
+def _remembered(site: Site) -> Summary:
+    path, key = site.module.path, hash(site.text)
+    known = _BY_TEXT[path] = _BY_TEXT.pop(path, {})
+    summary = known[key] = known.pop(key) if key in known else _summarize(site.node)
+    if len(known) > len(site.module.source.line_starts):
+        del known[next(iter(known))]
+    if len(_BY_TEXT) > REMEMBERED_FILES:
+        del _BY_TEXT[next(iter(_BY_TEXT))]
+    return summary
 
 
 def summary_of(site: Site) -> Summary:
@@ -46,10 +58,7 @@ def summary_of(site: Site) -> Summary:
             parts = [*node.body, *(node.bases if isinstance(node, ast.ClassDef) else ())]
             known = combined(summary_of(site.at(part)) for part in parts)
         else:
-            key = hash(site.text)
-            known = _BY_TEXT[key] = _BY_TEXT.pop(key) if key in _BY_TEXT else _summarize(node)
-            if len(_BY_TEXT) > REMEMBERED_SUMMARIES:
-                del _BY_TEXT[next(iter(_BY_TEXT))]
+            known = _remembered(site)
         module.derived["summary", node] = known
     return known
 

@@ -143,10 +143,11 @@ LONG_TRAINING = """
             super().__init__()
             self.body = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 30)
             self.last, self.calls = torch.zeros(2), 0
+            self.doubles = os.getenv("UNSET")
         def forward(self, x):
             y = self.body(x)
             self.calls += 1
-            if os.getenv("UNSET"):
+            if self.doubles:
                 y = y * 2
             else:
                 {otherwise}
@@ -173,7 +174,7 @@ def test_a_further_run_goes_on_until_its_flip_has_shown_all(otherwise):
 def test_a_further_run_ends_where_the_first_repeats_itself(tmp_path):
     path = plant(tmp_path, {"train.py": dedent(LONG_TRAINING.format(otherwise="y = y * 3"))})
     steps = Workspace([path]).check(path / "train.py").steps
-    assert 1 < steps / Workspace([path]).check(path / "train.py", Depth.QUICK).steps < 1.7
+    assert 1 < steps / Workspace([path]).check(path / "train.py", Depth.QUICK).steps < 1.8
 
 
 SHARED_MODEL = """\
@@ -188,9 +189,11 @@ TRAINER = """\
 import torch
 from models import build
 def train():
-    y = build()(torch.ones(2))
+    net = build()
+    y = net(torch.ones(2))
     y += 1
     y.sum().backward()
+    torch.optim.SGD(net.parameters(), lr=0.1).step()
 """
 
 

@@ -58,8 +58,8 @@ def test_an_edit_in_an_arm_that_the_defaults_do_not_take(tmp_path):
     assert typing.type(DEEP) == (Depth.QUICK, [])
     assert typing.type(PLAIN_TWICE) == (Depth.GLANCE, ["backward-twice"])
     assert typing.type(PLAIN_TWICE, Depth.QUICK) == (Depth.QUICK, ["backward-twice"])
-    script = plant(tmp_path, {"run.py": PLAIN_TWICE.replace("([])", "(['--plain'])")}) / "run.py"
-    assert oracle.run(script).rule == "backward-twice"
+    script = plant(tmp_path, {"main.py": PLAIN_TWICE}) / "main.py"
+    assert oracle.run(script, ["--plain"]).rule == "backward-twice"
 
 
 @pytest.mark.parametrize("is_open", [False, True])

@@ -103,12 +103,12 @@ from torch import nn
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--plain", action="store_true")
-args = parser.parse_args([])
+args = parser.parse_args()
 net = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 60)
 optimizer = torch.optim.SGD(net.parameters(), lr=0.1)
 scale = None
 if not args.plain:
-    scale = 8.0
+    scale = 8
 state = torch.zeros(1, 2)
 for epoch in range(2):
     for reading in torch.rand(6, 1, 2):

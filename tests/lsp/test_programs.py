@@ -9,6 +9,9 @@ from tests.lsp import programs
         (programs.ONCE, "", None),
         (programs.TWICE, "", "backward-twice"),
         (programs.CARRIED, "", "backward-twice"),
+        (programs.DEEP, "", None),
+        (programs.DEEP_TWICE, "", "backward-twice"),
+        (programs.DEEP_SHOWN, "", "needs-detach"),
         (programs.OPTIONAL, "", None),
         (
             programs.OPTIONAL.replace("parse_args()", "parse_args(['--again'])"),

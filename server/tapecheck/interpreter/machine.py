@@ -279,7 +279,9 @@ class Machine:
             self._next_poll = self.steps + STEPS_BETWEEN_POLLS
             if self.cancelled():
                 raise limits.Cancelled
-            if not steps and self.has_seen_enough is not None and self.has_seen_enough():
+            if self.has_seen_enough is not None and steps:
+                self._next_poll = self.steps  # so that the next statement asks
+            elif self.has_seen_enough is not None and self.has_seen_enough():
                 raise SeenEnough
             if self.steps - min(self.installed_steps, 2 * limits.INSTALLED_STEPS) > limits.STEPS:
                 raise limits.LimitReached(f"{limits.STEPS:,} steps")

@@ -8,12 +8,11 @@ from pathlib import Path
 
 from tapecheck.checks.evidence import Diagnosis
 from tapecheck.incremental.programs import Programs
-from tapecheck.interpreter import limits
 from tapecheck.interpreter.paths.chooser import Flip
 from tapecheck.libraries.torch.platforms import Platform
 from tapecheck.runs.backward_status import Status
 from tapecheck.runs.horizons import Horizon
-from tapecheck.runs.limits import LAUNCH_STEPS, MOST_RUNS
+from tapecheck.runs.limits import ENTRY_STEPS, LAUNCH_STEPS, MOST_RUNS
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.launches.given import rejected
 from tapecheck.source.launches.launch import Launch
@@ -159,7 +158,7 @@ class EntryRuns:
             flips = tried.worth_making(flips if serves else [], first, is_found)
             if serving is not None and entry.name:
                 runs = min(1 + len(flips), MOST_RUNS)
-                self.caller_steps += min(first.steps * runs, limits.STEPS)
+                self.caller_steps += min(first.steps * runs, ENTRY_STEPS)
             for scenario, outcome in self._further(start, first, flips, budget, tried):
                 current.add(scenario)
                 outcome = self._unless_superseded(start, outcome)
@@ -173,7 +172,7 @@ class EntryRuns:
             if tried.is_partial:
                 message = (
                     f"not every branch of {entry.title} was tried: it has more than "
-                    f"{MOST_RUNS} runs or {limits.STEPS:,} steps can cover"
+                    f"{MOST_RUNS} runs or {ENTRY_STEPS:,} steps can cover"
                 )
                 yield Scenario(entry, platform=self.platform), _noting(NoteKind.LIMIT, message)
 
@@ -217,7 +216,7 @@ class EntryRuns:
                 start, flips, is_needed, lambda swept: known[swept].sweep
             )
         for scenario in scenarios:
-            if budget.first_steps + budget.further_steps > limits.STEPS:
+            if budget.first_steps + budget.further_steps > ENTRY_STEPS:
                 budget.is_spent = True
                 break
             outcome = self.runner.outcome(scenario, _horizon_of(scenario, first))

@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from tapecheck.checks.findings import Severity
-from tapecheck.workspace.fixing import MOST_SUCCESSIVE_FIXES
+from tapecheck.workspace.fixing_all import MOST_ROUNDS_OF_FIXES
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.workspace import Workspace
 from tests import forgiven, oracle
@@ -124,7 +124,7 @@ def compare_fix(text, path):
     if _raises_alike(before, once) and not is_foreseen:
         return verdict(Kind.STILL_RAISES, once.raised)
     last = Trial(edited, path) if further else once
-    if len(further) >= MOST_SUCCESSIVE_FIXES or last.workspace.fix_all(path, unsafe=True):
+    if len(further) >= MOST_ROUNDS_OF_FIXES or last.workspace.fix_all(path, unsafe=True):
         return verdict(Kind.DIVERGES, last.raised)
     if last.rule == "other":
         # With the message, shrinking cannot trade this failure for one that it causes itself.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
 
-from tapecheck.autograd.graph import Counter, Node, Tensor, Write
+from tapecheck.autograd.graph import Node, Tensor, Write
 from tapecheck.checks.findings import Place, Severity
 from tapecheck.interpreter.machine import Moment
 from tapecheck.libraries.torch import syntax_clues
@@ -63,16 +63,25 @@ class Diagnosis:
     unless_trained: frozenset[int] = frozenset()  # weights that, if any run trains them, refute it
 
 
+class Trace(NamedTuple):
+    """What a replay shows of some nodes' tensors."""
+
+    events: list[Event]
+    list_reads: list[tuple[Moment, int]]  # as a `Tracer` has them
+
+
+Replay = Callable[[Callable[[Tensor], bool], int, Moment | None], Tracer]
+
+
 class Evidence:
     """One run, with the means to replay it."""
 
-    def __init__(
-        self,
-        state: Runtime,
-        replay: Callable[[Callable[[Tensor], bool], int, Moment | None], Tracer],
-    ) -> None:
+    def __init__(self, state: Runtime, replay: Replay, last_time: int = 0) -> None:
+        """Where several facts may ask for a replay, they share one that ends at `last_time`."""
         self.state = state
         self._replay = replay
+        self._last_time = last_time
+        self._tracers: dict[Callable[[Tensor], bool], Tracer] = {}
         self.mentioned: list[Site] = []
 
     def line(self, place: Site | Moment) -> str:
@@ -80,28 +89,54 @@ class Evidence:
         self.mentioned.append(place if isinstance(place, Site) else place.site)
         return f"{LINE_MARK}{len(self.mentioned) - 1}{LINE_MARK}"
 
-    def trace_nodes(self, nodes: Iterable[Node], until: Moment, at: Moment | None = None) -> Tracer:
-        """With `at`, also learn which attributes hold their tensors just after that moment."""
+    def _tracer(self, watches: Callable[[Tensor], bool], until: int) -> Tracer:
+        if watches not in self._tracers or self._tracers[watches].until < until:
+            self._tracers[watches] = self._replay(watches, max(until, self._last_time), None)
+        return self._tracers[watches]
+
+    def trace_nodes(self, nodes: Iterable[Node], until: Moment) -> Trace:
         serials = {node.serial for node in nodes}
-        return self._replay(lambda t: bool(t.node and t.node.serial in serials), until.time, at)
+        tracer = self._tracer(_has_a_node if self._last_time else _is_among(serials), until.time)
+        return Trace(
+            [e for e in tracer.events if e.node in serials and e.time <= until.time],
+            [read for read in tracer.list_reads if read[0].time <= until.time],
+        )
 
-    def trace_memory(self, write: Write, until: Moment) -> Tracer:
+    def attributes_holding(
+        self, nodes: Iterable[Node], until: Moment, at: Moment
+    ) -> dict[Site, list[tuple[str, str | None]]]:
+        """For each call that led to `at`, those that hold these nodes' tensors just after it."""
+        return self._replay(_is_among({node.serial for node in nodes}), until.time, at).holders
+
+    def trace_memory(self, write: Write, until: Moment) -> list[Event]:
         """Follow the aliases of the tensor that `write` changes."""
-        tracer = self._replay(lambda tensor: True, until.time, None)
-
-        def is_written(counter: Counter) -> bool:
-            return any(later.moment.time == write.moment.time for later in counter.writes)
-
-        tracer.events = [event for event in tracer.events if is_written(event.counter)]
-        return tracer
+        events = self._tracer(_is_a_tensor, until.time).events
+        written = {
+            counter
+            for counter in {event.counter for event in events}
+            if any(later.moment.time == write.moment.time for later in counter.writes)
+        }
+        return [event for event in events if event.counter in written and event.time <= until.time]
 
     def trace_target(self, target: Site, write: Moment) -> list[Event]:
         """Likewise for a write that PyTorch refuses, to the end of the run."""
-        events = self._replay(lambda tensor: True, self.state.vm.steps, None).events
+        events = self._tracer(_is_a_tensor, self.state.vm.steps).events
         reads = [
             e for e in events if e.site == target and e.time <= write.time and not e.is_binding
         ]
         return [event for event in events if reads and event.counter is reads[-1].counter]
+
+
+def _is_among(serials: set[int]) -> Callable[[Tensor], bool]:
+    return lambda tensor: bool(tensor.node and tensor.node.serial in serials)
+
+
+def _has_a_node(tensor: Tensor) -> bool:
+    return tensor.node is not None
+
+
+def _is_a_tensor(tensor: Tensor) -> bool:
+    return True
 
 
 def quote(subject: Site | str) -> str:

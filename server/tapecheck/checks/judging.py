@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
+from itertools import islice
 
 from tapecheck.autograd import facts
 from tapecheck.autograd.facts import Fact, Failure
@@ -37,10 +38,13 @@ def diagnoses(run: Run) -> Iterator[tuple[Fact | None, Diagnosis]]:
     if run.scenario.is_known_to_fail:
         yield from ((fact, told) for fact in suspects(run) if (told := supposing(fact, run)))
         return
-    evidence, found = Evidence(run.state, run.replay), facts_of(run)
+    found = facts_of(run)
     if len(run.state.tape.facts) >= MOST_FACTS:
         run.vm.gap(gaps.LIMIT, f"{MOST_FACTS:,} failures")
-    for count, (fact, premises) in enumerate(_credible(found, run)):
+    credible = list(islice(_credible(found, run), MOST_FINDINGS_A_RUN + 1))
+    times = [fact.moment.time for fact, _ in credible]
+    evidence = Evidence(run.state, run.replay, max(times) if len(times) > 1 else 0)
+    for count, (fact, premises) in enumerate(credible):
         if count == MOST_FINDINGS_A_RUN:
             run.vm.gaps.note(Gap(gaps.LIMIT, fact.moment.site, f"{MOST_FINDINGS_A_RUN} findings"))
             break

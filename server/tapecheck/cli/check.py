@@ -74,11 +74,12 @@ def check(request: Request) -> int:
         launches=request.launches,
         selection=request.selection,
     )
-    files = check_files(given.files, job)
+    # Fixes are worth showing only for the findings that `--fix` leaves.
+    files = check_files(given.files, replace(job, detail=Detail.NONE) if request.fix else job)
+    with_findings = sorted(file.path for file in files if file.results)
 
     plan = Plan()
     if request.fix or request.diff:
-        with_findings = sorted(file.path for file in files if file.results)
         saves = request.fix and not request.reads_stdin
         plan = plan_fixes(job.workspace(), with_findings, names, unsafe=request.unsafe, saves=saves)
     elif request.ignore_reason is not None:
@@ -95,6 +96,8 @@ def check(request: Request) -> int:
             job = replace(job, buffers=tuple(plan.texts.values()))
         if plan.texts:
             files = check_files(given.files, job)
+        elif request.fix and job.detail is not Detail.NONE:
+            files = [file for file in files if not file.results] + check_files(with_findings, job)
 
     files = [pointing_to_why(file, given.stdin) for file in files]
     remarks = given.remarks + plan.remarks

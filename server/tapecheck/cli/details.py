@@ -31,12 +31,7 @@ DETAIL_OF_FORMAT = {
 }
 
 
-def detailed(
-    finding: Finding, workspace: Workspace, detail: Detail, fixer: Fixer | None = None
-) -> Result:
-    if detail is Detail.NONE:
-        return Result.of(finding)
-    fixer = fixer or workspace.fixer([finding])
+def detailed(finding: Finding, workspace: Workspace, detail: Detail, fixer: Fixer) -> Result:
     if detail is Detail.SARIF:
         from tapecheck.cli.fingerprints import fingerprint
 

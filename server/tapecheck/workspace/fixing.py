@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from tapecheck.autograd.facts import Fact
-from tapecheck.checks.evidence import Diagnosis
+from tapecheck.checks.evidence import Diagnosis, Proposal
 from tapecheck.checks.findings import Finding, Fix, Severity
-from tapecheck.checks.fixes.verification.offering import verified
+from tapecheck.checks.fixes.verification.candidates import Target
+from tapecheck.checks.fixes.verification.editions import Edition
+from tapecheck.checks.fixes.verification.offering import Offer, Verifier
+from tapecheck.checks.fixes.verification.trials import Project
 from tapecheck.checks.judging import diagnoses
 from tapecheck.incremental.programs import Reader
-from tapecheck.runs import running
-from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import Unreadable
@@ -22,13 +25,13 @@ from tapecheck.workspace import kept_runs
 from tapecheck.workspace.exploration import Explorer
 from tapecheck.workspace.settings import BadSettings, SettingsFinder
 
-MOST_SUCCESSIVE_FIXES = 100
 STEPS_FOR_SEVERAL_FIXES = 10_000
 STEPS_FOR_ANY_FIX = 100_000
+OF_COMMENTS = object()  # the group of the fixes that edit no code
 
 
 class Fixer:
-    """For some findings in one state of the texts."""
+    """For some findings in one state of the texts. They share runs, parses and trials."""
 
     def __init__(
         self,
@@ -40,47 +43,95 @@ class Fixer:
         self._explorer = explorer
         self._settings = settings
         self._cancelled = cancelled
+        self._waiting = {f.identity: f.witness for f in findings if isinstance(f.witness, Scenario)}
+        self._verifiers: dict[tuple[Path, ...], Verifier] = {}  # by their search paths
+        self._targets: dict[Scenario, dict[object, Target]] = {}  # by the findings' identities
+        self._steps: dict[Scenario, int] = {}
 
     def best(self, finding: Finding) -> Fix | None:
         return next(self.fixes(finding), None)
 
     def affordable(self, finding: Finding) -> list[Fix]:
         """For a batch. Each takes several runs, so a long run gets only its best, or none."""
-        steps = 0
-        if isinstance(witness := finding.witness, Scenario):
-            outcome = self._explorer.memory.of(witness.entry).get(witness)
-            steps = outcome.steps if outcome else 0
+        steps = self._known_steps(finding.witness) if isinstance(finding.witness, Scenario) else 0
         if steps > STEPS_FOR_ANY_FIX:
             return []
         return list(islice(self.fixes(finding), 1 if steps > STEPS_FOR_SEVERAL_FIXES else None))
 
     def fixes(self, finding: Finding) -> Iterator[Fix]:
         """Verified by running the edited text, best first."""
+        return (offer.fix for offer in self.offers(finding))
+
+    def offers(self, finding: Finding) -> Iterator[Offer]:
         if isinstance(finding.witness, Fix):  # it edits a comment, so there is nothing to run
-            yield finding.witness
-        run, fact, diagnosis = self._reproduce(finding) or (None, None, None)
-        if run is not None and fact is not None and diagnosis is not None:
-            for fix in verified(run, fact, diagnosis.propose(), self._starts_of, self._cancelled):
-                # These hang on something that we cannot see, so acting on them is a choice.
-                is_a_guess = finding.severity is Severity.INFO or run.scenario.is_known_to_fail
-                yield replace(fix, safe=False) if is_a_guess else fix
+            yield Offer(finding.witness, OF_COMMENTS)
+        if (target := self._take(finding)) is None:
+            return
+        scenario = target.run.scenario
+        # These hang on something that we cannot see, so acting on them is a choice.
+        is_a_guess = finding.severity is Severity.INFO or scenario.is_known_to_fail
+        for fix, group in self._verifier(scenario).offers(target, partial(self._company, scenario)):
+            yield Offer(replace(fix, safe=False) if is_a_guess else fix, group)
 
     def fact_behind(self, finding: Finding) -> Fact | None:
-        return (self._reproduce(finding) or (None, None, None))[1]
+        return target.fact if (target := self._take(finding)) else None
 
-    def _reproduce(self, finding: Finding) -> tuple[Run, Fact | None, Diagnosis] | None:
+    def _take(self, finding: Finding) -> Target | None:
         if not isinstance(scenario := finding.witness, Scenario):
             return None
-        programs, path = self._explorer.programs, scenario.entry.path
-        try:
-            reader = Reader(programs, path, self._settings.for_file(path).search_paths)
-            run = running.run(scenario, reader, self._cancelled)
-        except (Unreadable, BadSettings):
-            return None
-        for fact, diagnosis in diagnoses(run):
-            if kept_runs.render(diagnosis, scenario, programs).identity == finding.identity:
-                return run, fact, diagnosis
-        return None
+        if self._waiting.pop(finding.identity, None) is None:
+            self._targets.pop(scenario, None)  # it was asked for before, or never announced
+        return self._targets_of(scenario, finding).pop(finding.identity, None)
+
+    def _company(self, own: Scenario) -> Iterator[Target]:
+        """Another run's findings share only a parse, which is not worth holding a long run for."""
+        is_short = self._known_steps(own) <= STEPS_FOR_SEVERAL_FIXES
+        for identity, scenario in self._waiting.items():
+            if scenario == own or (
+                is_short
+                and scenario.entry.path == own.entry.path
+                and self._known_steps(scenario) <= STEPS_FOR_SEVERAL_FIXES
+            ):
+                if target := self._targets_of(scenario).get(identity):
+                    yield target
+
+    def _targets_of(
+        self, scenario: Scenario, asking: Finding | None = None
+    ) -> dict[object, Target]:
+        """Those that the run shows again, of the findings that wait for it."""
+        if scenario not in self._targets:
+            try:
+                run = self._verifier(scenario).original.run(scenario)
+            except (Unreadable, BadSettings):
+                return {}
+            found: dict[object, Target] = {}
+            for fact, diagnosis in diagnoses(run):
+                identity = kept_runs.render(diagnosis, scenario, self._explorer.programs).identity
+                is_asked_for = asking is not None and identity == asking.identity
+                if fact is not None and (is_asked_for or self._waiting.get(identity) == scenario):
+                    found.setdefault(identity, Target(run, fact, _proposals(diagnosis)))
+                    if not self._waiting:
+                        break
+            self._targets[scenario] = found
+        return self._targets[scenario]
+
+    def _verifier(self, scenario: Scenario) -> Verifier:
+        search_paths = tuple(self._settings.for_file(scenario.entry.path).search_paths)
+        if search_paths not in self._verifiers:
+            original = Edition(self._explorer.programs, search_paths, self._cancelled)
+            project = Project(self._starts_of, self._known_steps)
+            self._verifiers[search_paths] = Verifier(project, original)
+        return self._verifiers[search_paths]
+
+    def _known_steps(self, scenario: Scenario) -> int:
+        if scenario not in self._steps:
+            self._steps[scenario], path = 0, scenario.entry.path
+            if outcome := self._explorer.memory.of(scenario.entry).get(scenario):
+                with suppress(BadSettings):
+                    search_paths = self._settings.for_file(path).search_paths
+                    reader = Reader(self._explorer.programs, path, search_paths)
+                    self._steps[scenario] = outcome.steps * reader.agrees_with(outcome.answers)
+        return self._steps[scenario]
 
     def _starts_of(self, script: Path) -> list[Launch | None]:
         try:
@@ -89,25 +140,5 @@ class Fixer:
             return [None]
 
 
-def fix_all(
-    explorer: Explorer,
-    settings: SettingsFinder,
-    findings_of: Callable[[Explorer], Sequence[Finding]],
-    accepts: Callable[[Finding, Fix], bool],
-    cancelled: Callable[[], bool],
-) -> list[tuple[Finding, Fix]]:
-    applied: list[tuple[Finding, Fix]] = []
-    while len(applied) < MOST_SUCCESSIVE_FIXES:
-        programs = explorer.programs
-        fixer = Fixer(explorer, settings, findings := findings_of(explorer), cancelled)
-        for finding in findings:
-            if (best := fixer.best(finding)) and accepts(finding, best):
-                break
-        else:
-            break
-        applied.append((finding, best))
-        paths = {edit.path for edit in best.edits}
-        explorer = explorer.on(
-            programs.trying(programs.source(p).edited(best.edits) for p in paths)
-        )
-    return applied
+def _proposals(diagnosis: Diagnosis) -> Iterator[Proposal | None]:
+    yield from diagnosis.propose()

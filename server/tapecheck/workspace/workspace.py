@@ -215,16 +215,16 @@ class Workspace:
 
         `accepts` has the last word on each fix, as a caller may write only some files.
         """
-        from tapecheck.workspace.fixing import fix_all
+        from tapecheck.workspace.fixing_all import FixAll
 
         self._programs.refresh()
-        return fix_all(
-            self._explorer,
+        return FixAll(
             self._settings,
             lambda explorer: self._checks.on(explorer, path, Depth.FULL, cancelled).findings,
-            lambda finding, fix: (unsafe or fix.safe) and accepts(finding, fix),
+            unsafe,
+            accepts,
             cancelled,
-        )
+        ).fixes(self._explorer)
 
     def _first_runs(self, path: Path, cancelled: Poll, toward: Site | None = None) -> Iterator[Run]:
         """Runs, not yet started, that between them go through the file, or through one place."""

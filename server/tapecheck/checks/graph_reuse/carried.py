@@ -182,9 +182,8 @@ class Carried(Story):
     def _detach_from_outside(self) -> Iterator[Proposal | None]:
         """State that a `forward` keeps for several calls can only be cut beside the backward."""
         backward = self.earlier.moment
-        for call, held in self.evidence.trace_nodes(
-            self.junctions, self.fact.moment, backward
-        ).holders.items():
+        holders = self.evidence.attributes_holding(self.junctions, self.fact.moment, backward)
+        for call, held in holders.items():
             yield detaching.from_outside(backward, call, held)
 
     def _kept_in_list(self, appended: Moment, first_filled: Moment, origin: Mark) -> Reuse:
@@ -209,7 +208,7 @@ class Carried(Story):
                 scope = scope_of(site)
                 reads = {
                     filled: read.site.text
-                    for read, filled in self.tracer.list_reads
+                    for read, filled in self.trace.list_reads
                     if filled in together
                     and scope_of(read.site) == scope
                     and isinstance(read.site.node, inline_edits.STORABLE)

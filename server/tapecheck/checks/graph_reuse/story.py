@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from tapecheck.autograd.facts import GraphFailure
 from tapecheck.autograd.graph import Node, Pass, ancestry
@@ -12,8 +13,9 @@ from tapecheck.checks.evidence import (
     Evidence,
     Mark,
     Proposal,
+    Trace,
 )
-from tapecheck.runs.replay import Event, Tracer
+from tapecheck.runs.replay import Event
 
 
 @dataclass
@@ -35,15 +37,13 @@ class Story:
         self.junctions = [junction] + [
             node for node in fact.junctions if node is not junction and node.real and not node.leaf
         ]
-        self._tracer: Tracer | None = None
 
-    @property
-    def tracer(self) -> Tracer:
-        self._tracer = self._tracer or self.evidence.trace_nodes(self.junctions, self.fact.moment)
-        return self._tracer
+    @cached_property
+    def trace(self) -> Trace:
+        return self.evidence.trace_nodes(self.junctions, self.fact.moment)
 
     def events(self, node: Node) -> list[Event]:
-        return [event for event in self.tracer.events if event.node == node.serial]
+        return [event for event in self.trace.events if event.node == node.serial]
 
     def is_trained_without(self, junction: Node) -> bool:
         """Whether the shared value looks like a snapshot, as old probabilities do: the terms that

@@ -216,7 +216,7 @@ def _reorder(fact: ModifiedSave) -> Iterator[Proposal | None]:
 
 def _separate(fact: ModifiedSave, evidence: Evidence) -> Iterator[Proposal | None]:
     write = fact.write.moment
-    events = evidence.trace_memory(fact.write, fact.moment).events
+    events = evidence.trace_memory(fact.write, fact.moment)
     is_unrecorded = fact.write.node is None and fact.save.edge is not None
     diverted = (
         [*writes.clones_before(write, is_unrecorded)]

@@ -6,7 +6,7 @@ import ast
 
 from tapecheck.checks.evidence import scope_of
 from tapecheck.checks.fixes import inline_edits, statement_edits
-from tapecheck.checks.fixes.verification.equivalence import Comparison
+from tapecheck.checks.fixes.verification.exposure import Comparison
 from tapecheck.checks.fixes.verification.mentions import is_as_given, mentions_of, names_assigned
 from tapecheck.checks.fixes.verification.transcript import Holder
 from tapecheck.checks.fixes.verification.visits import Visits

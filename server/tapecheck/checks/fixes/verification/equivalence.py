@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from enum import StrEnum
 from itertools import combinations
-from typing import NamedTuple
 
 from tapecheck.autograd.graph import Node, Pass, ancestry
 from tapecheck.autograd.training import terms_of
@@ -18,13 +15,12 @@ from tapecheck.checks.fixes.verification.value_numbering import (
     MemoryWrite,
     Piece,
     Reading,
-    are_apart,
 )
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import function_of
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.source.module import Site, has_position
+from tapecheck.source.module import has_position
 
 # These can tell a tensor from its copy.
 READ_THE_LAYOUT = frozenset({"as_strided", "stride", "storage_offset", "data_ptr", "_base", "id"})
@@ -45,35 +41,9 @@ class Doubt(StrEnum):
     COUNTED_TWICE = "a loss is counted twice"
 
 
-@dataclass
-class Exposure:
-    """Where code that neither run came to could tell the two programs apart."""
-
-    # Each with whether it keeps the values, so that only its aliases or its gradients could tell.
-    holders: dict[Holder, bool] = field(default_factory=dict)
-    # Code after the edit could tell too: a graph is lost, or the edit meets its own result again.
-    is_lasting: bool = False
-    deprived: set[Holder] = field(default_factory=set)  # they held a tensor that misses a write
-    diverted: set[Site] = field(default_factory=set)  # the statements that no longer write
-    relies_on_dtypes: bool = False  # being equal, as they are in this run
-    reaches_callers: bool = False  # whatever the holders are
-
-    def add(self, holders: set[Holder], keeps_values: bool) -> None:
-        for holder in holders:
-            self.holders[holder] = self.holders.get(holder, True) and keeps_values
-
-
-class Comparison(NamedTuple):
-    """A run of the edited program that agrees with the original's."""
-
-    exposure: Exposure
-    evaluated: set[ast.AST]
-
-
 def difference(before: Transcript, after: Transcript) -> Doubt | None:
     if len(before.events) != len(after.events):
         return Doubt.VALUES
-    doubt = None
     for old, new in zip(before.events, after.events, strict=True):
         if old.operation != new.operation or _contents(old.readings) != _contents(new.readings):
             return Doubt.VALUES
@@ -82,21 +52,17 @@ def difference(before: Transcript, after: Transcript) -> Doubt | None:
                 return Doubt.CUT
             if was.flow != now.flow:
                 return Doubt.GRADIENTS
-        if old.is_in_place != new.is_in_place and old.keeps_dtype is False:
-            doubt = Doubt.DTYPE
-        elif old.is_in_place != new.is_in_place and not old.keeps_strides:
-            doubt = Doubt.STRIDES
     if before.unseen.has_written_a_lost_array:
         return Doubt.VALUES
-    for was, now in _pairs(before, after):
+    for was, now in paired_readings(before, after):
         if was.flow and not now.flow and now.memories[0].has_escaped:
             return Doubt.UNSEEN_CODE  # which could differentiate it
-    return _of_copies(before, after) or _reuse(before, after) or doubt
+    return _of_copies(before, after) or _reuse(before, after)
 
 
 def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
     """What the events cannot show about the memories that the edit makes several of."""
-    if not (copies := _copies(before, after)):
+    if not (copies := copies_made(before, after)):
         return None
     if any(memory.is_written_as_a_leaf for memory in copies):
         return Doubt.GRADIENTS
@@ -105,10 +71,10 @@ def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
     hooks = map(function_of, after.hooks)
     if not all(isinstance(hook, Function) and hook.node in after.visits.called for hook in hooks):
         return Doubt.UNSEEN_CODE
-    holders = _holders_by_memory(after)
+    holders = holders_by_memory(after)
     for memory, sides in copies.items():
         for side in sides:
-            missed = {write.event for write in _missed_writes(side, memory)}
+            missed = {write.event for write in missed_writes(side, memory)}
             # Whether a caller counts on such a write may hang on any of its paths.
             if missed & memory.writes_for_a_caller and side in holders:
                 return Doubt.CALLER
@@ -117,12 +83,12 @@ def _of_copies(before: Transcript, after: Transcript) -> Doubt | None:
     return None
 
 
-def _missed_writes(copy: Memory, original: Memory) -> list[MemoryWrite]:
+def missed_writes(copy: Memory, original: Memory) -> list[MemoryWrite]:
     own = {write.event for write in copy.writes}
     return [w for w in original.writes if w.event > copy.first_event and w.event not in own]
 
 
-def _holders_by_memory(run: Transcript) -> dict[Memory, list[tuple[Piece | None, set[Holder]]]]:
+def holders_by_memory(run: Transcript) -> dict[Memory, list[tuple[Piece | None, set[Holder]]]]:
     found: dict[Memory, list[tuple[Piece | None, set[Holder]]]] = {}
     for subject, holders in run.holders.items():
         for memory in run.numbers.read(subject).memories:
@@ -191,63 +157,23 @@ def has_a_harmful_copy(before: Transcript, after: Transcript) -> bool:
     and so lose the graph that a write would keep."""
     if [event.operation for event in before.events] != [e.operation for e in after.events]:
         return False
-    for memory, sides in _copies(before, after).items():
+    for memory, sides in copies_made(before, after).items():
         oldest, *copies = sorted(sides, key=lambda side: side.born)
-        if memory.is_updated_weight and _missed_writes(oldest, memory):
+        if memory.is_updated_weight and missed_writes(oldest, memory):
             return True
         if any(copy.is_copied_under_a_switch for copy in copies):
             return True
     return False
 
 
-def exposure(before: Transcript, after: Transcript) -> Exposure:
-    """For runs without a `difference`."""
-    found = Exposure()
-    for was, now in _pairs(before, after):
-        if was.flow != now.flow:
-            found.add(after.holders.get(now.subject, set()), keeps_values=True)
-            found.reaches_callers |= now.subject in after.returned
-            found.is_lasting = True
-    split = _copies(before, after)
-    held = _holders_by_memory(after) if split else {}
-    for memory, sides in split.items():
-        *older, newest = sorted(sides, key=lambda side: side.born)
-        latest = {holder for _, holders in held.get(newest, ()) for holder in holders}
-        for side in older:
-            missed = _missed_writes(side, memory)
-            found.reaches_callers |= bool(missed and side.is_a_result)
-            # A copy that no name holds, and that is not written, leaves the others as they were.
-            if not (missed or latest or len(older) > 1):
-                continue
-            for piece, holders in (pair for m in (side, *side.sources) for pair in held.get(m, ())):
-                found.add(holders & latest, keeps_values=True)
-                found.add(holders - latest, keeps_values=False)
-                found.is_lasting |= len(older) > 1
-                if not all(are_apart(piece, write.piece) for write in missed):
-                    found.deprived |= holders
-    for subject in before.holders.keys() | before.returned:
-        if before.numbers.read(subject).lost_leaves:
-            found.add(before.holders.get(subject, set()), keeps_values=True)
-            found.reaches_callers |= subject in before.returned
-            found.is_lasting = True
-    # Another caller may bring other dtypes. So may it other graphs, to an edit of any other kind.
-    found.reaches_callers |= not (split or before.tape.has_lost_a_graph)
-    for old, new in zip(before.events, after.events, strict=True):
-        if new.site is not None and old.is_in_place != new.is_in_place:
-            found.diverted.add(new.site.statement)
-            found.relies_on_dtypes |= old.keeps_dtype is not None
-    found.reaches_callers |= found.relies_on_dtypes
-    return found
-
-
-def _copies(before: Transcript, after: Transcript) -> dict[Memory, set[Memory]]:
+def copies_made(before: Transcript, after: Transcript) -> dict[Memory, set[Memory]]:
     """The original's memories that the edit makes several of."""
     found: dict[Memory, set[Memory]] = {}
-    for was, now in _pairs(before, after):
+    for was, now in paired_readings(before, after):
         found.setdefault(was.memories[0], set()).add(now.memories[0])
     return {memory: copies for memory, copies in found.items() if len(copies) > 1}
 
 
-def _pairs(before: Transcript, after: Transcript) -> Iterator[tuple[Reading, Reading]]:
+def paired_readings(before: Transcript, after: Transcript) -> Iterator[tuple[Reading, Reading]]:
     for old, new in zip(before.events, after.events, strict=True):
         yield from zip(old.readings, new.readings, strict=False)

@@ -65,9 +65,9 @@ class ForgivingTape(Tape[TensorValue]):
         super().__init__(tensor_type, now, on_failure, spend)
         self.events: list[Event] = []
         self.numbers = Numbers(self.events, lambda: self.now().time)
-        self.refused_at: Site | None = None  # the finding's place: a graph in the way there is lost
+        self.refused_at = frozenset[Site]()  # the findings' places: a graph in the way is lost
         self.lost = 0  # the taint that the present expression gets from that
-        self.has_lost_a_graph = False
+        self.lost_at: set[Site] = set()  # where one was
         self.refused = 0  # the leaves behind all that was in the way there
         self.stored: list[Reading] = []  # what the present statement assigns
         self.updated: set[Tensor] = set()  # the leaves that were written from a gradient
@@ -76,10 +76,10 @@ class ForgivingTape(Tape[TensorValue]):
         self._is_in_operation = False
 
     def report(self, fact: Fact) -> None:
-        if fact.moment.site == self.refused_at and (leaves := leaves_in_the_way(fact)):
+        if fact.moment.site in self.refused_at and (leaves := leaves_in_the_way(fact)):
             self.lost |= leaves << 1
             self.refused |= leaves
-            self.has_lost_a_graph = True
+            self.lost_at.add(fact.moment.site)
         super().report(fact)
 
     def read(self, tensors: Sequence[Subject]) -> tuple[Reading, ...]:
@@ -152,7 +152,7 @@ class ForgivingTape(Tape[TensorValue]):
         if owner.is_leaf and owner.requires_grad:
             memory.is_updated_weight |= not memory.is_written_as_a_leaf and self.has_reached(owner)
             memory.is_written_as_a_leaf = True
-            if node is not None and self.now().site == self.refused_at:
+            if node is not None and self.now().site in self.refused_at:
                 others = node.leaves & ~self.accumulator(owner).leaves
                 written = written._replace(taint=written.taint | others << 1)
             if written.taint & GRADIENT:
@@ -189,7 +189,7 @@ class ForgivingTape(Tape[TensorValue]):
         given = tuple(operation.arguments.values())
         others = [s for s in numbers.subjects(given) if not isinstance(s, Tensor)]
         readings = self.read([*operation.all, *others])
-        if self.inference_at is not None and self.inference_at.site == self.refused_at:
+        if self.inference_at is not None and self.inference_at.site in self.refused_at:
             self.refused |= self.leaves_behind(operation.all)
         name = recipe.bare_name
         name = name[1:] if recipe.in_place and recipe.name.startswith("__i") else name

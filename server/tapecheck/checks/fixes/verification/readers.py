@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 
 from tapecheck.checks.evidence import scope_of
-from tapecheck.checks.fixes.verification.equivalence import Comparison
+from tapecheck.checks.fixes.verification.exposure import Comparison
 from tapecheck.checks.fixes.verification.mentions import mentions_of, names_assigned, reads_of
 from tapecheck.checks.fixes.verification.transcript import Holder
 from tapecheck.checks.fixes.verification.visits import Visits

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from pathlib import Path
 
 from tapecheck.autograd.facts import GraphInTheWay, InferenceUse
 from tapecheck.checks.fixes.verification import callers, learning, mentions, readers, receivers
-from tapecheck.checks.fixes.verification.equivalence import Comparison, Doubt, difference, exposure
+from tapecheck.checks.fixes.verification.attribution import Changes, changes_in
+from tapecheck.checks.fixes.verification.candidates import Candidate
+from tapecheck.checks.fixes.verification.equivalence import Doubt
+from tapecheck.checks.fixes.verification.exposure import Comparison, together
 from tapecheck.checks.fixes.verification.trials import Trial
 from tapecheck.checks.fixes.verification.visits import Visits
 from tapecheck.runs import entry_points
@@ -20,18 +25,34 @@ COMPARED_STEPS = 100_000  # of the original program's runs, for one fix
 AFTER_A_CUT = (GraphInTheWay, InferenceUse)
 
 
-def doubt_about(trial: Trial) -> Doubt | None:
-    """None if the fix is safe."""
-    return _Inquiry(trial).doubt()
+def doubts_about(trial: Trial) -> dict[Candidate, Doubt | None]:
+    """None for a fix that is safe. Those that cannot be told from the others are left out."""
+    changes_of = cache(partial(changes_in, trial))
+    found: dict[Candidate, Doubt | None] = {}
+    entangled = changes_of(trial.scenario).entangled if trial.is_joint else set()
+    for candidate in (each for each in trial.candidates if each not in entangled):
+        inquiry = _Inquiry(trial, candidate, changes_of)
+        doubt = inquiry.doubt()
+        if not (inquiry.is_entangled or (doubt and inquiry.bears_unclaimed_changes)):
+            found[candidate] = doubt
+    return found
 
 
 class _Inquiry:
-    def __init__(self, trial: Trial) -> None:
+    def __init__(
+        self, trial: Trial, candidate: Candidate, changes_of: Callable[[Scenario], Changes]
+    ) -> None:
         self.trial = trial
-        self.scenario = trial.original.scenario
+        self.candidate = candidate
+        self.changes_of = changes_of
+        self.edited = trial.edited_by(candidate)
+        self.scenario = trial.scenario
         self.comparisons: dict[Scenario, Comparison] = {}
+        # Runs that pass the edit by. They show only what code is seen, which may never be asked.
+        self.postponed: list[Scenario] = []
         self.seen = Visits()
         self.steps = 0
+        self.is_entangled = self.bears_unclaimed_changes = False
 
     def doubt(self) -> Doubt | None:
         trial = self.trial
@@ -40,7 +61,7 @@ class _Inquiry:
         if doubt := self._compare_launches(self.scenario.entry):
             return doubt
         run = trial.transcripts(self.scenario)[1].run
-        if isinstance(trial.original.target, AFTER_A_CUT) and learning.idle_weights(run):
+        if isinstance(trial.fact, AFTER_A_CUT) and learning.idle_weights(run):
             return Doubt.UNTRAINED
         if (modules := trial.modules) is None:
             return Doubt.UNSEEN_CODE
@@ -51,8 +72,8 @@ class _Inquiry:
             if any(map(mentions.chooses_precision, in_reach)):
                 return Doubt.DTYPE
         # An edit to a layer acts where the layer is called.
-        acting = [site for each in compared for site in each.exposure.diverted] or trial.edited
-        layers = callers.edited_layers(trial.edited, self.seen)
+        acting = [site for each in compared for site in each.exposure.diverted] or self.edited
+        layers = callers.edited_layers(self.edited, self.seen)
         if layers or not callers.stays_in_its_function(compared, acting):
             if doubt := self._compare_callers(modules):
                 return doubt
@@ -62,13 +83,13 @@ class _Inquiry:
             readers.has_live_aliases(compared, acting)
             or readers.has_unseen_readers(compared, acting, in_reach)
             or any(callers.is_handed_to_unseen_code(site, self.seen) for site in layers)
-            or any(receivers.may_copy_a_number(site, self.seen) for site in trial.edited)
+            or any(receivers.may_copy_a_number(site, self.seen) for site in self.edited)
             or readers.has_unseen_overrides(holders, self.seen, in_reach)
         )
         return Doubt.UNSEEN_CODE if is_open else None
 
     def _compare_callers(self, modules: list[Module]) -> Doubt | None:
-        entry, edited = self.scenario.entry, self.trial.edited
+        entry, edited = self.scenario.entry, self.edited
         if entry.name:
             return Doubt.UNSEEN_CODE
         for module in dict.fromkeys(m.module for m in callers.ways_to(edited, self.seen, modules)):
@@ -82,8 +103,11 @@ class _Inquiry:
 
     def _compare_launches(self, entry: Entry) -> Doubt | None:
         """The paths from the defaults, since any option may be set tomorrow, and each launch."""
-        doubts = map(self._compare, self.trial.original.launched(entry))
-        return self._compare_paths(self.scenario.at(entry)) or next(filter(None, doubts), None)
+        return (
+            self._compare_paths(self.scenario.at(entry))
+            or _first(map(self._compare, self.trial.launched(entry)))
+            or _first(self._record(each) for each in self.postponed if each not in self.comparisons)
+        )
 
     def _compare_paths(self, first: Scenario) -> Doubt | None:
         """The first run, and one for each answer that the edit may hang on."""
@@ -91,32 +115,44 @@ class _Inquiry:
             return doubt
         files: set[Path | None] = {first.entry.path, *self.trial.paths}
         files |= {h.path for each in self.comparisons.values() for h in each.exposure.holders}
-        alternatives = self.trial.original.transcript(first).run.vm.chooser.alternatives
+        alternatives = self.trial.original_transcript(first).run.vm.chooser.alternatives
         flips = [f for f, at in alternatives.items() if any(s.module.path in files for s in at)]
         if len(flips) >= MOST_RUNS:
             return Doubt.UNSEEN_CODE
-        return next(filter(None, (self._compare(first.with_flips(flip)) for flip in flips)), None)
+        return _first(self._compare(first.with_flips(flip)) for flip in flips)
 
     def _compare(self, scenario: Scenario) -> Doubt | None:
-        if scenario in self.comparisons:
+        if scenario in self.comparisons or scenario in self.postponed:
             return None
         if self.steps > COMPARED_STEPS:
             return Doubt.UNSEEN_CODE
-        before, after = self.trial.transcripts(scenario)
-        self.steps += before.run.vm.steps
-        if before.run.limits_met or after.run.limits_met:
+        run = self.trial.original_transcript(scenario).run
+        self.steps += run.vm.steps
+        if run.limits_met:
             return Doubt.UNSEEN_CODE
-        if after.run.python_errors > before.run.python_errors:
-            return Doubt.VALUES
-        if {type(fact) for fact in after.tape.facts} - {type(fact) for fact in before.tape.facts}:
-            return Doubt.GRADIENTS
-        if doubt := difference(before, after):
-            return doubt
-        edited = [node for site in self.trial.edited for node in ast.walk(site.node)]
+        if self.candidate.may_matter_to(run):
+            return self._record(scenario)
+        self.postponed.append(scenario)
+        return None
+
+    def _record(self, scenario: Scenario) -> Doubt | None:
+        if (changes := self.changes_of(scenario)).doubt:
+            return changes.doubt
+        self.is_entangled |= self.candidate in changes.entangled
+        self.bears_unclaimed_changes |= bool(changes.unclaimed)
+        before, after = self.trial.transcripts(scenario)
+        parts = *changes.own.get(self.candidate, ()), *changes.unclaimed
+        found = together(parts, self.candidate.target.place in before.tape.lost_at)
+        if found.promotions:
+            return found.promotions[max(found.promotions)]
+        edited = [node for site in self.edited for node in ast.walk(site.node)]
         if not all(after.copied.get(node, True) for node in edited):
             return Doubt.VALUES  # only a tensor has these methods
-        found = exposure(before, after)
         found.reaches_callers &= not after.visits.evaluated.isdisjoint(edited)
         self.seen.add(after.visits)
         self.comparisons[scenario] = Comparison(found, after.visits.evaluated)
         return None
+
+
+def _first(doubts: Iterable[Doubt | None]) -> Doubt | None:
+    return next(filter(None, doubts), None)

@@ -7,7 +7,7 @@ call of unseen code, and learns which names held each tensor.
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -102,6 +102,7 @@ class Transcript:
         self.unseen = UnseenEffects(tape)
         self.holders: dict[Subject, set[Holder]] = {}
         self.returned: set[Subject] = set()
+        self.watched: dict[ast.AST, set[Subject]] = {}  # all that these expressions gave
         self._values: dict[tuple[Frame, ast.AST], Value] = {}  # the latest of each expression
         self._begun: dict[tuple[Frame, ast.AST], _Begun] = {}
         self._functions_around: dict[ast.AST, str] = {}
@@ -133,6 +134,8 @@ class Transcript:
             self._finish(node, value)
         elif isinstance(node, ast.Attribute) and node.attr == "grad":
             self._spread(value, GRADIENT, (), may_alias=False)
+        if node in self.watched:
+            self.watched[node].update(self.numbers.subjects(value))
         user = _user_of(expression.module, node)
         if isinstance(user, ast.Attribute) and user.attr == "_base":
             self._use((user.attr,), [value])
@@ -414,9 +417,9 @@ def transcribe(
     scenario: Scenario,
     reader: Reader,
     cancelled: Callable[[], bool],
-    *,
-    refused_at: Site | None = None,
-    in_step_with: Transcript | None = None,
+    refused_at: frozenset[Site],
+    in_step_with: Transcript | None,
+    watched: Iterable[ast.AST],
 ) -> Transcript:
     """`in_step_with` makes each loop run as many rounds as it did there."""
     run = running.start(scenario, reader, cancelled, ForgivingTape)
@@ -425,6 +428,7 @@ def transcribe(
     tape.refused_at, run.state.around_operations = refused_at, tape.perform
     tape.call_began = partial(_call_began, vm)
     transcript = vm.observer = Transcript(run, tape)
+    transcript.watched = {node: set() for node in watched}
     vm.expressions = ALL_OBSERVED
     vm.pace = Pace(in_step_with.run.vm.pace if in_step_with else None)
     running.finish(run, None)

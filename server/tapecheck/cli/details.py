@@ -32,6 +32,8 @@ DETAIL_OF_FORMAT = {
 
 
 def detailed(finding: Finding, workspace: Workspace, detail: Detail, fixer: Fixer) -> Result:
+    if detail is Detail.NONE:
+        return Result.of(finding)
     if detail is Detail.SARIF:
         from tapecheck.cli.fingerprints import fingerprint
 

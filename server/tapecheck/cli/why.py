@@ -45,7 +45,8 @@ def _outcome(named: str, path: Path, output_format: str, launches: tuple[Launch,
     workspace = Job(roots_of([near] if near else []), (), launches=launches).workspace()
     explanation = workspace.why(log, near)
     detail = DETAIL_OF_FORMAT[output_format]
-    results = [detailed(answer, workspace, detail) for answer in explanation.answers]
+    fixer = workspace.fixer(explanation.answers)
+    results = [detailed(answer, workspace, detail, fixer) for answer in explanation.answers]
     return Outcome(results, _remarks(explanation))
 
 

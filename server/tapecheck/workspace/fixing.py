@@ -43,7 +43,11 @@ class Fixer:
         self._explorer = explorer
         self._settings = settings
         self._cancelled = cancelled
-        self._waiting = {f.identity: f.witness for f in findings if isinstance(f.witness, Scenario)}
+        # The identities of the findings that have not been asked for yet, by their witnesses.
+        self._waiting: dict[Scenario, set[object]] = {}
+        for finding in findings:
+            if isinstance(finding.witness, Scenario):
+                self._waiting.setdefault(finding.witness, set()).add(finding.identity)
         self._verifiers: dict[tuple[Path, ...], Verifier] = {}  # by their search paths
         self._targets: dict[Scenario, dict[object, Target]] = {}  # by the findings' identities
         self._steps: dict[Scenario, int] = {}
@@ -79,39 +83,39 @@ class Fixer:
     def _take(self, finding: Finding) -> Target | None:
         if not isinstance(scenario := finding.witness, Scenario):
             return None
-        if self._waiting.pop(finding.identity, None) is None:
-            self._targets.pop(scenario, None)  # it was asked for before, or never announced
-        return self._targets_of(scenario, finding).pop(finding.identity, None)
+        if finding.identity not in (waiting := self._waiting.setdefault(scenario, set())):
+            waiting.add(finding.identity)
+            self._targets.pop(scenario, None)
+        target = self._targets_of(scenario).pop(finding.identity, None)
+        waiting.remove(finding.identity)
+        return target
 
     def _company(self, own: Scenario) -> Iterator[Target]:
         """Another run's findings share only a parse, which is not worth holding a long run for."""
-        is_short = self._known_steps(own) <= STEPS_FOR_SEVERAL_FIXES
-        for identity, scenario in self._waiting.items():
-            if scenario == own or (
-                is_short
-                and scenario.entry.path == own.entry.path
-                and self._known_steps(scenario) <= STEPS_FOR_SEVERAL_FIXES
-            ):
-                if target := self._targets_of(scenario).get(identity):
-                    yield target
 
-    def _targets_of(
-        self, scenario: Scenario, asking: Finding | None = None
-    ) -> dict[object, Target]:
+        def is_short(scenario: Scenario) -> bool:
+            return 0 < self._known_steps(scenario) <= STEPS_FOR_SEVERAL_FIXES
+
+        for scenario in self._waiting if is_short(own) else [own]:
+            if scenario == own or (scenario.entry.path == own.entry.path and is_short(scenario)):
+                yield from self._targets_of(scenario).values()
+
+    def _targets_of(self, scenario: Scenario) -> dict[object, Target]:
         """Those that the run shows again, of the findings that wait for it."""
         if scenario not in self._targets:
+            found: dict[object, Target] = {}
+            missing, programs = set(self._waiting[scenario]), self._explorer.programs
             try:
                 run = self._verifier(scenario).original.run(scenario)
             except (Unreadable, BadSettings):
                 return {}
-            found: dict[object, Target] = {}
-            for fact, diagnosis in diagnoses(run):
-                identity = kept_runs.render(diagnosis, scenario, self._explorer.programs).identity
-                is_asked_for = asking is not None and identity == asking.identity
-                if fact is not None and (is_asked_for or self._waiting.get(identity) == scenario):
-                    found.setdefault(identity, Target(run, fact, _proposals(diagnosis)))
-                    if not self._waiting:
-                        break
+            told = diagnoses(run)
+            while missing and (pair := next(told, None)):
+                fact, diagnosis = pair
+                identity = kept_runs.render(diagnosis, scenario, programs).identity
+                if fact is not None and identity in missing:
+                    found[identity] = Target(run, fact, _proposals(diagnosis))
+                missing.discard(identity)
             self._targets[scenario] = found
         return self._targets[scenario]
 

@@ -1,5 +1,6 @@
 """The benchmark works with tapecheck alone. No time or size is judged here."""
 
+import asyncio
 import subprocess
 import sys
 from pathlib import Path
@@ -7,14 +8,15 @@ from pathlib import Path
 import pytest
 
 import oracle
-from tools.benchmark import generated
+from tools.benchmark import client, generated, latency, scaling
 from tools.benchmark.edits import Script
 from tools.benchmark.processes import cost_of
-from tools.benchmark.programs import CannotMeasure
+from tools.benchmark.programs import CannotMeasure, Programs
 from trees import plant
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="it measures with wait4 and ps")
 SCRIPT = "import torch\nx = torch.ones(2, requires_grad=True)\ny = x * x\ny.sum().backward()\n"
+LOOP = SCRIPT.replace("y =", "for step in range(3):\n    y =").replace("y.sum", "    y.sum")
 
 
 def benchmark(*arguments):
@@ -34,22 +36,55 @@ def tables(*arguments):
     return found
 
 
-def test_every_measurement_in_one_run(tmp_path):
-    # A second backward through a sum is fine, so half the expected answers never come.
-    plant(tmp_path, {"a.py": SCRIPT, "sum.py": SCRIPT.replace("x * x", "x + x")})
-    [latency], [of_sum], [batch], scaling, [opened], edited, [project] = tables(
-        *("--latency", tmp_path / "a.py", tmp_path / "sum.py", "--latency-edits", 2),
-        *("--check", tmp_path, "--repeats", 1, "--scaling", "--models", 1),
+def test_the_measurements_of_given_files_in_one_run(tmp_path):
+    plant(tmp_path, {"a.py": SCRIPT, "loop.py": LOOP})
+    [timed], [hover], [batch], [opened], edited, [project] = tables(
+        *("--latency", tmp_path / "loop.py", "--latency-edits", 2),
+        *("--hover", tmp_path / "a.py", tmp_path / "loop.py", "--hovers", 2),
+        *("--check", tmp_path, "--repeats", 1),
         *("--memory", tmp_path / "a.py", "--memory-edits", 50, "--project-memory", tmp_path),
     )
-    assert (latency["right"], of_sum["right"]) == ("1.00", "0.50")
+    assert timed["right"] == "1.00"
     assert (batch["checker"], batch["exit status"]) == ("tapecheck", "0")
-    assert [row["findings"] for row in scaling] == ["0", "1", "10"] * 2
-    assert [row["shape"] for row in scaling if row["time ratio"]] == ["file", "project"]
     assert (len(edited), edited[-1]["edits"], edited[-1]["right"]) == (10, "50", "1.00")
     assert project["files"] == "2"
-    for figure in (latency["median ms"], batch["peak MB"], opened["MB"], project["most MB"]):
+    times = timed["edit, ms"], timed["final, ms"], hover["busy, ms"]
+    for figure in (*times, batch["peak MB"], opened["MB"], project["most MB"]):
         assert float(figure.replace(",", "")) > 0
+
+
+def test_the_measurements_of_generated_code():
+    rows, [memory] = tables("--scaling", "--models", 1, "--repeats", 1, "--transformers")
+    assert {row["ten times the"] for row in rows} == {shape.name for shape in scaling.SHAPES}
+    assert all(row["size"] == "1 to 10" and float(row["memory ratio"]) > 0 for row in rows)
+    assert memory["right"] == "1.00" and float(memory["most MB"]) > 0
+
+
+def test_answers_that_never_come_are_not_timed(tmp_path, monkeypatch):
+    # A second backward through a sum is fine.
+    monkeypatch.setattr(client, "REFRESH_SECONDS", 1)
+    script = Script(plant(tmp_path, {"a.py": LOOP.replace("x * x", "x + x")}) / "a.py")
+    timed = asyncio.run(latency.measure(script, Programs(None).servers(), 2))
+    [row] = latency.rows(script, timed)
+    assert (row["right"], row["final, ms"]) == (0.5, "never")
+
+
+def test_the_summary_has_the_median_and_the_worst_file():
+    def file(milliseconds, right):
+        ours = latency.Timed(100 * milliseconds, [milliseconds] * 2, right)
+        return {"tapecheck": ours, "ty": latency.Timed(100, [2, 2])}
+
+    median, worst = latency.summary([file(4, 2), file(20, 1), file(6, 2)])
+    assert (median["edit, ratio"], median["first answer, ratio"]) == (3, 6)
+    assert (worst["edit, ratio"], worst["least right"]) == (10, 0.5)
+
+
+def test_pytorch_agrees_that_a_carried_loss_fails_only_in_a_later_round(tmp_path):
+    path = plant(tmp_path, {"a.py": LOOP}) / "a.py"
+    path.write_text(text := Script(path).carrying(0))
+    assert oracle.run(path).rule == "backward-twice"
+    path.write_text(text.replace("range(3)", "range(1)"))
+    assert oracle.run(path).rule is None
 
 
 def test_pytorch_agrees_with_what_the_edits_expect(tmp_path):
@@ -61,8 +96,9 @@ def test_pytorch_agrees_with_what_the_edits_expect(tmp_path):
         assert oracle.run(path).rule == ("backward-twice" if edit.has_bug else None)
 
 
-def test_pytorch_agrees_that_the_generated_code_has_its_bug(tmp_path):
-    text = generated.one_file(1)["train.py"] + "train0(torch.rand(4, 2, 8))\n"
+@pytest.mark.parametrize("generate", [generated.one_script, generated.layers])
+def test_pytorch_agrees_that_the_generated_code_has_its_bug(tmp_path, generate):
+    text = generate(2)["train.py"]
     plant(tmp_path, {"fails.py": text, "works.py": text.replace("*= 2", "= scores * 2")})
     assert oracle.run(tmp_path / "fails.py").rule == "saved-tensor-modified"
     assert oracle.run(tmp_path / "works.py").rule is None

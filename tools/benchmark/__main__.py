@@ -1,10 +1,12 @@
 """Measure tapecheck beside its peers, in one run, and print Markdown tables. Linux or macOS.
 
     python -m venv ../peers && ../peers/bin/pip install pyright ty ruff torch-preflight
-    python -m tools.benchmark --peers ../peers/bin --latency train.py --check . --scaling
+    python -m tools.benchmark --peers ../peers/bin --only ty --latency train.py --check . --scaling
 
 An edit adds a statement before the file's first backward call, and every second one repeats that
 call. `right` is the share of answers that hold `backward-twice` for those edits and no others.
+`final` is the time until an answer, or a refresh, shows a bug that only a later iteration has: the
+edit adds the earlier losses to that backward. A ratio is tapecheck's time divided by the peer's.
 """
 
 from __future__ import annotations
@@ -17,12 +19,13 @@ import subprocess
 import sys
 from asyncio import run
 from collections.abc import Callable
+from itertools import chain
 from pathlib import Path
 
 import tapecheck
-from tools.benchmark import batch, latency, memory, scaling
+from tools.benchmark import batch, hovering, latency, memory, scaling
 from tools.benchmark.edits import Script
-from tools.benchmark.programs import TAPECHECK, CannotMeasure, Programs
+from tools.benchmark.programs import PEERS, TAPECHECK, CannotMeasure, Programs
 from tools.benchmark.tables import show
 
 
@@ -50,9 +53,27 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--peers", type=_existing, metavar="FOLDER", help="has their commands; default: no peers"
     )
+    parser.add_argument(
+        "--only", nargs="+", default=PEERS, choices=PEERS, help="these peers; default: all"
+    )
     what = parser.add_argument_group("what to measure")
+    what.add_argument(
+        "--latency",
+        nargs="+",
+        action="append",
+        default=[],
+        type=_existing,
+        metavar="FILE",
+        help="the time from an edit to its diagnostics; repeat it for a summary of each group",
+    )
+    what.add_argument(
+        "--hover",
+        nargs=2,
+        type=_existing,
+        metavar=("FILE", "OTHER"),
+        help="the time of a hover in FILE, while OTHER is being checked",
+    )
     for flag, metavar, meaning in (
-        ("--latency", "FILE", "the time from an edit to its diagnostics"),
         ("--check", "FOLDER", "the command line's time"),
         ("--memory", "FILE", "each server's memory on a file, and tapecheck's over many edits"),
         ("--project-memory", "FOLDER", "tapecheck's memory as it visits every file"),
@@ -60,12 +81,18 @@ def _parser() -> argparse.ArgumentParser:
         what.add_argument(
             flag, nargs="+", default=[], type=_existing, metavar=metavar, help=meaning
         )
-    what.add_argument("--scaling", action="store_true", help="ten times the file, and the project")
+    what.add_argument(
+        "--scaling", action="store_true", help="ten times the findings, layers, configs and project"
+    )
+    what.add_argument(
+        "--transformers", action="store_true", help="the server's memory as it follows that library"
+    )
     for flag, least, default, meaning in (
         ("--latency-edits", 2, 40, "timed edits of each file"),
         ("--memory-edits", 1, 5000, "edits for --memory"),
         ("--repeats", 1, 3, "runs of each command, of which the median counts"),
-        ("--models", 1, 20, "in the smaller generated code"),
+        ("--hovers", 1, 20, "timed hovers, a tenth of a second apart"),
+        ("--models", 1, 10, "in the smaller generated code"),
     ):
         meaning += " (default: %(default)s)"
         parser.add_argument(flag, type=_at_least(least), default=default, metavar="N", help=meaning)
@@ -73,21 +100,31 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _measure(options: argparse.Namespace) -> None:
-    programs = Programs(options.peers)
+    programs = Programs(options.peers, options.only)
     # pip has compiled the peers, but not an editable install, and its cache may be switched off.
     compileall.compile_dir(Path(tapecheck.__file__).parent, quiet=1)
     servers, checkers = programs.servers(), programs.batch_checkers()
-    timed, watched = ([*map(Script, paths)] for paths in (options.latency, options.memory))
+    watched, *groups = ([*map(Script, paths)] for paths in (options.memory, *options.latency))
     print(f"{platform.platform()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}")
     print(f"Python {platform.python_version()}", *programs.versions(), sep=", ", flush=True)
-    for script in timed:
-        show("Edit to diagnostics", run(latency.measure(script, servers, options.latency_edits)))
+    for scripts in groups:
+        timed = [run(latency.measure(script, servers, options.latency_edits)) for script in scripts]
+        show("Edit to diagnostics", [*chain.from_iterable(map(latency.rows, scripts, timed))])
+        if len(servers) > 1:
+            show("Over those files", [*latency.summary(timed)])
+    if options.hover:
+        script, other = Script(options.hover[0]), options.hover[1]
+        rows = run(hovering.measure(script, other, servers[TAPECHECK], options.hovers))
+        show(f"Hover in {script.title}, while {other.name} is checked", rows)
     for folder in options.check:
         show("Checking a folder", batch.measure(folder, checkers, options.repeats))
     if options.scaling:
         show(
             "Scaling", [*scaling.measure(programs.find(TAPECHECK), options.models, options.repeats)]
         )
+    if options.transformers:
+        rows = run(memory.with_transformers(programs.find(TAPECHECK), servers[TAPECHECK]))
+        show("Memory with Transformers followed from source", rows)
     for script in watched:
         name, ours = script.path.name, servers[TAPECHECK]
         show(f"Memory with {name} open", run(memory.with_one_file(script, servers)))
@@ -103,7 +140,7 @@ def main() -> int:
     parser = _parser()
     options = parser.parse_args()
     wanted = options.latency, options.check, options.scaling, options.memory, options.project_memory
-    if not any(wanted):
+    if not (any(wanted) or options.hover or options.transformers):
         parser.error("say what to measure")
     try:
         _measure(options)

@@ -12,7 +12,7 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from email.parser import BytesHeaderParser
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,8 @@ from typing import Any
 from tools.benchmark.programs import CannotMeasure, Command
 
 PATIENCE_SECONDS = 300
+REFRESH_SECONDS = 15
+REST_SECONDS = 3  # `ps` may count CPU time in whole seconds
 CONTENT_MODIFIED, SERVER_CANCELLED = -32801, -32802
 
 
@@ -29,6 +31,7 @@ class Server:
         self._name, self._group = name, process.pid
         self._input, self._output = process.stdin, process.stdout
         self._numbers = itertools.count(1)  # serve as request ids and as versions
+        self._is_outdated = False  # it has asked for a refresh since the latest pull began
 
     def post(self, message: dict[str, Any]) -> None:
         payload = json.dumps(message | {"jsonrpc": "2.0"}).encode()
@@ -50,16 +53,21 @@ class Server:
             raise CannotMeasure(f"{self._name} did not answer {method}") from None
 
     async def _response_to(self, number: int) -> dict[str, Any]:
-        while True:
-            headers = BytesHeaderParser().parsebytes(await self._output.readuntil(b"\r\n\r\n"))
-            payload = await self._output.readexactly(int(headers["Content-Length"]))
-            match message := json.loads(payload):
-                case {"id": theirs, "method": "workspace/configuration", "params": params}:
-                    self.post({"id": theirs, "result": [None for _ in params["items"]]})
-                case {"id": theirs, "method": _}:
-                    self.post({"id": theirs, "result": None})
-                case {"id": ours} if ours == number:
-                    return dict(message)
+        while (message := await self._receive()).get("id") != number or "method" in message:
+            pass
+        return message
+
+    async def _receive(self) -> dict[str, Any]:
+        """The next message. If it is a request, it has been answered."""
+        headers = BytesHeaderParser().parsebytes(await self._output.readuntil(b"\r\n\r\n"))
+        payload = await self._output.readexactly(int(headers["Content-Length"]))
+        match message := json.loads(payload):
+            case {"id": theirs, "method": "workspace/configuration", "params": params}:
+                self.post({"id": theirs, "result": [None for _ in params["items"]]})
+            case {"id": theirs, "method": method}:
+                self._is_outdated |= method == "workspace/diagnostic/refresh"
+                self.post({"id": theirs, "result": None})
+        return dict(message)
 
     def _tell(self, event: str, path: Path, document: dict[str, Any], **more: Any) -> None:
         params = {"textDocument": document | {"uri": path.as_uri()}, **more}
@@ -81,16 +89,52 @@ class Server:
 
     async def codes(self, path: Path) -> list[object]:
         """The code of each diagnostic for the current text."""
-        report = await self.call(
-            "textDocument/diagnostic", {"textDocument": {"uri": path.as_uri()}}
-        )
+        self._is_outdated = False
+        report = await self.call("textDocument/diagnostic", _about(path))
         return [diagnostic.get("code") for diagnostic in report["items"]]
 
+    async def comes_to_show(self, path: Path, is_expected: Callable[[list[object]], bool]) -> bool:
+        """Pulls as an editor does: now, and at each refresh. False if it does not come in time."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(REFRESH_SECONDS):
+                while not is_expected(await self.codes(path)):
+                    while not self._is_outdated:
+                        await self._receive()
+                return True
+        return False
+
+    def ask_for_diagnostics(self, path: Path) -> None:
+        """Without waiting for them."""
+        method = "textDocument/diagnostic"
+        self.post({"id": next(self._numbers), "method": method, "params": _about(path)})
+
+    async def hover(self, path: Path, line: int, character: int) -> object:
+        position = {"line": line, "character": character}
+        return await self.call("textDocument/hover", _about(path) | {"position": position})
+
+    async def rests(self) -> None:
+        """Returns once it has used no CPU for a while, and so has done its background work."""
+        before = None
+        for _ in range(PATIENCE_SECONDS // REST_SECONDS):
+            if before == (before := self._listed("time")):
+                return
+            await asyncio.sleep(REST_SECONDS)
+        raise CannotMeasure(f"{self._name} did not come to rest")
+
     def resident_megabytes(self) -> float:
-        """With the processes that it started: some servers are a launcher and a child."""
-        listing = subprocess.check_output(["ps", "-A", "-o", "pgid=", "-o", "rss="], text=True)
-        rows = (map(int, row.split()) for row in listing.splitlines())
-        return sum(kibibytes for group, kibibytes in rows if group == self._group) * 1024 / 1e6
+        return sum(map(int, self._listed("rss"))) * 1024 / 1e6
+
+    def _listed(self, column: str) -> list[str]:
+        """For it and the processes that it started: some servers are a launcher and a child."""
+        listing = subprocess.check_output(
+            ["ps", "-A", "-o", "pgid=", "-o", f"{column}="], text=True
+        )
+        rows = map(str.split, listing.splitlines())
+        return [value for group, value in rows if int(group) == self._group]
+
+
+def _about(path: Path) -> dict[str, Any]:
+    return {"textDocument": {"uri": path.as_uri()}}
 
 
 @contextlib.asynccontextmanager

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import asyncio
+import json
 from pathlib import Path
 
-from tools.benchmark.client import running
+from tools.benchmark import generated
+from tools.benchmark.client import Server, running
 from tools.benchmark.edits import Script, read
-from tools.benchmark.programs import TAPECHECK, Command
+from tools.benchmark.generated import planted
+from tools.benchmark.processes import cost_of
+from tools.benchmark.programs import TAPECHECK, CannotMeasure, Command
 from tools.benchmark.tables import Row
 
 SAMPLES = 10
+SAMPLING_SECONDS = 0.2
+LIBRARY_EDITS = 10
 EDITS_BETWEEN_SAVES = 50  # a save asks for the full analysis
 
 
@@ -66,3 +73,32 @@ async def over_project(folder: Path, command: Command) -> list[Row]:
     return [
         {"folder": folder.name, "files": len(paths), "most MB": max(sizes), "last MB": sizes[-1]}
     ]
+
+
+async def with_transformers(tapecheck: str, command: Command) -> list[Row]:
+    """The most that the server holds as it checks, re-checks and hovers in such a script."""
+    with planted(generated.WITH_TRANSFORMERS) as folder:
+        script = Script(folder / "train.py")
+        flow = cost_of([tapecheck, "flow", "--output-format", "json"], folder).output
+        # Where the library is not installed, the model is unseen code and costs nothing.
+        if (statuses := {entry["status"] for entry in json.loads(flow)}) != {"followed"}:
+            raise CannotMeasure(f"Transformers was not followed from source: {statuses}")
+        async with running(command, folder) as server:
+            sizes, right = list[float](), 0
+            sampling = asyncio.create_task(_sample(server, sizes))
+            server.open(script.path, script.text)
+            await server.codes(script.path)
+            await server.hover(script.path, *script.loss_position)
+            for edit in map(script.edit, range(LIBRARY_EDITS)):
+                server.change(script.path, edit.text)
+                server.save(script.path)
+                right += edit.is_answered_by(await server.codes(script.path))
+            await server.rests()
+            sampling.cancel()
+    return [{"most MB": max(sizes), "last MB": sizes[-1], "right": right / LIBRARY_EDITS}]
+
+
+async def _sample(server: Server, sizes: list[float]) -> None:
+    while True:
+        sizes.append(server.resident_megabytes())
+        await asyncio.sleep(SAMPLING_SECONDS)

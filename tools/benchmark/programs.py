@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 Command = list[str]
@@ -17,6 +18,7 @@ SERVER_ARGUMENTS = {
     "ruff": ["server"],
 }
 PREFLIGHT = "torch-preflight"
+PEERS = ("pyright", "ty", "ruff", PREFLIGHT)
 
 
 class CannotMeasure(Exception):
@@ -24,9 +26,10 @@ class CannotMeasure(Exception):
 
 
 class Programs:
-    def __init__(self, peers: Path | None) -> None:
+    def __init__(self, peers: Path | None, chosen: Collection[str] = PEERS) -> None:
         """`peers` is the folder with the other checkers' commands."""
         self._peers = peers
+        self._chosen = {TAPECHECK, *(chosen if peers else ())}
 
     def find(self, name: str) -> str:
         folder = Path(sys.executable).parent if name == TAPECHECK else self._peers
@@ -35,7 +38,7 @@ class Programs:
         return os.path.abspath(found)
 
     def _present(self, names: list[str]) -> list[str]:
-        return names if self._peers else [TAPECHECK]
+        return [name for name in names if name.removesuffix("-langserver") in self._chosen]
 
     def servers(self) -> dict[str, Command]:
         return {

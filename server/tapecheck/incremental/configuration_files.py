@@ -19,6 +19,7 @@ from tapecheck.source.text import SourceText
 from tapecheck.source.walking import Walk, stamp
 
 MOST_KEPT_CONFIGURATIONS = 512
+MOST_KEPT_CHOICES = 16  # each run of a script makes the same ones
 MOST_CANDIDATE_CONFIGURATIONS = 256
 MOST_ENTRIES_FOR_CONFIGURATIONS = 20_000
 
@@ -33,6 +34,17 @@ def _parsed(text: str, kind: Format) -> Node | str:
         return parse_configuration(text, kind)
     except BadConfiguration as refusal:
         return str(refusal)
+
+
+@lru_cache(MOST_KEPT_CHOICES)
+def _fitting(
+    outlines: tuple[tuple[Path, fitting.Outline], ...],
+    words: frozenset[str],
+    modules: frozenset[str],
+    script: Path,
+    first: Path | None,
+) -> tuple[Path, ...]:
+    return tuple(fitting.fitting(dict(outlines), words, modules, script, first))
 
 
 class ConfigurationFiles:
@@ -82,4 +94,4 @@ class ConfigurationFiles:
         }
         words = frozenset[str]().union(*map(_words_of, code))
         modules = frozenset(path.stem.lower() for path in files if path.suffix == ".py")
-        return tuple(fitting.fitting(outlines, words, modules, script, first))
+        return _fitting(tuple(outlines.items()), words, modules, script, first)

@@ -60,6 +60,11 @@ class Programs:
         self._fresh: set[Path] = set()  # checked against the disk since `refresh`
         self._parsed = _Parsed()
         self._trial: dict[Path, Module] = {}
+        self._lasting: dict[Hashable, dict[Question, Hashable]] = {}
+
+    def shared_answers(self, asker: Hashable) -> dict[Question, Hashable]:
+        """Where no edit can come, what one run was told holds for the next."""
+        return {} if self.sees_edits else self._lasting.setdefault(asker, {})
 
     @property
     def sees_edits(self) -> bool:
@@ -173,10 +178,13 @@ class Reader:
         self.script = script
         self.search_paths = tuple(search_paths)
         self.answers: dict[Question, Hashable] = {}
+        self._shared = programs.shared_answers((script, self.search_paths))
 
     def ask(self, question: Question) -> Hashable:
         if (answer := self.answers.get(question, MISSING)) is MISSING:
-            answer = self.answers[question] = self._answer(question)
+            if (answer := self._shared.get(question, MISSING)) is MISSING:
+                answer = self._shared[question] = self._answer(question)
+            self.answers[question] = answer
         return answer
 
     def _answer(self, question: Question) -> Hashable:

@@ -21,6 +21,9 @@ def find_callers(
     queue, callers, scripts = [path], list[Path](), list[Path]()
     for current in queue:
         importers = programs.resolver.importers(current, search_paths, programs.text)
+        if current != path and _loading_package(current, programs) == [current]:
+            # What a package loads imports it only on the way to a neighbour.
+            importers = [each for each in importers if each.parent != current.parent]
         for importer in importers or _loading_package(current, programs):
             if importer not in queue and len(queue) < MOST_IMPORTERS:
                 queue.append(importer)

@@ -13,7 +13,8 @@ from tapecheck.runs import entry_points
 from tapecheck.runs.limits import CALLER_STEPS, MOST_CALLERS
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Definition
-from tapecheck.source.module import Module
+from tapecheck.source.module import Module, Site
+from tapecheck.source.summaries import summary_of
 from tapecheck.workspace.callers import find_callers, imported_trainers
 from tapecheck.workspace.entry_runs import EntryRuns
 from tapecheck.workspace.kept_runs import Outcome
@@ -63,7 +64,7 @@ class Explorer:
         if not entry_points.only_defines(module):
             yield from runs.of(Entry(module.path), trains=trains)
         callers = self._callers_of(module, settings, depth)
-        for caller in sorted(callers, key=lambda each: not syntax_clues.starts_training(each)):
+        for caller in self._likeliest_to_train_first(callers, module, settings):
             if not entry_points.only_defines(caller):
                 yield from runs.of(Entry(caller.path), serving=module.path)
         for caller in callers:
@@ -87,6 +88,19 @@ class Explorer:
             others = [script for script in dict.fromkeys(launched) if script != path]
             self._callers[path] = [*dict.fromkeys(others[:MOST_CALLERS] + found)]
         return [*filter(None, map(programs.usable_module, self._callers[path]))]
+
+    def _likeliest_to_train_first(
+        self, callers: list[Module], module: Module, settings: Settings
+    ) -> list[Module]:
+        """A first answer does not wait for all of them."""
+        trainers = self._differentiating(module, settings) if callers[1:] else set()
+
+        def signs(caller: Module) -> int:
+            called = summary_of(Site(caller, caller.tree)).called
+            is_a_trainer = syntax_clues.starts_training(caller) or not trainers.isdisjoint(called)
+            return is_a_trainer + syntax_clues.is_about_torch(caller)
+
+        return sorted(callers, key=signs, reverse=True)
 
     def _differentiating(self, module: Module, settings: Settings) -> set[str]:
         trainers = imported_trainers(module, self.programs, settings.search_paths)

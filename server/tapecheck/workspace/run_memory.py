@@ -72,17 +72,21 @@ class Runner:
 
     def outcome(self, scenario: Scenario, horizon: Horizon | None = None) -> Outcome:
         path, known = scenario.entry.path, self.memory.of(scenario.entry)
-        checker = self._checkers.setdefault(path, self._reader(path))
         outcome = known.get(scenario)
-        if outcome and outcome.horizon in (None, horizon):
-            if checker.agrees_with(outcome.answers) and self._can_place(outcome):
-                return outcome
+        if outcome and outcome.horizon in (None, horizon) and self._still_holds(outcome, path):
+            return outcome
         if self.cancelled():
             raise limits.Cancelled
         self.memory.runs_made += 1
         known[scenario] = kept_runs.compute(scenario, self._reader(path), self.cancelled, horizon)
         gc.collect(0)  # the run is one cycle, cheapest to free while it is in the processor's cache
         return known[scenario]
+
+    def _still_holds(self, outcome: Outcome, script: Path) -> bool:
+        if not self.programs.sees_edits:
+            return True
+        checker = self._checkers.setdefault(script, self._reader(script))
+        return checker.agrees_with(outcome.answers) and self._can_place(outcome)
 
     def _can_place(self, outcome: Outcome) -> bool:
         modules = ((site, self.programs.usable_module(site.module.path)) for site in outcome.sites)

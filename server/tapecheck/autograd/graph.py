@@ -39,9 +39,6 @@ class Layout(Enum):
         return self is not Layout.CONTIGUOUS and self is not Layout.UNKNOWN
 
 
-UNKNOWN_LAYOUT = Layout.UNKNOWN  # looking up a member of an enumeration is slow
-
-
 class Write(NamedTuple):
     operation: str
     moment: Moment
@@ -207,7 +204,7 @@ class Tensor:
         self.is_per_sample = False  # a loss that was not reduced
         self.dtype: str | None = None
         self.device: object = None
-        self.layout = UNKNOWN_LAYOUT
+        self.layout = Layout.UNKNOWN
         self.is_parameter = False
 
     # Most tensors keep these defaults and are never asked for them, so the class holds them.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from tapecheck.autograd.assumptions import Assumption, Gap, unchanged_at
@@ -24,6 +25,7 @@ from tapecheck.autograd.severances import Severances, fed_into_data, feed, joine
 
 Made_co = TypeVar("Made_co", bound=Tensor, covariant=True)  # the tensors that a tape makes
 MOST_FACTS = 2000
+BY_SERIAL = attrgetter("serial")
 SETUP = frozenset({"init", "load_state_dict"})  # writes that are never recorded
 # These change how one alias sees the memory, and no value in it.
 RESHAPING = frozenset(
@@ -212,7 +214,8 @@ class Tape(Generic[Made_co]):
 
     def cut_from(self, operands: Iterable[Tensor], reason: str | None = None) -> Cut | None:
         """The cut that a result without a graph inherits, or that is being made now."""
-        first, sources, leaves = None, list[Node](), 0
+        first, leaves = None, 0
+        sources: list[Node] = []
         severed: Severances = ()
         is_cutting, is_cut = reason is not None or not self.recording, False
         for operand in operands:
@@ -233,10 +236,11 @@ class Tape(Generic[Made_co]):
         if is_cut:
             now = self.now()
             mode = None if reason else self.inference_at or self.mode_set_at
-            first = Cut(reason or "no_grad", mode or now)
+            made = Cut(reason or "no_grad", mode or now)
             if sources:
-                *beside, source = sorted(sources, key=lambda node: node.serial)
-                severed = joined(severed, (Severance(first, leaves, source, now, (*beside,)),))
+                *beside, source = sorted(sources, key=BY_SERIAL)
+                severed = joined(severed, (Severance(made, leaves, source, now, (*beside,)),))
+            return Cut(made.reason, made.moment, severed=severed)
         if first is None or severed is first.severed:
             return first
         return first._replace(severed=severed)

@@ -39,8 +39,6 @@ if TYPE_CHECKING:
     from tapecheck.interpreter.values.functions import Function
 
 STEPS_BETWEEN_POLLS = 500
-# Makes a named tuple from all of its fields, in half the time of calling its class.
-make_tuple = tuple.__new__
 ASSUMED_ROUNDS = f"{limits.ASSUMED_LENGTH:,} rounds for a loop of unknown length"
 Key = TypeVar("Key")
 COUNTERS = frozenset({int, float})
@@ -199,8 +197,8 @@ class Machine:
         actor discarded rounds loop active called catching branches gaps under
         moving_guards guard_outcomes in_branch idle_branches closed_latches asked
         import_depth steps _next_poll _library fetches instances effects growth milestones
-        precedents foundations has_seen_enough
-        shortened_loops unfailed_tries updates pace installed_steps installed_doubts""".split()  # noqa: SIM905
+        precedents foundations has_seen_enough shortened_loops unfailed_tries updates
+        pace installed_steps installed_doubts""".split()  # noqa: SIM905
 
     frame: Frame
     host: Host
@@ -218,9 +216,7 @@ class Machine:
         self.statements = statements
         self.chooser = chooser
         self.cancelled = cancelled
-        self.has_seen_enough: Callable[[], bool] | None = (
-            None  # asked now and then, between statements
-        )
+        self.has_seen_enough: Callable[[], bool] | None = None  # asked between some statements
         self.observer: Observer | None = None
         self.module = module
         self.node: ast.AST = module.tree
@@ -295,15 +291,12 @@ class Machine:
 
     @property
     def site(self) -> Site:
-        return make_tuple(Site, (self.module, self.node))
+        return Site(self.module, self.node)
 
     def now(self) -> Moment:
         self.steps += 1
-        frame, site = self.frame, make_tuple(Site, (self.module, self.node))
-        return make_tuple(
-            Moment,
-            (site, frame.stack, self.rounds, self.steps, self.actor, frame.origin, self.under),
-        )
+        stack, origin = self.frame.stack, self.frame.origin
+        return Moment(self.site, stack, self.rounds, self.steps, self.actor, origin, self.under)
 
     @contextmanager
     def inside(self, wrappers: tuple[Gap, ...]) -> Iterator[None]:

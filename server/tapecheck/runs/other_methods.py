@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.values import gaps
-from tapecheck.interpreter.values.classes import Instance
+from tapecheck.interpreter.values.classes import Class, Instance
 from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.gaps import Gap
@@ -46,8 +46,8 @@ class OtherMethods:
 
     def set_up(self) -> None:
         """Call those that build the networks and optimizers which the entry point lacks."""
-        called, used = self._at_work()
-        for name, method in _methods(self.instance):
+        called, used = self._at_work(_objects_within(self.instance))
+        for name, method in _methods(self.instance.cls):
             site = method.signature.site
             if name not in called and syntax_clues.sets_up(site):
                 if any(self._lacks(each) for each in _changed(site).own & used.attributes):
@@ -60,19 +60,19 @@ class OtherMethods:
 
     def doubt_what_they_change(self) -> None:
         """They may have filled a buffer, moved a counter or reset a state."""
-        called, used = self._at_work()
-        helpers = [f.site for f in self._neighbours if f.name[-1] not in called | used.called]
-        for owner in _objects_within(self.instance):
-            changes = [(helper, _changed(helper).of_others) for helper in helpers]
-            for name, method in _methods(owner):
-                site = method.signature.site
-                if name not in called:
-                    changes.append((site, _changed(site).own))
-                elif _is_left_to_subclasses(method) and owner.cls.find(name) is method:
-                    changes.append((site, {n for n in owner.attributes if _has_graph(owner, n)}))
-            for site, names in changes:
-                for attribute in sorted(names & owner.attributes.keys()):
-                    _doubt(owner, attribute, Gap(gaps.NOT_CALLED, site))
+        called, used = self._at_work(owners := _objects_within(self.instance))
+        at_work = called | used.called
+        by_helpers: dict[str, Site] = {}  # the first that changes each attribute
+        for helper in (f.site for f in self._neighbours if f.name[-1] not in at_work):
+            by_helpers = dict.fromkeys(_changed(helper).of_others, helper) | by_helpers
+        methods = {cls: list(_methods(cls)) for cls in _classes_of(owners)}
+        for owner in owners:
+            changers = {name: by_helpers[name] for name in owner.attributes if name in by_helpers}
+            for name, method in methods[owner.cls]:
+                for attribute in _changed_unseen(owner, name, method, called):
+                    changers.setdefault(attribute, method.signature.site)
+            for attribute, site in changers.items():
+                _doubt(owner, attribute, Gap(gaps.NOT_CALLED, site))
 
     def forget_graphs(self) -> None:
         gap = Gap(gaps.NOT_CALLED, self.instance.created, self.entry)
@@ -80,9 +80,9 @@ class OtherMethods:
             for name in [name for name in owner.attributes if _has_graph(owner, name)]:
                 _doubt(owner, name, gap)
 
-    def _at_work(self) -> tuple[set[str], Summary]:
+    def _at_work(self, owners: list[Instance]) -> tuple[set[str], Summary]:
         """The names of the methods that the entry point may come to, and all that these mention."""
-        methods = [each for owner in _objects_within(self.instance) for each in _methods(owner)]
+        methods = [each for cls in _classes_of(owners) for each in _methods(cls)]
         self.vm.tick(len(methods))
         names, summaries = {self.entry, *IMPLIED}, list[Summary]()
         while found := [method for name, method in methods if name in names]:
@@ -90,6 +90,15 @@ class OtherMethods:
             summaries += (more := [summary_of(method.signature.site) for method in found])
             names.update(*(summary.attributes for summary in more))
         return names | {"__init__"}, combined(summaries)
+
+
+def _changed_unseen(owner: Instance, name: str, method: Function, called: set[str]) -> set[str]:
+    """The attributes that this method may change, or an override of it."""
+    if name not in called:
+        return _changed(method.signature.site).own & owner.attributes.keys()
+    if _is_left_to_subclasses(method) and owner.cls.find(name) is method:
+        return {each for each in owner.attributes if _has_graph(owner, each)}
+    return set()
 
 
 def _is_left_to_subclasses(method: Function) -> bool:
@@ -126,10 +135,14 @@ def _objects_within(root: Instance) -> list[Instance]:
     return list(found.values())
 
 
-def _methods(owner: Instance) -> Iterator[tuple[str, Function]]:
+def _classes_of(owners: list[Instance]) -> list[Class]:
+    return list(dict.fromkeys(owner.cls for owner in owners))
+
+
+def _methods(cls: Class) -> Iterator[tuple[str, Function]]:
     """The user's own, overridden ones included."""
-    for cls in owner.cls.order:
-        for name, value in cls.attributes.items():
+    for ancestor in cls.order:
+        for name, value in ancestor.attributes.items():
             for function in (value, *wrapped_by(value)):
                 if isinstance(function, Function) and function.namespace.origin is USER:
                     yield name, function

@@ -31,7 +31,6 @@ from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.iterators import Cursor, Generating, drain
 from tapecheck.interpreter.values.objects import (
-    MISSING,
     UNSEEN_ARGUMENTS,
     Call,
     Object,
@@ -64,32 +63,17 @@ UNARY = {ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"}
 
 
 def _constant(vm: Machine, node: ast.Constant) -> Value:
-    value = node.value
-    if type(value) is str and len(value) <= limits.STRING_LENGTH:
-        return value
-    return bounded(vm, value)
-
-
-# Names, attributes and calls are most of all that a run evaluates. So the next two handlers spell
-# out `vm.evaluate` and `vm.at`, where a call would cost more than the work.
+    return bounded(vm, node.value)
 
 
 def _attribute(vm: Machine, node: ast.Attribute) -> Value:
-    vm.steps += 1
-    part = node.value
-    owner = vm.expressions[type(part)](vm, part)
-    if (frame := vm.frame).origin is USER:
-        vm.node, vm.module = node, frame.module
-    if isinstance(owner, Object):
-        found = owner.attribute(vm, node.attr)
-        return vm.missing_attribute(owner, node.attr) if found is MISSING else found
+    owner = vm.evaluate(node.value)
+    vm.at(node)
     return vm.attribute(owner, node.attr)
 
 
 def _call(vm: Machine, node: ast.Call) -> Value:
-    vm.steps += 1
-    handlers, part = vm.expressions, node.func
-    callee = handlers[type(part)](vm, part)
+    callee = vm.evaluate(node.func)
     args: list[Value] = []
     keywords: dict[str, Value] = {}
     for part in node.args:
@@ -102,16 +86,14 @@ def _call(vm: Machine, node: ast.Call) -> Value:
                 vm.at(part.value)  # it is taken for the last, and may not be
                 vm.host.hand_over(vm.gap(gaps.SHORTENED_LOOP), spread.items[-1:])
         else:
-            vm.steps += 1
-            args.append(handlers[type(part)](vm, part))
+            args.append(vm.evaluate(part))
     for keyword in node.keywords:
         if keyword.arg is None:
             _spread_keywords(vm.evaluate(keyword.value), keywords)
         else:
             keywords[keyword.arg] = vm.evaluate(keyword.value)
-    if (frame := vm.frame).origin is USER:
-        vm.node, vm.module = node, frame.module
-    return (callee if isinstance(callee, Object) else Unknown()).call(Call(vm, args, keywords))
+    vm.at(node)
+    return vm.apply(callee, Call(vm, args, keywords))
 
 
 def _spread_keywords(value: Value, keywords: dict[str, Value]) -> None:

@@ -6,7 +6,7 @@ import ast
 import operator
 
 from tapecheck.interpreter.execution import arithmetic
-from tapecheck.interpreter.machine import Machine, make_tuple
+from tapecheck.interpreter.machine import Machine
 from tapecheck.interpreter.paths import branches, elif_chains
 from tapecheck.interpreter.paths.chooser import resolve
 from tapecheck.interpreter.values import gaps
@@ -28,7 +28,7 @@ COMPARISONS[ast.GtE] = "ge"
 
 
 def take_branch(vm: Machine, node: ast.If | ast.IfExp) -> bool:
-    site, chooser = make_tuple(Site, (vm.frame.module, node)), vm.chooser
+    site, chooser = Site(vm.frame.module, node), vm.chooser
     if (branch := vm.branches.get(site)) is None:
         branch = vm.branches[site] = branches.Branch(vm, node)
     arms, matters = branch.arms, branch.matters
@@ -167,7 +167,7 @@ def decide(vm: Machine, node: ast.expr, value: Value, wanted: bool, matters: boo
 
 def _ask_about(vm: Machine, node: ast.expr, matters: bool) -> None:
     frame = vm.frame
-    vm.chooser.asking = None if frame.origin is not USER else make_tuple(Site, (frame.module, node))
+    vm.chooser.asking = None if frame.origin is not USER else Site(frame.module, node)
     vm.chooser.is_worth_flipping = matters
 
 

@@ -65,6 +65,8 @@ class Likeness:
         work = work_since(self._work_before, vm)
         if work != NO_WORK:
             self._work_before = work_since(NO_WORK, vm)
+        if work.milestones:  # what such a round founds matters only by what grows from it
+            work = work._replace(foundations=0)
         is_alike = not self._rounds or work == self._work_of_each_round
         self._work_of_each_round = work if is_alike else None
         self._rounds += 1

@@ -156,7 +156,7 @@ class Function(Object):
 
     def _bind(self, call: Call) -> dict[str, Value]:
         signature, args = self.signature, call.args
-        names = dict(zip(signature.positional, args))  # noqa: B905 (a keyword doubles its cost)
+        names = dict(zip(signature.positional, args, strict=False))
         if len(names) == len(signature.parameters) and not (call.keywords or signature.is_variadic):
             return names
         spec, keywords = self.node.args, dict(call.keywords)

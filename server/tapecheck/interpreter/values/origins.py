@@ -9,5 +9,4 @@ class Origin(Enum):
     INSTALLED = auto()  # a library's own source, and the stubs that it calls
 
 
-# Looking up a member of an enumeration is slow.
 USER, STUB, INSTALLED = Origin.USER, Origin.STUB, Origin.INSTALLED

@@ -41,7 +41,6 @@ from tapecheck.libraries.torch.usage_of_unknowns import (
 )
 
 CONSTANTS = frozenset({int, float, bool, str, type(None)})
-TENSOR = Given.TENSOR  # looking up a member of an enumeration is slow
 # For real numbers, which the table has measured, these give back their operand.
 OF_COMPLEX_NUMBERS = frozenset({"conj", "conj_physical", "resolve_conj", "resolve_neg", "real"})
 # For some arguments these give back their operand, and for others a new tensor.
@@ -54,7 +53,7 @@ def describe(vm: Machine, name: str, value: Value) -> object:
     if type(value) in CONSTANTS:
         return value
     if isinstance(value, TensorValue):
-        return TENSOR
+        return Given.TENSOR
     if isinstance(value, Unknown):
         if (value := resolve(value)) is not None and not isinstance(value, Unknown):
             return value
@@ -80,7 +79,7 @@ def describe(vm: Machine, name: str, value: Value) -> object:
 
 def bind(parameters: Sequence[str], call: Call) -> dict[str, Value]:
     arguments: dict[str, Value] = {}
-    for name, value in zip(parameters, call.args):  # noqa: B905 (a keyword doubles its cost)
+    for name, value in zip(parameters, call.args, strict=False):
         if name[0] == "*":
             arguments[name] = tuple(call.args[len(arguments) :])
             break
@@ -104,12 +103,12 @@ def call_operator(operator: table.Operator, call: Call) -> Value:
         name in OF_COMPLEX_NUMBERS and not _is_real(call.get(0, "input"))
     ):
         return unmeasured(vm, name, call.values)
-    if any(arguments.get(old) is not None for old in ("reduce", "size_average")):
+    if arguments.get("reduce") is not None or arguments.get("size_average") is not None:
         arguments["reduction"] = Unknown()  # the old way to choose it wins
     described: dict[str, object] = {}
     for key, value in arguments.items():
         description = described[key] = describe(vm, key, value)
-        if description is TENSOR or description is value:
+        if description is Given.TENSOR or description is value:
             continue
         if isinstance(value, Cursor) or (isinstance(value, Instance) and value.contents):
             arguments[key] = collect(vm, value)

@@ -8,7 +8,6 @@ from tapecheck.autograd.graph import Layout, Shape, Tensor
 from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.operators.table import Result
 
-# Looking up a member of an enumeration is slow.
 CONTIGUOUS, PERMUTED, UNKNOWN = Layout.CONTIGUOUS, Layout.PERMUTED, Layout.UNKNOWN
 PERMUTING = frozenset(
     {"t", "T", "mT", "H", "mH", "transpose", "permute", "swapaxes", "swapdims", "movedim"}

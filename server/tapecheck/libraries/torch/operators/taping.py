@@ -33,8 +33,6 @@ from tapecheck.libraries.torch.usage_of_unknowns import (
 )
 
 OPERATION_STEPS = 4  # what an operation counts for in a run's budget
-# Looking up a member of an enumeration is slow.
-NO_ALIAS, SAME = Alias.NONE, Alias.SAME
 
 
 def record(
@@ -119,7 +117,7 @@ class Operation:
                     continue
                 if (edge := tape.edge(tensor)) is not None:
                     parents.append(edge)
-                needs = needs or tensor.requires_grad or tensor.needs_grad
+                needs = needs or tensor.needs_grad
             if needs:
                 needing += (name,)
         if not parents and not needing:
@@ -197,12 +195,12 @@ class Operation:
 
     def _result(self, result: Result) -> Value:
         tape, recipe, alias = self.tape, self.recipe, result.alias
-        if alias is SAME:
+        if alias is Alias.SAME:
             return self._written_operand(result)
         first, shape = self.all[0] if self.all else None, self._shape(result)
         if recipe.is_flatten and first and shape and shape == first.shape:
             return first
-        source = None if alias is NO_ALIAS else self._viewed(result, shape)
+        source = None if alias is Alias.NONE else self._viewed(result, shape)
         if source is None:
             tensor = tape.tensor()
         else:
@@ -213,7 +211,7 @@ class Operation:
             recipe.name, result, self.all, source is not None, shape
         )
         if first is not None:
-            self._inherit_type(tensor, first, is_copy=alias is not NO_ALIAS)
+            self._inherit_type(tensor, first, is_copy=alias is not Alias.NONE)
         if shape != ():
             self._note_samples(tensor, result)
         tensor.dtype = result.dtype or tensor.dtype

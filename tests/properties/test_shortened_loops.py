@@ -151,3 +151,20 @@ def test_a_long_run_goes_on_past_a_loop_whose_guards_it_cannot_afford(under, tmp
     run = analysed(tmp_path, text).run
     assert run.is_complete and len(run.state.tape.passes) == 2
     assert any("further rounds" in gap.subject for gap in run.vm.gaps.of_kind(gaps.DETAIL_LIMIT))
+
+
+def test_a_walk_without_a_graph_that_cannot_be_finished_ends_at_once_with_a_gap(under, tmp_path):
+    text = f"""{IMPORTS}{SETUP}
+outputs = [state]
+with torch.no_grad():
+    for position in range(400):
+        outputs.append(nn.Tanh()(forward(outputs[position])["out"]))
+layers[0](outputs[0]).sum().backward()
+"""
+    under(LITTLE_IS_CHEAP | PLAIN | {"WALKING_LOOP_STEPS": 5000})
+    plain, expected = analysed(tmp_path, text).run, told(text, tmp_path)
+    under(EAGER)
+    short = analysed(tmp_path, text)
+    assert short.run.vm.steps < plain.vm.steps / 5
+    assert ("detail-limit", "5,000 steps in a loop") in short.gaps
+    assert told(text, tmp_path) == expected

@@ -23,7 +23,6 @@ OUTER_ROUNDS = 6  # likewise, of a loop around a training loop
 ALIKE_ROUNDS = 5  # that did the same, after which a guard that is out of reach is given up
 ALIKE_EXECUTIONS = 1  # of a loop, after which it is taken to go as it did before
 THOROUGH_STEPS = 40_000  # of a run; then a dear round that adds nothing new stands for the rest
-DEAR_ITEM_STEPS = 2_500  # likewise though each round meets another item, if it costs this much
 CHASING_STEPS = 170_000  # of a run, past which no round is run only for the sake of a guard
 BARREN_ROUNDS = 32  # in a row, of a generator's loop that yields nothing
 ASSUMED_LENGTH = 1000  # of a loop whose bound we cannot see

@@ -223,15 +223,15 @@ class Loop:
         """Cutting a loop over layers or parameters would leave some of them out."""
         if self._is_over_data(remaining) and self._count >= limits.ROUNDS_OVER_DATA:
             return False
-        if self.vm.steps - self.first_step > limits.WALKING_LOOP_STEPS:
-            if walking:
-                self._give_up(gaps.DETAIL_LIMIT, f"{limits.WALKING_LOOP_STEPS:,} steps in a loop")
-            return False
         is_new = walking or self._picks_other_items()
-        if is_new and cost > limits.DEAR_ITEM_STEPS and self._skims(cost, remaining):
-            self._give_up(gaps.DETAIL_LIMIT, f"{limits.THOROUGH_STEPS:,} steps for whole loops")
-            return False
-        return is_new
+        spent = self.vm.steps - self.first_step
+        if is_new and self._skims(cost, remaining):  # a walk that cannot be finished ends at once
+            spent += (remaining or 0) * cost
+        if spent <= limits.WALKING_LOOP_STEPS:
+            return is_new
+        if is_new:
+            self._give_up(gaps.DETAIL_LIMIT, f"{limits.WALKING_LOOP_STEPS:,} steps in a loop")
+        return False
 
     def _picks_other_items(self) -> bool:
         if len(self._history) > 1:

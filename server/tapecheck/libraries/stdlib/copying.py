@@ -97,6 +97,7 @@ def _tensor(vm: Machine, tensor: TensorValue) -> TensorValue:
     if node is None and tensor.requires_grad:
         result.requires_grad = True
         tape.note_leaf(result)
+        vm.foundations += 1
     if tensor.gradient is not None and not tensor.is_parameter:  # a `Parameter` leaves it behind
         result.gradient = Gradient()
     return result

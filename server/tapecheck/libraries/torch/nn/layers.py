@@ -142,6 +142,7 @@ def _initialize(layer: table.Layer, module: Value, call: Call) -> None:
         weight.dtype, weight.device = dtype, device
         weight.layout = Layout.CONTIGUOUS
         vm.effects += 1
+        vm.foundations += 1
     if others:
         module.attributes[POOLED_WEIGHTS] = tuple(others)
     if isinstance(given.get("weight"), (TensorValue, Unknown)):  # a loss's class weights

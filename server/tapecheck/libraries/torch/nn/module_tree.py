@@ -47,7 +47,7 @@ class ModuleValue(Instance):
 
     def __init__(self, vm: Machine, cls: Class) -> None:
         super().__init__(vm, cls)
-        vm.foundations += 1
+        vm.foundations += vm.host.is_recording  # otherwise only its weights count
         self.attributes["training"] = True
         self.buffers: set[str] = set()
         self.registered: set[str] = set()  # children that we know only from `add_module`

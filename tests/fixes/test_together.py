@@ -6,8 +6,9 @@ from functools import partial
 import pytest
 
 import oracle
-from tapecheck.checks.fixes.verification import grouping
+from tapecheck.checks.fixes.verification import grouping, safety, value_numbering
 from tapecheck.checks.fixes.verification.candidates import Candidate
+from tapecheck.checks.fixes.verification.offering import Verifier
 from tapecheck.incremental import programs
 from tapecheck.runs import running
 from tapecheck.workspace.workspace import Workspace
@@ -101,6 +102,7 @@ def require_the_same_without_shortcuts(path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(grouping, "apart", lambda first, others: [first])
         patch.setattr(grouping, "alike", lambda first, others: [first])
+        patch.setattr(Verifier, "_unrivalled", lambda self, doubted, later: ())
         patch.setattr(Candidate, "may_matter_to", lambda self, run: True)
         assert results == (offered(path), fixed(path, False), fixed(path, True))
     return results[0]
@@ -184,3 +186,23 @@ def test_the_work_grows_as_the_findings_do(tmp_path, work, shape, bug, job):
         work.update(steps=0, characters=0)
     few, many = totals
     assert all(0 < many[kind] <= 4.5 * few[kind] for kind in few), totals
+
+
+def test_the_best_fix_needs_no_rival_tried_where_none_can_be_safe(tmp_path, monkeypatch, work):
+    branches = "".join(f"if flag{n}:\n    shared.sum().backward()\n" for n in range(3))
+    path = plant(tmp_path, {"a.py": as_script([branches, BUGS["write"]])}) / "a.py"
+    monkeypatch.setattr(safety, "COMPARED_STEPS", 1)
+    [fixes] = require_the_same_without_shortcuts(path, monkeypatch)
+    assert [fix.safe for fix in fixes] == [False] * 3
+    workspace = Workspace([tmp_path], watch=False)
+    [finding] = workspace.check(path).findings
+    work.update(characters=0)
+    assert workspace.fixer([finding]).best(finding) == fixes[0]
+    assert work["characters"] < 2 * len(path.read_text())
+
+
+def test_a_run_with_too_many_values_to_look_at_makes_no_fix_safe(tmp_path, monkeypatch):
+    path = plant(tmp_path, {"a.py": as_script(["rows = [shared] * 50\n", BUGS["write"]])}) / "a.py"
+    assert offered(path)[0][0].safe
+    monkeypatch.setattr(value_numbering, "MOST_OBSERVED_VALUES", 20)
+    assert not offered(path)[0][0].safe

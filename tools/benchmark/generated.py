@@ -24,7 +24,7 @@ class Model{n}(nn.Module):
     def __init__(self, width={n} + 4):
         super().__init__()
         self.stem = nn.Linear(8, width)
-        self.blocks = nn.ModuleList(Block(width) for _ in range(3))
+        self.blocks = nn.ModuleList(Block(width) for _ in range(1))
         self.head = nn.Linear(width, 8)
 
     def forward(self, x):
@@ -37,16 +37,15 @@ TRAINING = """
 def train{n}(batches, clip=None):
     model = Model{n}()
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
-    for epoch in range(3):
-        for step, batch in enumerate(batches):
-            scores = model(batch).sigmoid()
-            if step == 2:
-                scores *= 2
-            optimizer.zero_grad()
-            scores.mean().backward()
-            if clip:
-                nn.utils.clip_grad_norm_(model.parameters(), clip)
-            optimizer.step()
+    for step, batch in enumerate(batches):
+        scores = model(batch).sigmoid()
+        if step == 2:
+            scores *= 2
+        optimizer.zero_grad()
+        scores.mean().backward()
+        if clip:
+            nn.utils.clip_grad_norm_(model.parameters(), clip)
+        optimizer.step()
 """
 CALL = "train{n}(torch.rand(4, 2, 8))\n"
 DEEP_MODEL = """
@@ -120,12 +119,12 @@ def layers(count: int) -> Files:
 
 def repeated_layers(count: int) -> Files:
     """One bug, behind blocks that a loop builds."""
-    return {"train.py": one_script(1)["train.py"].replace("_ in range(3)", f"_ in range({count})")}
+    return {"train.py": one_script(1)["train.py"].replace("_ in range(1)", f"_ in range({count})")}
 
 
 def configs(count: int) -> Files:
     """One bug, and files and launches that differ only in a learning rate."""
-    script = repeated_layers(24)["train.py"].replace("lr=0.1", "lr=rate")
+    script = repeated_layers(4)["train.py"].replace("lr=0.1", "lr=rate")
     script = script.replace(IMPORTS, f"import argparse\nimport yaml\n{IMPORTS}{CONFIGURED}")
     files = {"train.py": script, "pyproject.toml": "", "run.sh": ""}
     for n in range(count):

@@ -12,11 +12,14 @@ from tapecheck.interpreter.values.classes import Instance
 from tapecheck.interpreter.values.containers import List
 from tapecheck.interpreter.values.dictionaries import Dict
 from tapecheck.interpreter.values.objects import Value
-from tapecheck.libraries.torch.nested_values import tensors_in
+from tapecheck.libraries.torch.nested_values import parts
 from tapecheck.libraries.torch.state import runtime
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.runs.attribute_paths import attributes_holding
 from tapecheck.source.module import Site
+
+# In all, within containers. Walking them takes no steps, so nothing else bounds it.
+MOST_OBSERVED_VALUES = 3_000_000
 
 
 class Event(NamedTuple):
@@ -51,6 +54,7 @@ class Tracer:
         self.events: list[Event] = []
         # Reads of lists that loops fill, with the time at which each was first filled.
         self.list_reads: list[tuple[Moment, int]] = []
+        self._values_seen = 0
 
     def bound(self, target: Site, value: Value) -> None:
         self._note(True, target, value)
@@ -68,7 +72,10 @@ class Tracer:
             raise LimitReached("the end of the replay")
         if isinstance(value, List) and value in runtime(vm).filled and not is_binding:
             self.list_reads.append((self._moment(site), runtime(vm).filled[value][0].time))
-        if not (watched := [each for each in tensors_in(value) if self.watches(each)]):
+        found = parts(value) if self._values_seen < MOST_OBSERVED_VALUES else [value]
+        self._values_seen += len(found)
+        tensors = (tensor for tensor in map(known_tensor, found) if tensor is not None)
+        if not (watched := list(filter(self.watches, tensors))):
             return
         moment, container = self._moment(site), _container(value)
         for tensor in dict.fromkeys(watched):

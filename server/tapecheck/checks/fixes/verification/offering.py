@@ -13,7 +13,7 @@ from tapecheck.checks.fixes.verification import grouping
 from tapecheck.checks.fixes.verification.candidates import Candidate, Target
 from tapecheck.checks.fixes.verification.editions import Edition
 from tapecheck.checks.fixes.verification.equivalence import Doubt
-from tapecheck.checks.fixes.verification.safety import doubts_about
+from tapecheck.checks.fixes.verification.safety import doubts_about, is_out_of_reach
 from tapecheck.checks.fixes.verification.trials import Entangled, Project, Trial
 from tapecheck.checks.fixes.verification.working import works
 from tapecheck.source.text import Edit
@@ -28,6 +28,9 @@ class Offer(NamedTuple):
     fix: Fix
     # The same for fixes that were shown not to bear on one another, so that all can be applied.
     group: object | None = None
+
+
+Doubted = list[tuple[Doubt, Offer]]
 
 
 class _Verdict(NamedTuple):
@@ -49,7 +52,7 @@ class Verifier:
         """In the rule's order, but of neighbours meant to change nothing the safest is first."""
         self.original.turn_to(target.run.entry)
         self.original.remember(target.run)
-        doubted: list[tuple[int, Offer]] = []
+        doubted: Doubted = []
         tried: set[tuple[Edit, ...]] = set()
         actions: set[str] = set()
         for rank, candidate in enumerate(_candidates(target)):
@@ -57,8 +60,7 @@ class Verifier:
             action = title.rpartition("; ")[0].partition(" and drop")[0] or title
             if edits in tried or action in actions or candidate.overlaps_itself:
                 continue
-            if doubted and not any(c.proposal.may_be_safe for c in _candidates(target, rank)):
-                yield from _mildest_first(doubted)  # a caller may want no more than these
+            yield from self._unrivalled(doubted, _candidates(target, rank))
             tried.add(edits)
             is_working, doubt, group = self._verdict(candidate, rank, company)
             if is_working:
@@ -70,10 +72,20 @@ class Verifier:
                     yield Offer(Fix(title, edits, True), group)
                 elif not isinstance(target.fact, Accumulation):  # what works is not put at risk
                     fix = Fix(f"{title.rpartition('; ')[0] or title}; {doubt}", edits, False)
-                    doubted.append((list(Doubt).index(doubt), Offer(fix, group)))
+                    doubted.append((doubt, Offer(fix, group)))
             if len(actions) >= MOST_FIXES or len(tried) >= MOST_TRIALS:
                 break
         yield from _mildest_first(doubted)
+
+    def _unrivalled(self, doubted: Doubted, later: Iterable[Candidate]) -> Iterator[Offer]:
+        """Those that no later fix can come before, since a caller may want no more than one."""
+        if not doubted:
+            return
+        if not (rivals := [each for each in later if each.proposal.may_be_safe]):
+            yield from _mildest_first(doubted)
+        elif any(doubt is Doubt.UNSEEN_CODE for doubt, _ in doubted):  # only a safe one is milder
+            if all(is_out_of_reach(each, self.original, self._project) for each in rivals):
+                yield from _mildest_first(doubted, Doubt.UNSEEN_CODE)
 
     def _verdict(self, candidate: Candidate, rank: int, company: Company) -> _Verdict:
         if not self._has_a_trial(candidate):
@@ -112,9 +124,9 @@ def _candidates(target: Target, first: int = 0) -> Iterator[Candidate]:
     return filter(None, takewhile(bool, map(target.candidate, count(first))))
 
 
-def _mildest_first(doubted: list[tuple[int, Offer]]) -> Iterator[Offer]:
-    doubted.sort(key=lambda ranked: ranked[0])
-    while doubted:
+def _mildest_first(doubted: Doubted, only: Doubt | None = None) -> Iterator[Offer]:
+    doubted.sort(key=lambda pair: list(Doubt).index(pair[0]))
+    while doubted and only in (None, doubted[0][0]):
         yield doubted.pop(0)[1]
 
 

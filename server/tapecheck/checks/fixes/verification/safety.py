@@ -11,12 +11,14 @@ from tapecheck.autograd.facts import GraphInTheWay, InferenceUse
 from tapecheck.checks.fixes.verification import callers, learning, mentions, readers, receivers
 from tapecheck.checks.fixes.verification.attribution import Changes, changes_in
 from tapecheck.checks.fixes.verification.candidates import Candidate
+from tapecheck.checks.fixes.verification.editions import Edition
 from tapecheck.checks.fixes.verification.equivalence import Doubt
 from tapecheck.checks.fixes.verification.exposure import Comparison, together
-from tapecheck.checks.fixes.verification.trials import Trial
+from tapecheck.checks.fixes.verification.trials import Project, Trial
 from tapecheck.checks.fixes.verification.visits import Visits
 from tapecheck.runs import entry_points
 from tapecheck.runs.limits import MOST_RUNS
+from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.module import Module
 
@@ -36,6 +38,26 @@ def doubts_about(trial: Trial) -> dict[Candidate, Doubt | None]:
         if not (inquiry.is_entangled or (doubt and inquiry.bears_unclaimed_changes)):
             found[candidate] = doubt
     return found
+
+
+def is_out_of_reach(candidate: Candidate, original: Edition, project: Project) -> bool:
+    """Whether the original has too many or too long paths for the fix to be established as safe."""
+    scenario = candidate.target.run.scenario
+    first = original.transcript(scenario.first, frozenset(filter(None, [candidate.target.place])))
+    flips = _flips_in(first.run, {edit.path for edit in candidate.edits})
+    steps = list(map(project.known_steps, {scenario, scenario.first, *flips}))
+    is_too_long = sum(steps) - max(steps) > COMPARED_STEPS  # the last may pass the limit
+    return is_too_long or len(flips) >= MOST_RUNS or bool(first.run.limits_met)
+
+
+def _flips_in(first: Run, edited: Iterable[Path | None]) -> list[Scenario]:
+    """A run for each answer that a branch in its script, or in one of these files, hangs on."""
+    files = {first.entry.path, *edited}
+    return [
+        first.scenario.with_flips(flip)
+        for flip, branches in first.vm.chooser.alternatives.items()
+        if any(branch.module.path in files for branch in branches)
+    ]
 
 
 class _Inquiry:
@@ -113,13 +135,9 @@ class _Inquiry:
         """The first run, and one for each answer that the edit may hang on."""
         if doubt := self._compare(first):
             return doubt
-        files: set[Path | None] = {first.entry.path, *self.trial.paths}
-        files |= {h.path for each in self.comparisons.values() for h in each.exposure.holders}
-        alternatives = self.trial.original_transcript(first).run.vm.chooser.alternatives
-        flips = [f for f, at in alternatives.items() if any(s.module.path in files for s in at)]
-        if len(flips) >= MOST_RUNS:
-            return Doubt.UNSEEN_CODE
-        return _first(self._compare(first.with_flips(flip)) for flip in flips)
+        holding = {h.path for each in self.comparisons.values() for h in each.exposure.holders}
+        flips = _flips_in(self.trial.original_transcript(first).run, [*self.trial.paths, *holding])
+        return Doubt.UNSEEN_CODE if len(flips) >= MOST_RUNS else _first(map(self._compare, flips))
 
     def _compare(self, scenario: Scenario) -> Doubt | None:
         if scenario in self.comparisons or scenario in self.postponed:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -100,12 +101,14 @@ class Transcript:
         self.copied: dict[ast.AST, bool] = {}  # calls of `clone` or `detach`: always on a tensor?
         self.hooks: list[Value] = []
         self.unseen = UnseenEffects(tape)
-        self.holders: dict[Subject, set[Holder]] = {}
+        self.holders: dict[Subject, set[Holder]] = {}  # filled at the end, from `_held`
         self.returned: set[Subject] = set()
         self.watched: dict[ast.AST, set[Subject]] = {}  # all that these expressions gave
         self._values: dict[tuple[Frame, ast.AST], Value] = {}  # the latest of each expression
         self._begun: dict[tuple[Frame, ast.AST], _Begun] = {}
         self._functions_around: dict[ast.AST, str] = {}
+        self._held: dict[Holder, set[Subject]] = {}
+        self._operands = cache(_operands)
         self._objects: dict[Instance, None] = {}  # whose attributes the program has used
 
     @property
@@ -144,7 +147,7 @@ class Transcript:
         elif isinstance(user, ast.Match):
             self.unseen.lose_sight_of(value)  # a pattern may capture any part of it
         if isinstance(user, OPERATIONS):
-            if node is _operands(user)[-1]:
+            if node is self._operands(user)[-1]:
                 self._operate(user)
         elif isinstance(user, ast.Attribute) and isinstance(user.ctx, ast.Store):
             if user.attr == "requires_grad":
@@ -166,6 +169,10 @@ class Transcript:
 
     def finish(self) -> None:
         """What outlives the run can be read by the next cell, or by a caller."""
+        self.numbers.is_running = False
+        for holder, subjects in self._held.items():
+            for subject in subjects:
+                self.holders.setdefault(subject, set()).add(holder)
         self.visits.called = {site.node for site in self.run.vm.called}
         names = self.run.vm.frame.namespace.scope.names
         self._use(("globals",), [names[name] for name in sorted(names)], instances=True)
@@ -196,8 +203,7 @@ class Transcript:
                 is_own &= node.id not in (frame.scope.declared or ())
                 function = self._function_around(site) if is_own else ""
                 holder = Holder(node.id, site.module.path, function)
-            for subject in subjects:
-                self.holders.setdefault(subject, set()).add(holder)
+            self._held.setdefault(holder, set()).update(subjects)
 
     def _function_around(self, site: Site) -> str:
         """Each link of a long chain would otherwise climb the whole chain."""
@@ -219,10 +225,10 @@ class Transcript:
     def _use(
         self, label: tuple[object, ...], values: list[Value], instances: bool = False
     ) -> tuple[Reading, ...]:
-        subjects = [s for value in values for s in self.numbers.subjects(value, instances)]
-        readings = self.tape.read(subjects)
+        found = [part for value in values for part in self.numbers.parts(value, instances)]
+        readings = self.tape.read(self.numbers.subjects_among(found))
         if readings or any(isinstance(value, Container) for value in values):
-            constants = literals(part for value in values for part in parts(value))
+            constants = literals(chain.from_iterable(map(parts, values)) if instances else found)
             differentiates = label[0] in ("grad", "backward", "graph")
             self.events.append(Event((*label, *constants), readings, differentiates))
         return readings
@@ -230,7 +236,7 @@ class Transcript:
     def _operate(self, node: ast.AST) -> None:
         """All of its operands are evaluated, and it is about to read them."""
         frame, name = self.run.vm.frame, _name(node)
-        values = [self._value_of(operand) for operand in _operands(node)]
+        values = [self._value_of(operand) for operand in self._operands(node)]
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
             values[0] = self._value_of(node.func.value)
         first = values[0]
@@ -308,13 +314,13 @@ class Transcript:
     def _finish(self, node: ast.AST, result: Value) -> None:
         readings, operations = self._begun.pop((self.run.vm.frame, node), _Begun((), 0))
         taint, name = self.tape.take_lost(readings), _name(node)
-        taint |= self.unseen.taint_in(map(self._value_of, _operands(node)))
+        taint |= self.unseen.taint_in(map(self._value_of, self._operands(node)))
         taint |= self.unseen.through_files(name, taint) if isinstance(node, ast.Call) else 0
         if isinstance(node, ast.Call):
             self._note_result(node, result, readings, operations != self.tape.operations)
         is_incomplete = isinstance(result, Container) and result.absent != 0
         if is_incomplete or (isinstance(node, ast.BinOp) and is_array_or_object(result)):
-            for operand in map(self._value_of, _operands(node)):  # as in `[x] * unknown`
+            for operand in map(self._value_of, self._operands(node)):  # as in `[x] * unknown`
                 self.unseen.lose_sight_of(operand if isinstance(operand, HOLDERS) else None)
         if not self._calls_the_program(node):
             taint |= GRADIENT if name == "grad" else 0
@@ -341,7 +347,7 @@ class Transcript:
         is_named = isinstance(callee, Builtin) and bool(callee.name)
         if (is_named or not has_operated) and self._may_keep(call):
             escape(given)
-            arguments = map(self._value_of, _operands(call)[1:])
+            arguments = map(self._value_of, self._operands(call)[1:])
             visits.handed_over |= {v.created.node for v in arguments if isinstance(v, Instance)}
 
     def _spread(

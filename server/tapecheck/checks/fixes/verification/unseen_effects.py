@@ -37,7 +37,7 @@ class UnseenEffects:
 
     def lose_sight_of(self, container: Value) -> None:
         """Its items may come out of it as unknowns."""
-        escape(self.tape.read(self.numbers.subjects(container)))
+        self.numbers.escape(self.numbers.subjects(container))
 
     def taint_in(self, values: Iterable[Value]) -> int:
         taint = 0

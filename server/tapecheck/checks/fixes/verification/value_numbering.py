@@ -11,9 +11,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from tapecheck.autograd.graph import Tensor
+from tapecheck.interpreter.limits import LimitReached
 from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.libraries.torch.nested_values import parts
+from tapecheck.libraries.torch.tensor.value import TensorValue
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
+from tapecheck.runs.replay import MOST_OBSERVED_VALUES
 
 Subject: TypeAlias = "Tensor | Value"  # the tape hands its tensors back as its own type
 Piece = tuple[int, int]  # which call of `chunk` or its kin, and which of its results
@@ -80,7 +83,8 @@ class Numbers:
         self._time = time
         self._numbers: dict[Subject, _Number] = {}
         self._marked: set[Subject] = set()
-        self._tick = self._count = 0
+        self._tick = self._count = self._values_seen = 0
+        self.is_running = True
 
     def _fresh(self) -> int:
         if self._tick != len(self._clock):
@@ -96,14 +100,27 @@ class Numbers:
 
     def subjects(self, value: Value, instances: bool = False) -> list[Value]:
         """The tensors in a value, and the unknowns that were made from any."""
+        return self.subjects_among(self.parts(value, instances))
+
+    def parts(self, value: Value, instances: bool = False) -> list[Value]:
+        self._values_seen += len(found := parts(value, instances))
+        if len(found) > 1 and self._values_seen > MOST_OBSERVED_VALUES and self.is_running:
+            raise LimitReached(f"{MOST_OBSERVED_VALUES:,} values")
+        return found
+
+    def subjects_among(self, values: list[Value]) -> list[Value]:
         found: list[Value] = []
-        for part in parts(value, instances):
-            if (tensor := known_tensor(part)) is not None:
-                if type(part) is Unknown and (number := self._inherited(part)) is not None:
-                    self._merge(number, tensor)
-                found.append(tensor)
-            elif type(part) is Unknown and self._inherited(part) is not None:
-                found.append(part)
+        for value in values:
+            if isinstance(value, TensorValue):
+                found.append(value)
+            elif type(value) is Unknown:
+                number = self._inherited(value)
+                if (tensor := known_tensor(value)) is not None:
+                    if number is not None:
+                        self._merge(number, tensor)
+                    found.append(tensor)
+                elif number is not None:
+                    found.append(value)
         return found
 
     def _merge(self, number: _Number, tensor: Tensor) -> None:
@@ -186,6 +203,11 @@ class Numbers:
         number = self._number(target)
         for memory in number.seen_writes:
             memory.writes.append(MemoryWrite(*written[1:4], number.piece, len(self._clock)))
+
+    def escape(self, subjects: Iterable[Subject]) -> None:
+        for subject in subjects:
+            for memory in self._number(subject).seen_writes:
+                memory.has_escaped = True
 
     def mark(self, subject: Subject) -> None:
         """Something now hangs on this very tensor, as a hook does, and no copy has it."""

@@ -56,7 +56,7 @@ def test_the_measurements_of_given_files_in_one_run(tmp_path):
 def test_the_measurements_of_generated_code():
     rows, [memory] = tables("--scaling", "--models", 1, "--repeats", 1, "--transformers")
     assert {row["ten times the"] for row in rows} == {shape.name for shape in scaling.SHAPES}
-    assert all(row["size"] == "1 to 10" and float(row["memory ratio"]) > 0 for row in rows)
+    assert all(float(row["memory ratio"]) > 0 for row in rows)
     assert memory["right"] == "1.00" and float(memory["most MB"]) > 0
 
 

@@ -92,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
         ("--memory-edits", 1, 5000, "edits for --memory"),
         ("--repeats", 1, 3, "runs of each command, of which the median counts"),
         ("--hovers", 1, 20, "timed hovers, a tenth of a second apart"),
-        ("--models", 1, 10, "in the smaller generated code"),
+        ("--models", 1, 5, "in the smaller generated code"),
     ):
         meaning += " (default: %(default)s)"
         parser.add_argument(flag, type=_at_least(least), default=default, metavar="N", help=meaning)

@@ -32,8 +32,8 @@ SHAPES = (
     Shape("findings in functions", generated.one_file, 1, (DEFAULT, JSON, FIX)),
     # A run reports no more than 24 findings.
     Shape("findings in one script", generated.one_script, 0.4, (DEFAULT, JSON, FIX)),
-    Shape("layers, written out", generated.layers, 4, has_one_bug=True),
-    Shape("layers, in a loop", generated.repeated_layers, 4, has_one_bug=True),
+    Shape("layers, written out", generated.layers, 2, has_one_bug=True),
+    Shape("layers, in a loop", generated.repeated_layers, 2, has_one_bug=True),
     Shape("configs and launches", generated.configs, 1, has_one_bug=True),
     Shape("folders of a project", generated.project, 1, (JSON, FIX)),
 )

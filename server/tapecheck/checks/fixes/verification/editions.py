@@ -103,6 +103,11 @@ class Edition:
             )
         return self._transcripts[key]
 
+    def transcribed_steps(self, scenario: Scenario) -> int:
+        """0 if it has no transcript yet."""
+        made = (each for key, each in self._transcripts.items() if key[0] == scenario)
+        return next((each.run.vm.steps for each in made), 0)
+
     def remember(self, run: Run) -> None:
         self._runs[run.scenario] = run
 

@@ -84,7 +84,7 @@ class Verifier:
         if not (rivals := [each for each in later if each.proposal.may_be_safe]):
             yield from _mildest_first(doubted)
         elif any(doubt is Doubt.UNSEEN_CODE for doubt, _ in doubted):  # only a safe one is milder
-            if all(is_out_of_reach(each, self.original, self._project) for each in rivals):
+            if all(is_out_of_reach(each, self.original) for each in rivals):
                 yield from _mildest_first(doubted, Doubt.UNSEEN_CODE)
 
     def _verdict(self, candidate: Candidate, rank: int, company: Company) -> _Verdict:

@@ -14,7 +14,7 @@ from tapecheck.checks.fixes.verification.candidates import Candidate
 from tapecheck.checks.fixes.verification.editions import Edition
 from tapecheck.checks.fixes.verification.equivalence import Doubt
 from tapecheck.checks.fixes.verification.exposure import Comparison, together
-from tapecheck.checks.fixes.verification.trials import Project, Trial
+from tapecheck.checks.fixes.verification.trials import Trial
 from tapecheck.checks.fixes.verification.visits import Visits
 from tapecheck.runs import entry_points
 from tapecheck.runs.limits import MOST_RUNS
@@ -40,13 +40,13 @@ def doubts_about(trial: Trial) -> dict[Candidate, Doubt | None]:
     return found
 
 
-def is_out_of_reach(candidate: Candidate, original: Edition, project: Project) -> bool:
+def is_out_of_reach(candidate: Candidate, original: Edition) -> bool:
     """Whether the original has too many or too long paths for the fix to be established as safe."""
-    scenario = candidate.target.run.scenario
-    first = original.transcript(scenario.first, frozenset(filter(None, [candidate.target.place])))
+    scenario, place = candidate.target.run.scenario, candidate.target.place
+    first = original.transcript(scenario.first, frozenset(filter(None, [place])))
     flips = _flips_in(first.run, {edit.path for edit in candidate.edits})
-    steps = list(map(project.known_steps, {scenario, scenario.first, *flips}))
-    is_too_long = sum(steps) - max(steps) > COMPARED_STEPS  # the last may pass the limit
+    *earlier, _ = dict.fromkeys([scenario, scenario.first, *flips])  # the last may pass the limit
+    is_too_long = sum(map(original.transcribed_steps, earlier)) > COMPARED_STEPS
     return is_too_long or len(flips) >= MOST_RUNS or bool(first.run.limits_met)
 
 

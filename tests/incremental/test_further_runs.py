@@ -171,6 +171,38 @@ def test_a_further_run_goes_on_until_its_flip_has_shown_all(otherwise):
     check(LONG_TRAINING.format(otherwise=otherwise))
 
 
+LATE_USE = """
+    import os, torch
+    from torch import nn
+    net = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 60)
+    if os.getenv("UNSET"):
+        scale, start = torch.ones(1), 1000
+    else:
+        scale, start = nn.Parameter(torch.ones(1)), 2
+    alias = scale
+    for epoch in range(4):
+        for x in torch.rand(30, 2):
+            y = net(x) * scale
+            if epoch >= start:
+                {in_a_late_epoch}
+            y.sum().backward()
+        print(net(x).tolist())
+        {after_an_epoch}
+"""
+
+
+@pytest.mark.parametrize(
+    ("in_a_late_epoch", "after_an_epoch"),
+    [
+        ("pass", "scale *= 0.9  # warning: leaf-modified"),
+        ("pass", "alias.numpy()  # warning: needs-detach"),
+        ("y.numpy()  # warning: needs-detach", "pass"),
+    ],
+)
+def test_a_further_run_goes_on_if_what_its_flip_sets_is_used_later(in_a_late_epoch, after_an_epoch):
+    check(LATE_USE.format(in_a_late_epoch=in_a_late_epoch, after_an_epoch=after_an_epoch))
+
+
 def test_a_further_run_ends_where_the_first_repeats_itself(tmp_path):
     path = plant(tmp_path, {"train.py": dedent(LONG_TRAINING.format(otherwise="y = y * 3"))})
     steps = Workspace([path]).check(path / "train.py").steps
@@ -197,15 +229,14 @@ def train():
 """
 
 
-def test_a_few_trainers_try_the_other_paths_of_a_model_that_many_share(tmp_path):
-    def checked(layer):
-        trainers = {f"trainer_{number}.py": TRAINER for number in range(10)}
-        root = plant(tmp_path, {"models.py": SHARED_MODEL.format(layer), **trainers})
-        workspace = Workspace([root])
-        found = [f.rule for name in trainers for f in workspace.check(root / name).findings]
-        return workspace.runs_made, set(found)
-
-    assert checked("GELU()") == (10 + MOST_CALLERS, set())
-    assert checked("Tanh()")[1] == {"saved-tensor-modified"}
-    plant(tmp_path, {"run.py": "import trainer_0\ntrainer_0.train()\n"})
-    assert oracle.run(tmp_path / "run.py").rule == "saved-tensor-modified"
+@pytest.mark.parametrize("writers", [0, 1])
+def test_a_few_trainers_try_the_other_paths_of_a_model_that_many_share(tmp_path, writers):
+    plain = TRAINER.replace("y += 1", "y = y + 1")
+    trainers = {f"trainer_{n}.py": plain if n < 10 - writers else TRAINER for n in range(10)}
+    root = plant(tmp_path, {"models.py": SHARED_MODEL.format("Tanh()"), **trainers})
+    workspace = Workspace([root])
+    found = [f.rule for name in trainers for f in workspace.check(root / name).findings]
+    assert workspace.runs_made == 10 + MOST_CALLERS + writers
+    assert found == ["saved-tensor-modified"] * writers
+    plant(tmp_path, {"run.py": "import trainer_9\ntrainer_9.train()\n"})
+    assert oracle.run(tmp_path / "run.py").rule == next(iter(found), None)

@@ -64,7 +64,7 @@ class Tape(Generic[Made_co]):
         self.exposed_leaves = 0  # those that unseen code has been given
         self.exposed_graphs = 0  # the leaves behind what it has been given, and may differentiate
         self._unsure: dict[Node, Gap] = {}  # edges from such tensors, for the next node
-        self.has_recorded_write = False
+        self.recorded_writes: list[Moment] = []
         self.serial = 0
         self.leaves: dict[Tensor, None] = {}  # in the order of their making
         self.inspected: set[Tensor] = set()  # the leaves whose `.grad` the program has taken
@@ -354,7 +354,8 @@ class Tape(Generic[Made_co]):
             self.bump(target, write)
         if node is None or not allowed:
             return
-        self.has_recorded_write |= node.real
+        if node.real:
+            self.recorded_writes.append(write.moment)
         if base is None:
             self.attach(target, node)
             return

@@ -185,7 +185,7 @@ def _pool(job: Job, workers: int) -> ProcessPoolExecutor:
     # After a signal, the tracker of spawned workers frees their semaphores, and need not say so.
     os.environ["PYTHONWARNINGS"] = "ignore:resource_tracker"
     context = multiprocessing.get_context(START_METHOD)
-    return ProcessPoolExecutor(workers, context, _start_worker, (job,))
+    return ProcessPoolExecutor(workers, context, _start_worker, (job, START_METHOD == "fork"))
 
 
 def _kill_workers() -> None:
@@ -199,12 +199,12 @@ def _kill_workers() -> None:
 _worker_checker: _Checker
 
 
-def _start_worker(job: Job) -> None:
+def _start_worker(job: Job, is_forked: bool) -> None:
     global _worker_checker
     die_at_signals()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     log_to_stderr()
-    if START_METHOD != "fork":
+    if not is_forked:
         _worker_checker = _Checker(job)
 
 

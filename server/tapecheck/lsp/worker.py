@@ -123,6 +123,9 @@ class _Workspaces:
         options = snapshot.options
         setup = snapshot.roots, options.environment, options.folder_environments
         if setup != self._setup:
+            for old, its_documents in self._workspaces.values():
+                for each in its_documents:
+                    old.close(each)  # or a run that waits for an edit would keep it for ever
             self._setup, self._workspaces = setup, {}
         environment = options.environment_of(path)
         if environment not in self._workspaces:

@@ -104,7 +104,7 @@ def alternatives_of(run: Run) -> Alternatives:
         branches, key=lambda f: (f != WITHOUT_A_FILE, f not in training, f not in writing)
     )
     tape = run.state.tape
-    may_fail_later = tape.passes and tape.has_recorded_write
+    may_fail_later = tape.passes and tape.recorded_writes
     found = Alternatives(ranked, [flip for flip in ranked if may_fail_later or flip in writing])
     found.lost = lost_functions(run)
     if branches:
@@ -114,9 +114,9 @@ def alternatives_of(run: Run) -> Alternatives:
     found.tests = {flip: set(map(name_of_test, branches[flip])) for flip in ranked}
     found.assigned = {f: combined(map(summary_of, branches[f])).assigned for f in ranked}
     found.meanings = {flip: _meaning(flip, found.tests[flip], run) for flip in ranked}
-    found.homes = {
-        flip: {path for path, _ in found.tests[flip]} for flip in ranked if flip not in training
-    }
+    # No other trainer can show what becomes of this one's own writes.
+    if all(write.site.module.path != run.entry.path for write in tape.recorded_writes):
+        found.homes = {f: {path for path, _ in found.tests[f]} for f in ranked if f not in training}
     has_failed = any(isinstance(fact, Failure) for fact in tape.facts)  # which may hide another
     if len(branches.keys() - training) >= FEWEST_IN_A_SWEEP and not has_failed:
         lines = lines_at_work(run)

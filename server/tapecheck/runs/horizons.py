@@ -7,14 +7,16 @@ later ones, with their validation and logging, are most of a run.
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from tapecheck.autograd.graph import Pass
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
-from tapecheck.source.module import Site, has_position
-from tapecheck.source.summaries import summary_of
+from tapecheck.source.module import DEFINITIONS, Site, defined_name, has_position
+from tapecheck.source.summaries import combined, summary_of
 
 COUNTING = frozenset({ast.Mod, ast.Lt, ast.LtE, ast.Gt, ast.GtE})
 
@@ -61,9 +63,19 @@ class Repetition:
 
     def shows_all_of(self, branches: Iterable[Site]) -> bool:
         """Whether a change at these branches has had its whole effect by the horizon."""
-        return len(self._rounds) > 1 and all(map(self._acts_early, branches))
+        is_steady = len(self._rounds) > 1 and not self._has_a_late_hazard
+        return is_steady and all(map(self._acts_early, branches))
+
+    @cached_property
+    def _has_a_late_hazard(self) -> bool:
+        """An operation that fails on some tensors, and that only the rest of the run comes to."""
+        hazards, end = self._run.state.tape.hazards, self._passes[-1].moment
+        early = {each.site for each in hazards if each.time <= end.time}
+        return any(each.site not in early for each in hazards if each.rounds != end.rounds)
 
     def _acts_early(self, branch: Site) -> bool:
+        if not self._read_later.isdisjoint(_set_by(branch)):
+            return False
         if (known := self._run.vm.branches.get(branch)) is None:
             return True  # a choice among files or classes
         if syntax_clues.differentiates(branch) or syntax_clues.changes_training(branch):
@@ -76,6 +88,39 @@ class Repetition:
             rounds and known.met_in[: len(rounds)] == rounds for rounds in self._rounds[:-1]
         )
         return is_in_an_iteration and COUNTING.isdisjoint(summary_of(branch).kinds)
+
+    @cached_property
+    def _read_later(self) -> set[str]:
+        """The names in what a horizon cuts off: an epoch's end, and the guards that count."""
+        vm, last = self._run.vm, self._passes[-1].moment
+        loop = last.rounds[-1].loop if last.rounds else last.site
+        outside = takewhile(lambda call: not loop.holds(call), last.stack)
+        later = [statement for site in (*outside, loop) for statement in _following(site)]
+        called = combined(map(summary_of, later)).called
+        later += (function for function in vm.called if defined_name(function.node) in called)
+        tests = (
+            branch.at(branch.node.test)
+            for branch, known in vm.branches.items()
+            if isinstance(branch.node, ast.If)
+            and not self._loops.isdisjoint(each[:2] for each in known.met_in)
+        )
+        later += (test for test in tests if not COUNTING.isdisjoint(summary_of(test).kinds))
+        summary = combined(map(summary_of, later))
+        return summary.names | summary.attributes
+
+
+def _set_by(branch: Site) -> set[str]:
+    return summary_of(branch.statement).assigned if has_position(branch.node) else set()
+
+
+def _following(site: Site) -> Iterator[Site]:
+    """The statements after it, to the end of its function."""
+    for inner, outer in pairwise((site, *site.ancestors())):
+        for block in (getattr(outer.node, field, None) for field in ("body", "orelse")):
+            if isinstance(block, list) and inner.node in block:
+                yield from map(site.at, block[block.index(inner.node) + 1 :])
+        if isinstance(outer.node, DEFINITIONS):
+            return
 
 
 def _until_repeated(passes: Sequence[Pass]) -> Sequence[Pass]:

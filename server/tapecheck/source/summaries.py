@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tapecheck.source.module import Module, Site, last_name, per_module
+from tapecheck.source.module import Module, Site, elements_of, last_name, per_module
 
 REMEMBERED_FILES = 64
 _LEAVES = frozenset({ast.Constant, ast.Load, ast.Store, ast.Del, str, type(None)})
@@ -110,7 +110,8 @@ def _note(found: Summary, node: ast.AST) -> None:
     elif type(node) is ast.keyword:
         found.keywords.add(node.arg or "")
     elif type(node) is ast.Assign:
-        found.assigned.update(filter(None, map(last_name, node.targets)))
+        targets = (each for target in node.targets for each in elements_of(target) or [target])
+        found.assigned.update(filter(None, map(last_name, targets)))
     elif type(node) is ast.AugAssign:
         found.operators.add(type(node.op))
     elif type(node) is ast.Subscript and type(node.ctx) is ast.Store:

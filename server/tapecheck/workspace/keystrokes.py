@@ -7,9 +7,9 @@ the whole run too. The quick tier follows, and adds the rest.
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapecheck.autograd.facts import Failure
@@ -93,7 +93,7 @@ class Keystrokes:
         if (route := route_to_edit(file.module, module)) is None:
             return None
         glancer = self._glancer_for(file, module, route)
-        found = glancer and self._look(glancer, module, route, cancelled)
+        found = glancer and self._look(glancer, module, route, file.report, cancelled)
         file.module, file.route, file.glimpsed = module, route, set()
         if found is None:
             return None
@@ -131,11 +131,12 @@ class Keystrokes:
         return Glancer(self._programs, known, file.search_paths)
 
     def _look(
-        self, glancer: Glancer, module: Module, route: Route, cancelled: Poll
+        self, glancer: Glancer, module: Module, route: Route, before: Report, cancelled: Poll
     ) -> list[Finding] | None:
         try:
             run = self._resumed(glancer, module, cancelled)
-            return [*_failures(run or glancer.glance(module, route, cancelled), module.path)]
+            run = run or glancer.glance(module, route, cancelled)
+            return [*_failures(run, module.path, before)]
         except Cancelled:
             raise
         except Exception:
@@ -158,10 +159,17 @@ class Keystrokes:
             self._head_start = None
 
 
-def _failures(run: Run, path: Path) -> Iterator[Finding]:
+def _failures(run: Run, path: Path, before: Report) -> Iterator[Finding]:
     """Only those for which what the run went on to do cannot matter."""
+    stated: dict[Hashable, Finding] = {
+        (f.rule, f.culprit.span.path, f.culprit.span.text): f for f in before.findings
+    }
     for fact, diagnosis in diagnoses(run):
         if isinstance(fact, Failure) and not rule_for(fact).is_about_absence:
+            # One run cannot tell which of its conditions the others have shown to be idle.
+            if known := stated.get(kept_runs.cause_of(diagnosis)):
+                needed = [each for each in diagnosis.premises if each.text in known.assumptions]
+                diagnosis = replace(diagnosis, premises=needed)
             finding = kept_runs.render(diagnosis, run.scenario, run.reader.programs)
             if kept_runs.concerns(finding, run.scenario, path):
                 yield finding

@@ -8,7 +8,7 @@ import oracle
 from tapecheck.runs import running
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.workspace import Cancelled, Depth, Workspace
-from tests.lsp.programs import DEEP, DEEP_TWICE
+from tests.lsp.programs import DEEP, DEEP_SHOWN, DEEP_TWICE
 from trees import plant
 
 PLAIN_TWICE = DEEP.replace("    error.backward()\n", "    error.backward(); error.backward()\n")
@@ -60,6 +60,16 @@ def test_an_edit_in_an_arm_that_the_defaults_do_not_take(tmp_path):
     assert typing.type(PLAIN_TWICE, Depth.QUICK) == (Depth.QUICK, ["backward-twice"])
     script = plant(tmp_path, {"main.py": PLAIN_TWICE}) / "main.py"
     assert oracle.run(script, ["--plain"]).rule == "backward-twice"
+
+
+def test_a_finding_out_of_sight_stays_until_its_culprit_is_edited(tmp_path):
+    typing = Typing(tmp_path, {"main.py": DEEP_SHOWN})
+    assert typing.first == (Depth.FIRST, ["needs-detach"])
+    longer = DEEP_SHOWN.replace(
+        "        optimizer.step", "        probe = 1\n        optimizer.step"
+    )
+    assert typing.type(longer) == (Depth.GLANCE, ["needs-detach"])
+    assert typing.type(longer.replace("last.numpy", "last.detach().numpy")) == (Depth.QUICK, [])
 
 
 @pytest.mark.parametrize("is_open", [False, True])

@@ -79,7 +79,7 @@ def test_a_glance_finds_a_part_of_what_the_full_tier_does(tmp_path, monkeypatch)
             texts = text, touched, edited(text, index, chance)
             (early, whole), (plain, _) = (glance(path, texts, ahead) for ahead in (True, False))
             assert told(early) == told(plain), texts[-1]
-            causes = [{each[:2] for each in told(report)} for report in (early, whole)]
-            assert causes[0] <= causes[1], texts[-1]
-            seen[early.depth, bool(early.findings)] += 1
+            added = {finding.identity for finding in early.findings if finding.witness}
+            assert added <= {finding.identity for finding in whole.findings}, texts[-1]
+            seen[early.depth, bool(added)] += 1
     assert seen[Depth.GLANCE, True] >= 10

@@ -1,5 +1,7 @@
 """How far one run may go. docs/limits.md says what happens at each limit."""
 
+from collections.abc import Callable
+
 STEPS = 250_000
 CALL_DEPTH = 40
 RECURSION_DEPTH = 8  # of a function that calls itself, unless we see what it descends through
@@ -38,3 +40,6 @@ class LimitReached(Exception):
 
 class Cancelled(Exception):
     """Nobody wants this run's answer any more."""
+
+
+Poll = Callable[[], bool]  # whether that is so

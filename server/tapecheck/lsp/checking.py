@@ -9,8 +9,8 @@ from __future__ import annotations
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,13 +22,13 @@ from tapecheck.lsp.capabilities import STATUS_NOTIFICATION
 from tapecheck.lsp.code_lenses import CodeLenses
 from tapecheck.lsp.diagnostics import Cause, cause_of
 from tapecheck.lsp.documents import Document
-from tapecheck.lsp.moving import moved
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Context, Priority, Stale
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.file_flow import backwards_in
 from tapecheck.workspace.flow import Status
+from tapecheck.workspace.moving import moved
 from tapecheck.workspace.report import NoteKind, Report
 from tapecheck.workspace.workspace import Depth
 
@@ -64,6 +64,16 @@ class _State:
     def depth(self) -> Depth:
         """That shows all that the client has been told."""
         return Depth.FULL if self.is_settled else Depth.QUICK
+
+
+@contextmanager
+def _surviving(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Stale:
+        pass  # the change that made it so has its own check
+    except Exception:
+        logger.exception("Could not check %s", path)
 
 
 class Checker:
@@ -189,10 +199,8 @@ class Checker:
     async def _update(self, path: Path, depth: Depth, priority: Priority | None = None) -> None:
         snapshot = self._session.snapshot
         document = snapshot.documents[path]
-        try:
+        with _surviving(path):
             self._tell(document, await self._check(snapshot, document, depth, priority))
-        except Exception:
-            logger.exception("Could not check %s", path)
 
     async def _check(
         self, snapshot: Snapshot, document: Document, depth: Depth, priority: Priority | None = None
@@ -232,15 +240,12 @@ class Checker:
         def work_ahead(context: Context) -> None:
             context.workspace_of(path).expect_another_edit(path, context.cancelled)
 
-        try:
-            if snapshot is self._session.snapshot:
+        if snapshot is self._session.snapshot:
+            with _surviving(path):
                 await self._session.run(Priority.CHECK, document, work_ahead)
-                if reached in (Depth.GLANCE, Depth.FIRST):
-                    self._tell(document, await self._check(snapshot, document, Depth.QUICK))
-        except Stale:
-            pass
-        except Exception:
-            logger.exception("Could not check %s", path)
+        if reached in (Depth.GLANCE, Depth.FIRST):
+            with _surviving(path):
+                self._tell(document, await self._check(snapshot, document, Depth.QUICK))
 
     def _tell_status(self, document: Document, report: Report) -> None:
         path = document.source.path

@@ -19,7 +19,7 @@ from typing import IO
 from tapecheck.lsp.protocol import log_to_stderr
 from tapecheck.lsp.saved_files import SavedFile, SavedFiles
 from tapecheck.lsp.snapshot import Snapshot
-from tapecheck.runs.paused_runs import start_deep_thread
+from tapecheck.runs.deep_stacks import start_deep_thread
 
 NICENESS = 5
 PROGRAM = "from tapecheck.lsp.starting import check_saved_files; check_saved_files()"

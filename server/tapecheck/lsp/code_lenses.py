@@ -15,11 +15,11 @@ from lsprotocol import types
 
 from tapecheck.lsp.capabilities import Command
 from tapecheck.lsp.documents import Document
-from tapecheck.lsp.moving import mover
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.worker import Priority, Stale
 from tapecheck.source.text import SourceText, Span
 from tapecheck.workspace.flow import Backward, Status
+from tapecheck.workspace.moving import mover
 
 MOST_NAMED_MODULES = 4
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from tapecheck.lsp.snapshot import Snapshot
-from tapecheck.runs.paused_runs import start_deep_thread
+from tapecheck.runs.deep_stacks import start_deep_thread
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.workspace import Cancelled, Workspace
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from tapecheck.incremental.programs import Programs, Reader
+from tapecheck.interpreter.limits import Poll
 from tapecheck.runs import running
 from tapecheck.runs.paused_runs import PausedRun, on_arrival
 from tapecheck.runs.running import Run
@@ -18,8 +19,6 @@ from tapecheck.source.parsing import parse
 
 STEPS_TO_A_BACKWARD = 20_000
 STEPS_PAST_A_BACKWARD = 500
-
-Poll = Callable[[], bool]
 
 
 class _GlancingReader(Reader):

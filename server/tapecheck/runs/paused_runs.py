@@ -10,18 +10,8 @@ from concurrent.futures import Future
 from tapecheck.interpreter.limits import Cancelled
 from tapecheck.interpreter.machine import Machine, Signal
 from tapecheck.runs import running
+from tapecheck.runs.deep_stacks import start_deep_thread
 from tapecheck.runs.running import Run
-
-STACK_BYTES = 64 * 1024 * 1024
-
-
-def start_deep_thread(work: Callable[[], None]) -> threading.Thread:
-    """With a stack that the analysis cannot overflow."""
-    usual = threading.stack_size(STACK_BYTES)
-    thread = threading.Thread(target=work, name="analysis", daemon=True)
-    thread.start()
-    threading.stack_size(usual)
-    return thread
 
 
 def on_arrival(vm: Machine, block: list[ast.stmt], position: int, act: Callable[[], None]) -> None:

@@ -28,6 +28,7 @@ from tapecheck.libraries.stdlib import builtin_functions
 from tapecheck.libraries.torch.batch_clues import may_leave_a_constant_loss
 from tapecheck.libraries.torch.state import Runtime, Surroundings
 from tapecheck.libraries.torch.tensor.value import TensorValue
+from tapecheck.runs.deep_stacks import with_room_for_frames
 from tapecheck.runs.entry_points import enter
 from tapecheck.runs.replay import Tracer
 from tapecheck.runs.scenarios import Entry, Leeway, Scenario
@@ -35,7 +36,6 @@ from tapecheck.source.definitions import Key, definitions
 from tapecheck.source.launches.launch import UNSEEN, Launch
 from tapecheck.source.parsing import PYTHON_FRAMES
 
-NOT_NEEDED = "the iterations that can show something new"
 Watcher = TypeVar("Watcher", bound=Observer | None)
 
 
@@ -46,6 +46,7 @@ class Run:
     vm: Machine
     state: Runtime
     ended_at: Gap | None = None  # where it, or one of a notebook's cells, ended early
+    saw_enough: bool = False  # so it ended because the rest was not needed
 
     @property
     def entry(self) -> Entry:
@@ -54,11 +55,6 @@ class Run:
     @property
     def is_complete(self) -> bool:
         return self.ended_at is None
-
-    @property
-    def saw_enough(self) -> bool:
-        """Whether it ended because the rest was not needed."""
-        return self.ended_at is not None and self.ended_at.subject == NOT_NEEDED
 
     @property
     def limits_met(self) -> list[str]:
@@ -115,26 +111,32 @@ def _python_path(launch: Launch) -> list[Path]:
 
 
 def finish(run: Run, observer: Watcher) -> Watcher:
-    vm, namespace = run.vm, run.vm.frame.namespace
+    vm = run.vm
     if observer is not None:
         vm.observer, vm.expressions = observer, OBSERVED_EXPRESSIONS
     try:
-        if run.entry.name:
-            enter(vm, namespace, run.entry.name)
-        else:
-            run.reader.depend_on(run.entry.path, SCRIPT)
-            _run_script(run, namespace)
+        with_room_for_frames(lambda: _run_entry(run))
     except Raised as raised:
         run.ended_at = vm.gaps.note(Gap(gaps.RAISED, raised.site))
     except LimitReached as limit:
         run.ended_at = vm.gap(gaps.LIMIT, str(limit))
     except SeenEnough:
-        run.ended_at = vm.gap(gaps.DETAIL_LIMIT, NOT_NEEDED)
+        run.ended_at = vm.gap(gaps.DETAIL_LIMIT, "the iterations that can show something new")
+        run.saw_enough = True
     except RecursionError:
         run.ended_at = vm.gap(gaps.LIMIT, f"{PYTHON_FRAMES:,} levels of nesting")
     for path, key in run.reached:
         run.reader.depend_on(path, key)
     return observer
+
+
+def _run_entry(run: Run) -> None:
+    namespace = run.vm.frame.namespace
+    if run.entry.name:
+        enter(run.vm, namespace, run.entry.name)
+    else:
+        run.reader.depend_on(run.entry.path, SCRIPT)
+        _run_script(run, namespace)
 
 
 def _run_script(run: Run, namespace: Namespace) -> None:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from tapecheck.checks.evidence import Diagnosis
 from tapecheck.checks.findings import Finding
+from tapecheck.interpreter.limits import Poll
 from tapecheck.runs.backward_status import Status, never_entered, written_backwards
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.reading import Unreadable
@@ -22,8 +23,6 @@ from tapecheck.workspace.settings import BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import is_suppressed
 
 FIRST_ANSWER_STEPS = 50_000  # after which it no longer waits for a run through the file's backward
-
-Poll = Callable[[], bool]
 
 
 class FileChecks:

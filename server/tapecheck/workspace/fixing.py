@@ -58,7 +58,8 @@ class Fixer:
     def affordable(self, finding: Finding) -> list[Fix]:
         """For a batch. Each takes several runs, so a long run gets only its best, or none."""
         steps = self._known_steps(finding.witness) if isinstance(finding.witness, Scenario) else 0
-        if steps > STEPS_FOR_ANY_FIX:
+        is_urgent = finding.severity is not Severity.INFO
+        if steps > (STEPS_FOR_ANY_FIX if is_urgent else STEPS_FOR_SEVERAL_FIXES):
             return []
         return list(islice(self.fixes(finding), 1 if steps > STEPS_FOR_SEVERAL_FIXES else None))
 

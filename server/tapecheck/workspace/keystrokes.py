@@ -1,15 +1,15 @@
 """The first answer to an edit, where repeating the file's runs would take too long.
 
 One run is made, and only as far as the next backward after the edit. What fails by then fails in
-the whole run too. The quick tier follows, and adds the rest.
+the whole run too. Other findings stay as they were, until the quick tier follows with the rest.
 """
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tapecheck.autograd.facts import Failure
@@ -17,7 +17,7 @@ from tapecheck.checks.catalogue import rule_for
 from tapecheck.checks.findings import Finding
 from tapecheck.checks.judging import diagnoses
 from tapecheck.incremental.programs import Programs
-from tapecheck.interpreter.limits import Cancelled
+from tapecheck.interpreter.limits import Cancelled, Poll
 from tapecheck.runs.glances import Glancer, HeadStart
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
@@ -25,13 +25,12 @@ from tapecheck.source.edited_blocks import Route, route_to_edit
 from tapecheck.source.module import Module
 from tapecheck.workspace import kept_runs
 from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.moving import moved
 from tapecheck.workspace.nearest_runs import Approach
-from tapecheck.workspace.report import Depth, NoteKind, Report
+from tapecheck.workspace.report import Depth, Report
 from tapecheck.workspace.run_memory import RunMemory
 
 SHORT_STEPS = 4_000  # runs that take no more than this in all are not worth cutting short
-
-Poll = Callable[[], bool]
 
 logger = logging.getLogger("tapecheck")
 
@@ -46,12 +45,22 @@ class CheckedFile:
     search_paths: Sequence[Path]
     route: Route | None = None  # to the latest edit
     glimpsed: set[tuple[object, ...]] = field(default_factory=set)  # what the glance there found
-    turns: set[Scenario] = field(default_factory=set)  # that were made in search of an edit
+    sought: set[Scenario] = field(default_factory=set)  # runs that were made for an edit's sake
 
-    def shows_only_what_is_seen_from(self, route: Route) -> bool:
-        """Another finding would vanish at the glance, and come back with the quick tier."""
-        seen = self.glimpsed if route == self.route else set()
-        return all(finding.identity in seen for finding in self.report.findings)
+    def findings_in(self, new: Module, route: Route) -> dict[Finding, bool] | None:
+        """In their new places, each with whether a glance from there would see it.
+
+        None if the edit is to a culprit that it would not see: that may well be a cure.
+        """
+        found, old = {}, self.module.source
+        for finding in self.report.findings:
+            is_in_sight = route == self.route and finding.identity in self.glimpsed
+            now = moved([finding], old, new.source, 0)
+            if now and _line_of(now[0]) == _line_of(finding):
+                found[now[0]] = is_in_sight
+            elif not is_in_sight:
+                return None
+        return found
 
 
 class Keystrokes:
@@ -65,11 +74,12 @@ class Keystrokes:
         return path in self._files
 
     def note_check(self, file: CheckedFile) -> None:
-        before = self._files.get(file.module.path)
-        if before is not None:
-            file.turns = before.turns | (file.runs.keys() & self._memory.nearest.values())
-        if before is not None and before.module.source.has_code_of(file.module.source):
-            file.route, file.glimpsed = before.route, before.glimpsed
+        if (before := self._files.get(file.module.path)) is not None:
+            file.sought = before.sought | (file.runs.keys() & self._memory.nearest.values())
+            if before.module.source.has_code_of(file.module.source):
+                file.route, file.glimpsed = before.route, before.glimpsed
+            else:
+                file.route = route_to_edit(before.module, file.module)
         self._files[file.module.path] = file
         if self._head_start and not self._head_start.is_current(self._programs):
             self._drop_head_start()
@@ -92,15 +102,20 @@ class Keystrokes:
             return None
         if (route := route_to_edit(file.module, module)) is None:
             return None
-        glancer = self._glancer_for(file, module, route)
-        found = glancer and self._look(glancer, module, route, file.report, cancelled)
-        file.module, file.route, file.glimpsed = module, route, set()
-        if found is None:
+        approach = Approach(module, route)
+        if (nearest := approach.nearest(file.runs, file.sought)) is not None:
+            self._memory.nearest[module.path] = nearest
+        glancer, standing = self._glancer_for(file, approach), file.findings_in(module, route)
+        if glancer is None or standing is None:
             return None
-        findings = tuple(filter(None, map(configured, found)))
-        notes = tuple(note for note in file.report.notes if note.kind is NoteKind.LIMIT)
-        file.glimpsed = {finding.identity for finding in findings}
-        file.report = Report(findings, notes, was_checked=True, depth=Depth.GLANCE)
+        if (failures := self._look(glancer, module, route, cancelled)) is None:
+            return None
+        found = {each.identity: each for each in filter(None, map(configured, failures))}
+        # One that was told before keeps its words, which other runs may have made surer.
+        kept = {f.identity: f for f in standing if f.identity in found or not standing[f]}
+        notes = tuple(note for note in file.report.notes if note.span is None)
+        file.module, file.route, file.glimpsed = module, route, set(found)
+        file.report = Report((*(found | kept).values(),), notes, True, depth=Depth.GLANCE)
         return file.report
 
     def expect_another_edit(self, path: Path, cancelled: Poll) -> None:
@@ -108,7 +123,7 @@ class Keystrokes:
         file = self._files.get(path)
         if file is None or file.route is None:
             return
-        if (glancer := self._glancer_for(file, file.module, file.route)) is None:
+        if (glancer := self._glancer_for(file, Approach(file.module, file.route))) is None:
             return
         ahead = self._head_start
         if ahead is None or (ahead.glancer, ahead.module) != (glancer, file.module):
@@ -117,26 +132,19 @@ class Keystrokes:
         if not ahead.reach_the_place(cancelled):
             self._drop_head_start()
 
-    def _glancer_for(self, file: CheckedFile, module: Module, route: Route) -> Glancer | None:
-        approach, runs = Approach(module, route), file.runs
-        entering = approach.entering(runs)
-        turns = (turn for each in entering for turn in approach.turns_toward_it(each, runs[each]))
-        known = next((each for each in entering if approach.is_taken_by(runs[each])), None)
-        untried = (turn for turn in turns if turn not in runs and turn not in file.turns)
-        if nearest := known or next(untried, None):
-            self._memory.nearest[module.path] = nearest
-        is_long = sum(runs[each].steps for each in entering if not each.flips) > SHORT_STEPS
-        if known is None or not is_long or not file.shows_only_what_is_seen_from(route):
+    def _glancer_for(self, file: CheckedFile, approach: Approach) -> Glancer | None:
+        runs, known = file.runs, approach.known_way(file.runs)
+        steps = sum(runs[each].steps for each in approach.entering(runs) if not each.flips)
+        if known is None or steps <= SHORT_STEPS:
             return None
         return Glancer(self._programs, known, file.search_paths)
 
     def _look(
-        self, glancer: Glancer, module: Module, route: Route, before: Report, cancelled: Poll
+        self, glancer: Glancer, module: Module, route: Route, cancelled: Poll
     ) -> list[Finding] | None:
         try:
             run = self._resumed(glancer, module, cancelled)
-            run = run or glancer.glance(module, route, cancelled)
-            return [*_failures(run, module.path, before)]
+            return [*_failures(run or glancer.glance(module, route, cancelled), module.path)]
         except Cancelled:
             raise
         except Exception:
@@ -144,9 +152,10 @@ class Keystrokes:
             return None
 
     def _resumed(self, glancer: Glancer, module: Module, cancelled: Poll) -> Run | None:
-        ahead = self._head_start
-        route = ahead and ahead.glancer == glancer and route_to_edit(ahead.module, module)
-        if not (ahead and route and ahead.route.comes_to(route)):
+        if (ahead := self._head_start) is None or ahead.glancer != glancer:
+            return None
+        route = route_to_edit(ahead.module, module)
+        if route is None or not ahead.route.comes_to(route):
             return None
         has_arrived = ahead.reach_the_place(cancelled)
         self._head_start = None
@@ -159,17 +168,15 @@ class Keystrokes:
             self._head_start = None
 
 
-def _failures(run: Run, path: Path, before: Report) -> Iterator[Finding]:
+def _line_of(finding: Finding) -> str:
+    span = finding.culprit.span
+    return span.source.line_text(span.source.line_index(span.end))
+
+
+def _failures(run: Run, path: Path) -> Iterator[Finding]:
     """Only those for which what the run went on to do cannot matter."""
-    stated: dict[Hashable, Finding] = {
-        (f.rule, f.culprit.span.path, f.culprit.span.text): f for f in before.findings
-    }
     for fact, diagnosis in diagnoses(run):
         if isinstance(fact, Failure) and not rule_for(fact).is_about_absence:
-            # One run cannot tell which of its conditions the others have shown to be idle.
-            if known := stated.get(kept_runs.cause_of(diagnosis)):
-                needed = [each for each in diagnosis.premises if each.text in known.assumptions]
-                diagnosis = replace(diagnosis, premises=needed)
             finding = kept_runs.render(diagnosis, run.scenario, run.reader.programs)
             if kept_runs.concerns(finding, run.scenario, path):
                 yield finding

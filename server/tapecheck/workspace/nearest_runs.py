@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from itertools import pairwise
 from pathlib import Path
 
@@ -51,10 +51,17 @@ class Approach:
         taken = ((b, arm in outcome.arms.get(name_of_test(b), {arm})) for b, arm in self._arms)
         return next((branch for branch, is_taken in taken if not is_taken), None)
 
-    def is_taken_by(self, outcome: Outcome) -> bool:
-        return self._first_missed_by(outcome) is None
+    def known_way(self, runs: Mapping[Scenario, Outcome]) -> Scenario | None:
+        ways = (each for each in self.entering(runs) if self._first_missed_by(runs[each]) is None)
+        return next(ways, None)
 
-    def turns_toward_it(self, first: Scenario, outcome: Outcome) -> list[Scenario]:
+    def nearest(self, runs: Mapping[Scenario, Outcome], failed: Set[Scenario]) -> Scenario | None:
+        """A run that comes there, or else one that may and has not been made."""
+        hopes = (s for each in self.entering(runs) for s in self._flips_toward_it(each, runs[each]))
+        untried = (each for each in hopes if each not in runs and each not in failed)
+        return self.known_way(runs) or next(untried, None)
+
+    def _flips_toward_it(self, first: Scenario, outcome: Outcome) -> list[Scenario]:
         """The further runs that may take the arm which this first run misses: by another answer
         there, or at a branch that sets what is tested there."""
         if (branch := self._first_missed_by(outcome)) is None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from tapecheck.checks.findings import Finding, Fix
 from tapecheck.incremental.programs import Programs, Reader
-from tapecheck.interpreter.limits import Cancelled
+from tapecheck.interpreter.limits import Cancelled, Poll
 from tapecheck.runs import running
 from tapecheck.runs.backward_status import Status
 from tapecheck.runs.running import Run
@@ -45,7 +45,6 @@ __all__ = ["Cancelled", "Depth", "Workspace", "never"]
 # Collecting after the default 700 allocations costs a quarter of a run. Old trees are cycles,
 # so with rarer young collections the full ones must come sooner.
 COLLECTION_THRESHOLDS = (50_000, 5, 1)
-Poll = Callable[[], bool]
 
 
 def never() -> bool:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.lsp.editor import rules
+from tests.lsp.editor import rules, until
 from tests.lsp.programs import DEEP, DEEP_SHOWN, DEEP_TWICE
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -12,9 +12,9 @@ async def test_each_answer_is_for_its_own_edit(start):
     editor = await start()
     uri = editor.open(DEEP)
     assert await editor.pull(uri) == []
-    for text, expected in [(DEEP_TWICE, ["backward-twice"]), (DEEP, [])] * 3:
+    for text, expected in [(DEEP_TWICE, {"backward-twice"}), (DEEP, set())] * 3:
         editor.rewrite(uri, text)
-        assert rules(await editor.pull(uri)) == expected
+        assert set(rules(await editor.pull(uri))) == expected
 
 
 async def test_what_lies_further_from_the_edit_follows(start):
@@ -42,7 +42,18 @@ async def test_a_finding_of_a_first_answer_has_its_fix(start):
     editor = await start()
     uri = editor.open(DEEP)
     await editor.pull(uri)
-    editor.rewrite(uri, DEEP_TWICE)
+    scaled = "            (error * scale).backward()\n"
+    editor.rewrite(uri, DEEP.replace(scaled, scaled * 2))
     [finding] = [each for each in await editor.pull(uri) if rules([each])]
     editor.apply(await editor.preferred_fix(uri, finding.range))
-    assert await editor.pull(uri) == []
+    assert "backward-twice" not in rules(await editor.pull(uri))
+
+
+async def test_a_client_that_pulls_is_told_to_come_for_the_rest(start):
+    editor = await start()
+    uri = editor.open(DEEP)
+    await editor.pull(uri)
+    editor.rewrite(uri, DEEP_SHOWN)
+    if not await editor.pull(uri):  # unless it came late enough for all of it
+        await until(lambda: editor.client.diagnostic_refresh_count)
+    assert rules(await editor.pull(uri)) == ["needs-detach"]

@@ -50,13 +50,13 @@ class CheckedFile:
     def findings_in(self, new: Module, route: Route) -> dict[Finding, bool] | None:
         """In their new places, each with whether a glance from there would see it.
 
-        None if the edit is to a culprit that it would not see: that may well be a cure.
+        None if the edit may well cure one that it would not see.
         """
         found, old = {}, self.module.source
         for finding in self.report.findings:
             is_in_sight = route == self.route and finding.identity in self.glimpsed
             now = moved([finding], old, new.source, 0)
-            if now and _line_of(now[0]) == _line_of(finding):
+            if now and _key_lines(now[0]) == _key_lines(finding):
                 found[now[0]] = is_in_sight
             elif not is_in_sight:
                 return None
@@ -168,9 +168,11 @@ class Keystrokes:
             self._head_start = None
 
 
-def _line_of(finding: Finding) -> str:
-    span = finding.culprit.span
-    return span.source.line_text(span.source.line_index(span.end))
+def _key_lines(finding: Finding) -> list[str]:
+    """Those of its culprit, and of where it raises."""
+    places = (finding.culprit, *(place for place in finding.related if place.raises))
+    spans = (place.span for place in places)
+    return [span.source.line_text(span.source.line_index(span.end)) for span in spans]
 
 
 def _failures(run: Run, path: Path) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ import pytest
 import oracle
 from tapecheck.runs import running
 from tapecheck.source.text import SourceText
+from tapecheck.workspace import entry_runs
 from tapecheck.workspace.workspace import Cancelled, Depth, Workspace
 from tests.lsp.programs import DEEP, DEEP_SHOWN, DEEP_TWICE
 from trees import plant
@@ -60,6 +61,13 @@ def test_an_edit_in_an_arm_that_the_defaults_do_not_take(tmp_path):
     assert typing.type(PLAIN_TWICE, Depth.QUICK) == (Depth.QUICK, ["backward-twice"])
     script = plant(tmp_path, {"main.py": PLAIN_TWICE}) / "main.py"
     assert oracle.run(script, ["--plain"]).rule == "backward-twice"
+
+
+def test_the_full_tier_keeps_what_was_found_near_an_edit_past_its_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(entry_runs, "ENTRY_STEPS", 0)
+    typing = Typing(tmp_path, {"main.py": DEEP})
+    assert typing.type(PLAIN_TWICE) == (Depth.QUICK, ["backward-twice"])
+    assert typing.type(PLAIN_TWICE, Depth.FULL) == (Depth.FULL, ["backward-twice"])
 
 
 def test_a_finding_out_of_sight_stays_until_its_culprit_is_edited(tmp_path):

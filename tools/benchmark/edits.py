@@ -36,7 +36,8 @@ class Script:
         ]
         if not calls:
             raise CannotMeasure(f"{path} has no `.backward()` statement on a line of its own")
-        self._call = call = min(calls, key=lambda node: node.lineno)
+        # Repeating `compute().backward()` builds the graph again, and is no bug.
+        self._call = call = min(calls, key=lambda node: (_is_on_a_result(node), node.lineno))
         self._first, self._end = call.lineno - 1, call.end_lineno or call.lineno
         self._indent = call.col_offset
         outermost = next(s for s in tree.body if call.lineno <= (s.end_lineno or 0))
@@ -84,5 +85,12 @@ class Script:
 def _is_backward(node: ast.AST) -> bool:
     match node:
         case ast.Expr(ast.Call(ast.Attribute(attr="backward"))):
+            return True
+    return False
+
+
+def _is_on_a_result(backward: ast.Expr) -> bool:
+    match backward:
+        case ast.Expr(ast.Call(ast.Attribute(ast.Call(args=[])))):
             return True
     return False

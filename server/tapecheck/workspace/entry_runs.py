@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -194,16 +194,16 @@ class EntryRuns:
     def _further(
         self, start: Scenario, first: Outcome, flips: list[Flip], budget: _Budget, tried: _Tried
     ) -> Iterator[tuple[Scenario, Outcome]]:
-        known = self.runner.memory.of(start.entry)
+        memory, known = self.runner.memory, self.runner.memory.of(start.entry)
+        # What the quick tier shows must not vanish because the full one's budget ends before it.
+        owed = [
+            each
+            for each in map(start.with_flips, flips)
+            if (each in known and known[each].adds_a_finding) or memory.is_nearest_to_an_edit(each)
+        ]
         budget.is_spent |= len(flips) > budget.runs
         flips = flips[: budget.runs]
         budget.runs -= len(flips)
-        scenarios: Iterable[Scenario] = [
-            each
-            for each in map(start.with_flips, flips)
-            if (each in known and known[each].adds_a_finding)
-            or self.runner.memory.is_nearest_to_an_edit(each)
-        ]
 
         def is_needed(flip: Flip) -> bool:
             homes = first.alternatives.homes.get(flip, set())
@@ -211,15 +211,14 @@ class EntryRuns:
                 tried.follows_all and self.shared.is_left_to_others(flip, homes, start.entry)
             )
 
-        if self.depth is Depth.FULL:
-            scenarios = first.alternatives.plan(
-                start, flips, is_needed, lambda swept: known[swept].sweep
-            )
-        for scenario in scenarios:
+        planned = first.alternatives.plan(start, flips, is_needed, lambda swept: known[swept].sweep)
+        for scenario in planned if self.depth is Depth.FULL else ():
             if budget.first_steps + budget.further_steps > ENTRY_STEPS:
                 budget.is_spent = True
                 break
             outcome = self.runner.outcome(scenario, _horizon_of(scenario, first))
             budget.further_steps += outcome.steps
             self.shared.note_made(scenario)
+            owed = [each for each in owed if each != scenario]
             yield scenario, outcome
+        yield from ((each, self.runner.outcome(each, _horizon_of(each, first))) for each in owed)

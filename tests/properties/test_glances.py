@@ -4,7 +4,7 @@ import ast
 import random
 from collections import Counter
 
-from tapecheck.source.edited_blocks import Stock, route_to_edit
+from tapecheck.source.edited_blocks import GraftableTree, route_to_edit
 from tapecheck.source.parsing import parse
 from tapecheck.source.text import SourceText
 from tapecheck.workspace import keystrokes
@@ -42,7 +42,7 @@ def test_a_grafted_tree_is_that_of_the_new_text(tmp_path):
         for index in chance.choices(range(len(text.splitlines())), k=20):
             old, new = (parse(SourceText(path, t)) for t in (text, edited(text, index, chance)))
             if route := route_to_edit(old, new):
-                Stock(old, route).graft(new)
+                GraftableTree(old, route).graft(new)
                 assert ast.dump(old.tree, include_attributes=True) == ast.dump(
                     parse(new.source).tree, include_attributes=True
                 ), new.source.text

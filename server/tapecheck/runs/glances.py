@@ -13,7 +13,7 @@ from tapecheck.runs.paused_runs import PausedRun, on_arrival
 from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.definitions import Key
-from tapecheck.source.edited_blocks import Route, Stock
+from tapecheck.source.edited_blocks import GraftableTree, Route
 from tapecheck.source.module import Module
 from tapecheck.source.parsing import parse
 
@@ -85,13 +85,13 @@ class HeadStart:
     def __init__(self, glancer: Glancer, module: Module, route: Route) -> None:
         self.glancer = glancer
         self.module = module  # as it was then. The run has a tree of its own.
-        self._stock = Stock(own := parse(module.source), route)
+        self._tree = GraftableTree(own := parse(module.source), route)
         run = glancer.start(own, lambda: False)
         self._paused = PausedRun(run, route.block_in(own), route[-1].position)
 
     @property
     def route(self) -> Route:
-        return self._stock.route
+        return self._tree.route
 
     def reach_the_place(self, cancelled: Poll) -> bool:
         """False if the run ends without coming there."""
@@ -106,8 +106,8 @@ class HeadStart:
 
     def glance(self, new: Module, route: Route, cancelled: Poll) -> Run:
         """Only once, and only if its own route comes to this one."""
-        self._stock.graft(new)
-        run, module = self._paused.run, self._stock.module
+        self._tree.graft(new)
+        run, module = self._paused.run, self._tree.module
         if route == self.route:
             run.vm.has_seen_enough = _Reach(run).is_over
         else:

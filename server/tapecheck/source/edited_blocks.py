@@ -136,7 +136,7 @@ def _follow_unchanged(old: list[ast.stmt], new: list[ast.stmt], change: _Change)
     )
 
 
-class Stock:
+class GraftableTree:
     """A tree that only one run uses, into which an edit at or after `route` can be grafted."""
 
     def __init__(self, module: Module, route: Route) -> None:

@@ -47,7 +47,7 @@ Diagnostics = dict[str, list[types.Diagnostic]]  # by URI
 class _State:
     """What is remembered of one open document."""
 
-    due: Depth = Depth.FIRST  # of its next answer
+    early: Depth | None = Depth.FIRST  # the answer that an open, a save or an edit is still owed
     is_settled: bool = False  # checked in full since anything changed
     is_owed_push: bool = True  # the client waits to hear about this version
     parses: bool = True
@@ -64,6 +64,10 @@ class _State:
     def depth(self) -> Depth:
         """That shows all that the client has been told."""
         return Depth.FULL if self.is_settled else Depth.QUICK
+
+    @property
+    def due(self) -> Depth:
+        return self.early or self.depth
 
 
 @contextmanager
@@ -103,11 +107,11 @@ class Checker:
         self.restart()
 
     def changed(self, path: Path) -> None:
-        self._touch(path).due = Depth.GLANCE
+        self._touch(path).early = Depth.GLANCE
         self.restart()
 
     def saved(self, path: Path) -> None:
-        self._touch(path).due = Depth.FIRST
+        self._touch(path).early = Depth.FIRST
         self.restart()
 
     def closed(self, path: Path) -> None:
@@ -129,7 +133,6 @@ class Checker:
         """The snapshot was replaced: any document's findings may have changed."""
         for state in self._states.values():
             state.is_settled, state.pulling = False, None
-            state.due = Depth.QUICK if state.due is Depth.FULL else state.due
         self.stop()
         if self._states:
             self._at_rest = asyncio.Event()
@@ -217,7 +220,7 @@ class Checker:
         )
         reached = checked.report.depth
         state.is_settled |= reached is Depth.FULL
-        state.due = state.depth
+        state.early = None
         if depth in (Depth.GLANCE, Depth.FIRST) and checked.parses:
             self._session.connection.spawn(self._carry_on(snapshot, document, reached))
         state.parses = checked.parses

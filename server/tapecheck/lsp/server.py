@@ -24,6 +24,7 @@ from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.synchronization import Synchronizer
 from tapecheck.lsp.uris import root_of
 from tapecheck.lsp.warming import warm_up
+from tapecheck.lsp.worker import Priority
 from tapecheck.lsp.workspace_problems import WorkspaceProblems
 
 if TYPE_CHECKING:
@@ -111,7 +112,9 @@ class Server:
 
     async def _warm_up(self) -> None:
         await asyncio.sleep(FIRST_REQUEST_SECONDS)
-        await self._session.when_idle(lambda context: warm_up(context.cancelled))
+        await self._session.answer_for_latest(
+            lambda context: warm_up(context.cancelled), Priority.IDLE
+        )
 
     async def _outlive_by_little(self, client: int) -> None:
         """A client that dies leaves our input open if a child of its own holds the pipe."""

@@ -32,17 +32,13 @@ class Session:
         with self.progress.during(f"checking {document.source.path.name}"):
             return await self._worker.run(priority, work)
 
-    async def answer_for_latest(self, work: Callable[[Context], T]) -> T:
+    async def answer_for_latest(
+        self, work: Callable[[Context], T], priority: Priority = Priority.REQUEST
+    ) -> T:
         """For a request that needs no open document. It starts again after any change."""
         while True:
             with suppress(Stale):
-                return await self._worker.run(Priority.REQUEST, work)
-
-    async def when_idle(self, work: Callable[[Context], object]) -> None:
-        while True:
-            with suppress(Stale):
-                await self._worker.run(Priority.IDLE, work)
-                return
+                return await self._worker.run(priority, work)
 
     async def answer(self, document: Document, work: Callable[[Context], T]) -> T:
         """For a request about a position, which means nothing once its document has changed."""

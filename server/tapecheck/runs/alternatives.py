@@ -49,7 +49,7 @@ class Alternatives:
     # Of those that hold no backward: the files that hold their branches.
     homes: dict[Flip, set[Path]] = field(default_factory=dict)
     tests: dict[Flip, set[Test]] = field(default_factory=dict)  # that each would change
-    assigned: dict[Flip, set[str]] = field(default_factory=dict)  # in their arms
+    assigned: dict[Flip, set[str]] = field(default_factory=dict)  # in their arms, if edits can come
     lost: set[tuple[Path, Key]] = field(default_factory=set)  # functions to run on their own
 
     def plan(
@@ -112,7 +112,8 @@ def alternatives_of(run: Run) -> Alternatives:
         early = (flip for flip in ranked if repetition.shows_all_of(branches[flip]))
         found.horizons = dict.fromkeys(early, repetition.horizon)
     found.tests = {flip: set(map(name_of_test, branches[flip])) for flip in ranked}
-    found.assigned = {f: combined(map(summary_of, branches[f])).assigned for f in ranked}
+    if run.reader.programs.sees_edits:
+        found.assigned = {f: combined(map(summary_of, branches[f])).assigned for f in ranked}
     found.meanings = {flip: _meaning(flip, found.tests[flip], run) for flip in ranked}
     # No other trainer can show what becomes of this one's own writes.
     if all(write.site.module.path != run.entry.path for write in tape.recorded_writes):
@@ -136,7 +137,7 @@ def alternatives_of(run: Run) -> Alternatives:
 
 def name_of_test(branch: Site) -> Test:
     test = branch.at(branch.node.test) if isinstance(branch.node, ast.If) else branch
-    return branch.module.path, test.text if has_position(test.node) else ""
+    return branch.module.path, test.text_or_empty
 
 
 def arms_taken(run: Run) -> dict[Test, set[bool]]:

@@ -140,17 +140,13 @@ def _time_of_the_repeat(visits: list[Pass]) -> int:
     return time
 
 
-def _text_of(site: Site) -> str:
-    return site.text if has_position(site.node) else ""
-
-
 def _name_of(backward: Pass) -> int:
-    return hash((_text_of(backward.moment.site), backward.retains))
+    return hash((backward.moment.site.text_or_empty, backward.retains))
 
 
 def _facts_in(run: Run) -> frozenset[int]:
     places = {(type(fact), fact.moment.site) for fact in run.state.tape.facts}
-    return frozenset(hash((kind, _text_of(site))) for kind, site in places)
+    return frozenset(hash((kind, site.text_or_empty)) for kind, site in places)
 
 
 def _counting_guards(run: Run) -> int:

@@ -23,7 +23,7 @@ class Footprint(NamedTuple):
 
 def footprint_of(run: Run) -> Footprint:
     tape = run.state.tape
-    name = cache(lambda site: site.text if has_position(site.node) else "")
+    name = cache(lambda site: site.text_or_empty)
     events: set[tuple[object, ...]] = {(run.is_complete, *run.limits_met)}
     for backward in tape.passes:
         repeats = [each.number > 1 for each in backward.moment.rounds]

@@ -33,9 +33,6 @@ class Route(tuple[Step, ...]):
             owner = _block(owner, step.field)[step.position]
         yield owner, self[-1]
 
-    def statement_in(self, module: Module) -> ast.stmt:
-        return self.block_in(module)[self[-1].position]
-
     def comes_to(self, other: Route) -> bool:
         """Whether the other lies in the same block, at or after this statement."""
         *way, last = self

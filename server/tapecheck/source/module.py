@@ -199,6 +199,11 @@ class Site(NamedTuple):
         return self.module.text_of(self.node)
 
     @property
+    def text_or_empty(self) -> str:
+        """A run may also stand at a whole module, which has no position."""
+        return self.text if has_position(self.node) else ""
+
+    @property
     def parent(self) -> Site:
         return next(self.ancestors())
 

@@ -96,14 +96,14 @@ class EntryRuns:
         settings: Settings,
         platform: Platform,
         depth: Depth,
-        shared: SharedFlips,
+        shared_flips: SharedFlips,
     ) -> None:
         self.runner = runner
         self.launches = launches
         self.settings = settings
         self.platform = platform
         self.depth = depth
-        self.shared = shared
+        self.shared_flips = shared_flips
         self.coverage = Coverage(runner.programs)
         self.caller_steps = 0  # foreseen from first runs, so that both tiers agree
 
@@ -151,9 +151,8 @@ class EntryRuns:
                 self.coverage.note_backwards(first)
                 yield start, first
             serves = serving is None or any(path == serving for path, _ in first.reached)
-            current.update(
-                map(start.with_flips, first.alternatives.flips)
-            )  # others may ask for these
+            # Another file's check may ask for those that this one does not make.
+            current.update(map(start.with_flips, first.alternatives.flips))
             flips = first.alternatives.flips if trains else first.alternatives.writing
             flips = tried.worth_making(flips if serves else [], first, is_found)
             if serving is not None and entry.name:
@@ -194,7 +193,8 @@ class EntryRuns:
     def _further(
         self, start: Scenario, first: Outcome, flips: list[Flip], budget: _Budget, tried: _Tried
     ) -> Iterator[tuple[Scenario, Outcome]]:
-        memory, known = self.runner.memory, self.runner.memory.of(start.entry)
+        memory, entry = self.runner.memory, start.entry
+        known = memory.of(entry)
         # What the quick tier shows must not vanish because the full one's budget ends before it.
         owed = [
             each
@@ -207,9 +207,10 @@ class EntryRuns:
 
         def is_needed(flip: Flip) -> bool:
             homes = first.alternatives.homes.get(flip, set())
-            return not (
-                tried.follows_all and self.shared.is_left_to_others(flip, homes, start.entry)
+            is_shared = tried.follows_all and self.shared_flips.is_left_to_others(
+                flip, homes, entry
             )
+            return not is_shared
 
         planned = first.alternatives.plan(start, flips, is_needed, lambda swept: known[swept].sweep)
         for scenario in planned if self.depth is Depth.FULL else ():
@@ -218,7 +219,7 @@ class EntryRuns:
                 break
             outcome = self.runner.outcome(scenario, _horizon_of(scenario, first))
             budget.further_steps += outcome.steps
-            self.shared.note_made(scenario)
+            self.shared_flips.note_made(scenario)
             owed = [each for each in owed if each != scenario]
             yield scenario, outcome
         yield from ((each, self.runner.outcome(each, _horizon_of(each, first))) for each in owed)

@@ -20,9 +20,16 @@ export const fromClient = createRequire(join(repository, "client-vscode", "packa
 
 const { SCREENSHOTS } = process.env;
 const PATIENCE_MS = 90_000;
+// VS Code drops a pending fix-all whenever any extension registers code actions. These do so at no
+// fixed time after it has read a JSON file of its own. A browser cannot run those of the kind "ui".
+const LATE_EXTENSIONS = [
+  "vscode.extension-editing",
+  "vscode.json-language-features",
+  "vscode.typescript-language-features",
+];
 const SETTINGS = {
   "workbench.startupEditor": "none",
-  "workbench.colorTheme": "Default Dark Modern",
+  "workbench.colorTheme": "Dark Modern",
   "workbench.secondarySideBar.defaultVisibility": "hidden",
   "security.workspace.trust.startupPrompt": "never",
   "chat.disableAIFeatures": true,
@@ -36,6 +43,8 @@ const SETTINGS = {
   "editor.occurrencesHighlight": "off",
   "files.autoSave": "off",
   "git.enabled": false,
+  "remote.extensionKind": Object.fromEntries(LATE_EXTENSIONS.map((id) => [id, ["ui"]])),
+  "telemetry.telemetryLevel": "off",
   "terminal.integrated.gpuAcceleration": "off",
   "workbench.editor.enablePreview": false,
   "workbench.editor.useModal": "off",
@@ -133,9 +142,12 @@ class Workbench {
     this.warnings = page.locator(".monaco-editor .squiggly-warning");
   }
 
-  /** Until then VS Code has no commands of extensions, and opens a notebook as its JSON. */
+  /**
+   * Until then VS Code has no commands of extensions, and opens a notebook as its JSON. Its own
+   * last code actions register seconds after its last phase, the fourth, has begun.
+   */
   async loaded() {
-    const marks = ["code/didLoadExtensions", "code/LifecyclePhase/Eventually"];
+    const marks = ["code/didLoadExtensions", "code/didCreateWorkbenchContributions/4"];
     const hasAll = (names) => names.every((name) => performance.getEntriesByName(name).length);
     await this.page.waitForFunction(hasAll, marks);
   }

@@ -6,7 +6,7 @@ import pytest
 
 import oracle
 from snippets import check
-from tapecheck.runs.limits import MOST_CALLERS
+from tapecheck.runs.limits import MOST_CALLERS, MOST_RUNS
 from tapecheck.workspace import exploration
 from tapecheck.workspace.workspace import Depth, Workspace
 from tests.incremental.project import Project
@@ -55,6 +55,27 @@ def test_a_flip_that_can_change_its_branch_in_a_later_round():
                 y += 1  # warning: saved-tensor-modified
             y.sum().backward()
     """)
+
+
+def test_an_option_that_leads_to_another_backward_comes_within_the_budget(tmp_path):
+    writes = "".join(f"if os.getenv('SHIFT{n}'):\n    state[0].add_(1)\n" for n in range(MOST_RUNS))
+    training = dedent("""\
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--scaled", action="store_true")
+        scale = None
+        if parser.parse_args().scaled:
+            scale = 8
+        loss = (w * state[0]).sum()
+        if scale is None:
+            loss.backward()
+        else:
+            (loss * scale).backward()
+            loss.backward()
+    """)
+    project = Project(tmp_path, {"train.py": f"import argparse\n{HELPERS}{writes}{training}"})
+    assert [rule for rule, _ in project.findings] == ["backward-twice"]
+    assert oracle.run(project.checked).rule is None
+    assert oracle.run(project.checked, ["--scaled"]).rule == "backward-twice"
 
 
 def test_an_edit_that_makes_one_of_them_matter(tmp_path):

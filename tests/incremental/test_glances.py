@@ -119,3 +119,15 @@ def test_no_thread_is_left_waiting_for_a_closed_file(tmp_path):
     for thread in set(threading.enumerate()) - before:
         thread.join(60)
         assert not thread.is_alive()
+
+
+def test_the_first_answer_for_a_module_comes_from_the_caller_that_trains(tmp_path):
+    building = "import torch\nfrom torch import nn\nfrom main import fit\n"
+    model = "net = nn.Sequential(*[nn.Linear(2, 2), nn.Tanh()] * 60)\n"
+    files = {
+        "main.py": "import torch\ndef fit(output):\n    output.backward()\n    output.backward()\n"
+    }
+    files["a_listing.py"] = f"{building}{model * 40}"
+    files["train.py"] = f"{building}{model}fit(net(torch.ones(2)).sum())\n"
+    assert Typing(tmp_path, files).first == (Depth.FIRST, ["backward-twice"])
+    assert oracle.run(tmp_path / "train.py").rule == "backward-twice"

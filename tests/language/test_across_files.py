@@ -4,6 +4,7 @@ import pytest
 
 import oracle
 from snippets import IMPORTS, check
+from tapecheck.runs.limits import MOST_CALLERS
 from tapecheck.source.text import SourceText
 from tapecheck.workspace.workspace import Workspace
 from trees import plant
@@ -311,5 +312,28 @@ def test_a_model_that_its_package_loads_by_name():
         def create(name):
             return importlib.import_module(f"models.{{name}}").Network()
         #- file models/recurrent.py{CARRYING_NETWORK}""",
+        opened="models/recurrent.py",
+    )
+
+
+def test_a_loaded_model_is_not_crowded_out_by_its_neighbours():
+    neighbours = "".join(
+        f"#- file models/other{n}.py\n        from . import create\n"
+        "        def update(loss):\n            loss.backward()\n        "
+        for n in range(MOST_CALLERS)
+    )
+    check(
+        f"""
+        from running.training import start
+        start()
+        #- file running/training.py
+        from models import create{LOOP}
+        def start():
+            fit(create("recurrent"))
+        #- file models/__init__.py
+        import importlib
+        def create(name):
+            return importlib.import_module(f"models.{{name}}").Network()
+        {neighbours}#- file models/recurrent.py{CARRYING_NETWORK}""",
         opened="models/recurrent.py",
     )

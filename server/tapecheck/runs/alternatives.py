@@ -22,7 +22,7 @@ from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.runs.tape_effects import Footprint, footprint_of, lines_at_work
 from tapecheck.source.definitions import Key
-from tapecheck.source.module import Module, Site, has_position
+from tapecheck.source.module import Module, Site, has_position, last_name
 from tapecheck.source.summaries import combined, summary_of
 
 FEWEST_IN_A_SWEEP = 2
@@ -97,6 +97,7 @@ def alternatives_of(run: Run) -> Alternatives:
         return {flip for flip in branches if branches[flip] & wanted}
 
     training = changing(filter(syntax_clues.differentiates, places))
+    training |= changing(_deciding_a_missed_backward(run, places))
     training |= changing(filter(data_parallel.may_wrap, places))
     training |= changing(filter(batch_clues.may_leave_a_constant_loss, places))
     writing = changing(filter(syntax_clues.writes, places))
@@ -127,7 +128,7 @@ def alternatives_of(run: Run) -> Alternatives:
             if _is_a_choice(branch, run)
             or syntax_clues.diverts(branch)
             or _holds_any(branch, lines)
-            or _writes_in_an_untaken_arm(run, branch)
+            or any(map(syntax_clues.writes, _untaken(run, branch)))
         )
         found.quiet = {f: _taken(run, branches[f]) for f in ranked if f not in loud}
     if len(found.quiet) >= FEWEST_IN_A_SWEEP:
@@ -138,6 +139,10 @@ def alternatives_of(run: Run) -> Alternatives:
 def name_of_test(branch: Site) -> Test:
     test = branch.at(branch.node.test) if isinstance(branch.node, ast.If) else branch
     return branch.module.path, test.text_or_empty
+
+
+def names_tested(branch: ast.If) -> set[str]:
+    return set(map(last_name, ast.walk(branch.test)))
 
 
 def arms_taken(run: Run) -> dict[Test, set[bool]]:
@@ -176,9 +181,20 @@ def _holds_any(branch: Site, lines: set[tuple[Module, int]]) -> bool:
     return any((branch.module, line) in lines for line in range(first, last + 1))
 
 
-def _writes_in_an_untaken_arm(run: Run, branch: Site) -> bool:
+def _deciding_a_missed_backward(run: Run, places: Iterable[Site]) -> Iterator[Site]:
+    """As `if amp: scaler = ...` does, where a later `if scaler is None` holds the backward."""
+    tested: set[str] = set()
+    for branch in run.vm.branches:
+        if isinstance(branch.node, ast.If) and ".backward(" in branch.module.source.text:
+            if any(map(syntax_clues.differentiates, _untaken(run, branch))):
+                tested |= names_tested(branch.node)
+    return (place for place in places if tested and tested & summary_of(place).assigned)
+
+
+def _untaken(run: Run, branch: Site) -> list[Site]:
+    """The statements of the arms that the run never took; all of it, if that is not known."""
     node, known = branch.node, run.vm.branches.get(branch)
     if known is None or not isinstance(node, ast.If):
-        return syntax_clues.writes(branch)
+        return [branch]
     arms = [arm for key, arm in ((True, node.body), (False, node.orelse)) if key not in known.taken]
-    return any(syntax_clues.writes(branch.at(statement)) for arm in arms for statement in arm)
+    return [branch.at(statement) for arm in arms for statement in arm]

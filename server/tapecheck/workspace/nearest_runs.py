@@ -7,12 +7,12 @@ from collections.abc import Mapping, Set
 from itertools import pairwise
 from pathlib import Path
 
-from tapecheck.runs.alternatives import name_of_test
+from tapecheck.runs.alternatives import name_of_test, names_tested
 from tapecheck.runs.backward_status import Status
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key, definitions
 from tapecheck.source.edited_blocks import Route
-from tapecheck.source.module import Module, Site, last_name
+from tapecheck.source.module import Module, Site
 from tapecheck.workspace.kept_runs import Outcome
 
 
@@ -67,7 +67,7 @@ class Approach:
         if (branch := self._first_missed_by(outcome)) is None:
             return []
         assert isinstance(branch.node, ast.If)
-        found, tested = outcome.alternatives, set(map(last_name, ast.walk(branch.node.test)))
+        found, tested = outcome.alternatives, names_tested(branch.node)
         direct = [flip for flip, tests in found.tests.items() if name_of_test(branch) in tests]
         setting = [flip for flip, names in found.assigned.items() if names & tested]
         return [*map(first.with_flips, direct + setting)]

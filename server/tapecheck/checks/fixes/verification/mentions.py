@@ -89,8 +89,7 @@ def is_as_given(name: str, place: Site) -> bool:
     ):
         return False
     return isinstance(function.node, FUNCTIONS) and not any(
-        function.holds(store)
-        and store.span.start < place.span.start
-        and not isinstance(store.parent.node, ast.AugAssign)
-        for store in mentions_of([place.module], name, ast.Store)
+        store.span.start < place.span.start and not isinstance(store.parent.node, ast.AugAssign)
+        for store in map(place.at, filter(is_store, ast.walk(function.node)))
+        if last_name(store.node) == name
     )

@@ -7,7 +7,7 @@ import pytest
 import oracle
 from snippets import check
 from tapecheck.runs.limits import MOST_CALLERS, MOST_RUNS
-from tapecheck.workspace import exploration
+from tapecheck.workspace.exploring import exploration
 from tapecheck.workspace.workspace import Depth, Workspace
 from tests.incremental.project import Project
 from trees import plant

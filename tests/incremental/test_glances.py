@@ -7,7 +7,7 @@ import pytest
 import oracle
 from tapecheck.runs import running
 from tapecheck.source.text import SourceText
-from tapecheck.workspace import entry_runs
+from tapecheck.workspace.exploring import entry_runs
 from tapecheck.workspace.workspace import Cancelled, Depth, Workspace
 from tests.lsp.programs import DEEP, DEEP_SHOWN, DEEP_TWICE
 from trees import plant

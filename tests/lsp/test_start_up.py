@@ -18,7 +18,7 @@ NOT_FOR_A_CLEAN_SCRIPT = """
     importlib.metadata importlib.resources grandalf rich yaml tapecheck.picture
     tapecheck.checks.rules tapecheck.checks.fixes.verification tapecheck.checks.data_parallel
     tapecheck.lsp.actions tapecheck.lsp.commands tapecheck.source.tracebacks
-    tapecheck.workspace.hover tapecheck.workspace.loss_terms tapecheck.workspace.why.search
+    tapecheck.workspace.hover tapecheck.workspace.insight.loss_terms tapecheck.workspace.why.search
 """
 
 

@@ -7,7 +7,7 @@ import torch
 
 import oracle
 from tapecheck.picture.page import page
-from tapecheck.workspace.backward_pictures import MOST_CALLERS, MOST_NAMES, MOST_TERM_BOXES
+from tapecheck.workspace.insight.backward_pictures import MOST_CALLERS, MOST_NAMES, MOST_TERM_BOXES
 from tapecheck.workspace.workspace import Workspace
 
 GAN = """

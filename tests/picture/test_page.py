@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tapecheck.picture.layout import Size, lay_out
 from tapecheck.picture.page import page
 from tapecheck.source.text import SourceText, Span
-from tapecheck.workspace.pictures import Picture, PictureNode
+from tapecheck.workspace.insight.pictures import Picture, PictureNode
 
 
 class Page(HTMLParser):

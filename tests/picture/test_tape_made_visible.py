@@ -3,7 +3,7 @@
 import pytest
 
 import oracle
-from tapecheck.workspace.pictures import MOST_STEPS
+from tapecheck.workspace.insight.pictures import MOST_STEPS
 from tapecheck.workspace.workspace import Workspace
 
 GAN = """\

@@ -4,7 +4,7 @@ import pytest
 
 from tapecheck.incremental.programs import Programs
 from tapecheck.libraries.torch.platforms import Platform
-from tapecheck.workspace.platforms import platform_for
+from tapecheck.workspace.exploring.platforms import platform_for
 from tapecheck.workspace.settings import SettingsFinder
 from tapecheck.workspace.workspace import Workspace
 from trees import plant

@@ -7,7 +7,7 @@ from collections import Counter
 from tapecheck.source.edited_blocks import GraftableTree, route_to_edit
 from tapecheck.source.parsing import parse
 from tapecheck.source.text import SourceText
-from tapecheck.workspace import keystrokes
+from tapecheck.workspace.editing import keystrokes
 from tapecheck.workspace.workspace import Depth, Workspace
 from tests.properties.rewriting import CASES, generated
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tapecheck.checks.findings import Place
 from tapecheck.cli.locations import Location, Naming
 from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward, Status, Term
+from tapecheck.workspace.insight.flow import Backward, Status, Term
 
 
 @dataclass(frozen=True)

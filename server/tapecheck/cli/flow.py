@@ -22,7 +22,7 @@ from tapecheck.cli.worker_processes import Job, check_files, roots_of
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import Unreadable
 from tapecheck.workspace.discovery import discover
-from tapecheck.workspace.flow import Status
+from tapecheck.workspace.insight.flow import Status
 from tapecheck.workspace.settings import Selection
 
 MOST_SHOWN_GAPS = 5  # for one backward

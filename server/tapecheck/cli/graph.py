@@ -16,8 +16,8 @@ from tapecheck.cli.results import Remark
 from tapecheck.cli.terminal import write_lines
 from tapecheck.picture.page import page
 from tapecheck.source.text import Span
-from tapecheck.workspace.file_flow import backward_places
-from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.insight.file_flow import backward_places
+from tapecheck.workspace.insight.flow import Backward
 from tapecheck.workspace.workspace import Workspace
 
 # As `check` and `flow` print a place.

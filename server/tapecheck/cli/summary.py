@@ -10,7 +10,7 @@ from tapecheck.checks.findings import Severity
 from tapecheck.cli.backwards import ShownBackward
 from tapecheck.cli.plan import Plan
 from tapecheck.cli.results import Outcome, Result
-from tapecheck.workspace.flow import Status
+from tapecheck.workspace.insight.flow import Status
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

@@ -22,7 +22,7 @@ from tapecheck.cli.results import FileOutcome, Remark, Result
 from tapecheck.cli.terminal import progress
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.text import SourceText
-from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.insight.flow import Backward
 from tapecheck.workspace.settings import AS_IN_THE_SETTINGS, Selection
 from tapecheck.workspace.workspace import Workspace
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tapecheck.checks.findings import Finding, Place
 from tapecheck.lsp.worker import Context
 from tapecheck.source.reading import Unreadable
-from tapecheck.workspace.moving import found_again
+from tapecheck.workspace.editing.moving import found_again
 from tapecheck.workspace.suppression import is_suppressed
 
 

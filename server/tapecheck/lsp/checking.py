@@ -26,9 +26,9 @@ from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Context, Priority, Stale
 from tapecheck.source.text import SourceText
-from tapecheck.workspace.file_flow import backwards_in
-from tapecheck.workspace.flow import Status
-from tapecheck.workspace.moving import moved
+from tapecheck.workspace.editing.moving import moved
+from tapecheck.workspace.insight.file_flow import backwards_in
+from tapecheck.workspace.insight.flow import Status
 from tapecheck.workspace.report import NoteKind, Report
 from tapecheck.workspace.workspace import Depth
 

@@ -18,8 +18,8 @@ from tapecheck.lsp.documents import Document
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.worker import Priority, Stale
 from tapecheck.source.text import SourceText, Span
-from tapecheck.workspace.flow import Backward, Status
-from tapecheck.workspace.moving import mover
+from tapecheck.workspace.editing.moving import mover
+from tapecheck.workspace.insight.flow import Backward, Status
 
 MOST_NAMED_MODULES = 4
 

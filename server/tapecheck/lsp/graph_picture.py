@@ -16,8 +16,8 @@ from tapecheck.lsp.capabilities import Command
 from tapecheck.lsp.session import Session
 from tapecheck.lsp.snapshot import Snapshot
 from tapecheck.lsp.worker import Context
-from tapecheck.workspace.file_flow import backward_places
-from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.insight.file_flow import backward_places
+from tapecheck.workspace.insight.flow import Backward
 from tapecheck.workspace.report import Report
 from tapecheck.workspace.workspace import Depth
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tapecheck.lsp.worker import Context
 from tapecheck.source.launches.given import BadLaunch
-from tapecheck.workspace.launches import one_line
+from tapecheck.workspace.exploring.launches import one_line
 from tapecheck.workspace.report import Note, NoteKind
 from tapecheck.workspace.settings import BadSettings
 

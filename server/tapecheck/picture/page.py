@@ -16,7 +16,7 @@ from rich.cells import cell_len
 
 from tapecheck.picture.layout import Point, Size, lay_out
 from tapecheck.source.text import Span
-from tapecheck.workspace.pictures import Picture, PictureNode
+from tapecheck.workspace.insight.pictures import Picture, PictureNode
 
 MEANINGS = {
     "culprit": "the code to change",

@@ -13,11 +13,12 @@ from tapecheck.interpreter.limits import Poll
 from tapecheck.runs.backward_status import Status, never_entered, written_backwards
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.reading import Unreadable
-from tapecheck.workspace import flow, kept_runs
-from tapecheck.workspace.exploration import Explorer, Outcomes
+from tapecheck.workspace.editing.keystrokes import SHORT_STEPS, CheckedFile, Keystrokes
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.exploration import Explorer, Outcomes
+from tapecheck.workspace.exploring.kept_runs import Outcome
 from tapecheck.workspace.ignores.review import IgnoreReview
-from tapecheck.workspace.kept_runs import Outcome
-from tapecheck.workspace.keystrokes import SHORT_STEPS, CheckedFile, Keystrokes
+from tapecheck.workspace.insight import flow
 from tapecheck.workspace.report import Depth, Note, NoteKind, Report
 from tapecheck.workspace.settings import BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import is_suppressed

@@ -21,8 +21,8 @@ from tapecheck.incremental.programs import Reader
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import Unreadable
-from tapecheck.workspace import kept_runs
-from tapecheck.workspace.exploration import Explorer
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.exploration import Explorer
 from tapecheck.workspace.settings import BadSettings, SettingsFinder
 
 STEPS_FOR_SEVERAL_FIXES = 10_000

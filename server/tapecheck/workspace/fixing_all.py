@@ -9,7 +9,7 @@ from tapecheck.checks.findings import Finding, Fix
 from tapecheck.checks.fixes.verification.grouping import touch
 from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.text import Edit
-from tapecheck.workspace.exploration import Explorer
+from tapecheck.workspace.exploring.exploration import Explorer
 from tapecheck.workspace.fixing import OF_COMMENTS, Fixer
 from tapecheck.workspace.settings import SettingsFinder
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tapecheck.checks.findings import Finding
 from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward
+from tapecheck.workspace.insight.flow import Backward
 
 
 class Depth(Enum):

@@ -19,17 +19,17 @@ from tapecheck.source.launches.given import rejected
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.module import Site
 from tapecheck.source.text import SourceText, Span
-from tapecheck.workspace import kept_runs
-from tapecheck.workspace.exploration import Explorer
+from tapecheck.workspace.editing.nearest_runs import may_come_to
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.exploration import Explorer
+from tapecheck.workspace.exploring.inputs import inputs_of
+from tapecheck.workspace.exploring.launches import LaunchFinder
+from tapecheck.workspace.exploring.platforms import platform_for
+from tapecheck.workspace.exploring.run_memory import RunMemory, Runner
 from tapecheck.workspace.file_checks import FileChecks
-from tapecheck.workspace.file_flow import FlowMemory, backwards_in
-from tapecheck.workspace.flow import Backward
-from tapecheck.workspace.inputs import inputs_of
-from tapecheck.workspace.launches import LaunchFinder
-from tapecheck.workspace.nearest_runs import may_come_to
-from tapecheck.workspace.platforms import platform_for
+from tapecheck.workspace.insight.file_flow import FlowMemory, backwards_in
+from tapecheck.workspace.insight.flow import Backward
 from tapecheck.workspace.report import Depth, Report
-from tapecheck.workspace.run_memory import RunMemory, Runner
 from tapecheck.workspace.settings import AS_IN_THE_SETTINGS, BadSettings, Selection, SettingsFinder
 from tapecheck.workspace.why.explanation import Explanation, Remark
 
@@ -37,8 +37,8 @@ if TYPE_CHECKING:
     # `check` has no use for these, so they are loaded late.
     from tapecheck.workspace.fixing import Fixer
     from tapecheck.workspace.hover.description import Description
-    from tapecheck.workspace.inlay_hints import Hint
-    from tapecheck.workspace.pictures import Picture
+    from tapecheck.workspace.insight.inlay_hints import Hint
+    from tapecheck.workspace.insight.pictures import Picture
 
 __all__ = ["Cancelled", "Depth", "Workspace", "never"]
 
@@ -148,7 +148,7 @@ class Workspace:
 
     def flow(self, backwards: Sequence[Backward], cancelled: Poll = never) -> list[Backward]:
         """A report's backward calls, with their terms and what those train."""
-        from tapecheck.workspace.loss_terms import with_terms  # `check` has no use for it
+        from tapecheck.workspace.insight.loss_terms import with_terms  # `check` has no use for it
 
         by_scenario: dict[Scenario, list[Backward]] = {}
         for backward in backwards:
@@ -270,7 +270,7 @@ class Workspace:
                 yield running.start(scenario, self._reader(self._programs, scenario), cancelled)
 
     def hints(self, path: Path, cancelled: Poll = never) -> list[Hint]:
-        from tapecheck.workspace import inlay_hints
+        from tapecheck.workspace.insight import inlay_hints
 
         runs = self._first_runs(path, cancelled)
         hints = [hint for run in runs for hint in inlay_hints.hints(run, path)]
@@ -278,12 +278,12 @@ class Workspace:
         return sorted(first.values(), key=lambda hint: hint.offset)
 
     def picture(self, finding: Finding, cancelled: Poll = never) -> Picture:
-        from tapecheck.workspace.pictures import picture
+        from tapecheck.workspace.insight.pictures import picture
 
         return picture(finding, self.fixer([finding], cancelled).fact_behind(finding))
 
     def backward_picture(self, backward: Backward, cancelled: Poll = never) -> Picture:
-        from tapecheck.workspace.backward_pictures import backward_picture
+        from tapecheck.workspace.insight.backward_pictures import backward_picture
 
         if (scenario := backward.scenario) is None or backward.status is Status.UNREACHED:
             return backward_picture(backward, None)

@@ -4,7 +4,7 @@ from contextlib import suppress
 from itertools import chain
 from unittest.mock import patch
 
-from tapecheck.workspace.flow import Status
+from tapecheck.workspace.insight.flow import Status
 from tapecheck.workspace.report import NoteKind
 from tapecheck.workspace.workspace import Workspace
 from tests.differential.comparison import Kind, Verdict
@@ -62,7 +62,7 @@ def compare_flow(text, path):
     for note in report.notes:
         if note.kind is NoteKind.INTERNAL:
             raise RuntimeError(note.message)
-    with patch("tapecheck.workspace.naming.MOST_PARTS", 1000):  # so that names are exact
+    with patch("tapecheck.workspace.insight.naming.MOST_PARTS", 1000):  # so that names are exact
         backwards = {each.span.position.line: each for each in workspace.flow(report.backwards)}
     followed = {line: each for line, each in backwards.items() if each.status is Status.FOLLOWED}
     if difference := _first_difference(followed, whole, path):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tapecheck.checks.evidence import quote
 from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward, GraphCut, Status
 from tapecheck.workspace.hover.description import Description, line_of, named
+from tapecheck.workspace.insight.flow import Backward, GraphCut, Status
 
 MOST_SHOWN_GAPS = 3
 STATUSES = {

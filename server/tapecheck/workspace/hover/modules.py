@@ -11,8 +11,8 @@ from tapecheck.libraries.torch.nn.module_tree import ModuleValue, parameters_of
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
 from tapecheck.workspace.hover.description import calls_at, line_of, named
-from tapecheck.workspace.naming import Names, class_name
-from tapecheck.workspace.optimizer_steps import OptimizerSteps
+from tapecheck.workspace.insight.naming import Names, class_name
+from tapecheck.workspace.insight.optimizer_steps import OptimizerSteps
 
 
 class ModuleHover:

@@ -11,8 +11,13 @@ from tapecheck.interpreter.values.objects import Value
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
 from tapecheck.workspace.hover.description import Description, calls_at, named
-from tapecheck.workspace.naming import Names, class_name
-from tapecheck.workspace.optimizer_steps import OptimizerSteps, StepPlace, held_by, may_hold_more
+from tapecheck.workspace.insight.naming import Names, class_name
+from tapecheck.workspace.insight.optimizer_steps import (
+    OptimizerSteps,
+    StepPlace,
+    held_by,
+    may_hold_more,
+)
 
 
 def describe_step(call: Site, place: StepPlace, run: Run) -> Description:

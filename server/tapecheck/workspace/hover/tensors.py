@@ -12,9 +12,9 @@ from tapecheck.interpreter.values.objects import Value
 from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
-from tapecheck.workspace.aliases import Aliases
 from tapecheck.workspace.hover.description import Description, line_of
-from tapecheck.workspace.pictures import operation_of
+from tapecheck.workspace.insight.aliases import Aliases
+from tapecheck.workspace.insight.pictures import operation_of
 
 
 class TensorHover:

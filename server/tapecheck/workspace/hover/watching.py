@@ -14,8 +14,8 @@ from tapecheck.workspace.hover.modules import ModuleHover
 from tapecheck.workspace.hover.optimizers import OptimizerHover, describe_step
 from tapecheck.workspace.hover.pointing import call_of
 from tapecheck.workspace.hover.tensors import TensorHover
-from tapecheck.workspace.naming import Names
-from tapecheck.workspace.optimizer_steps import OptimizerSteps, is_optimizer
+from tapecheck.workspace.insight.naming import Names
+from tapecheck.workspace.insight.optimizer_steps import OptimizerSteps, is_optimizer
 
 
 def describe(run: Run, name: Site) -> Description | None:

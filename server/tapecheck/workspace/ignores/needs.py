@@ -12,9 +12,10 @@ from tapecheck.runs.limits import MOST_IMPORTERS
 from tapecheck.source.definitions import Key, definitions
 from tapecheck.source.module import Module
 from tapecheck.source.reading import is_notebook
-from tapecheck.workspace import flow, kept_runs
-from tapecheck.workspace.exploration import Explorer
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.exploration import Explorer
 from tapecheck.workspace.ignores.unused import EVERY_RULE, Claim
+from tapecheck.workspace.insight import flow
 from tapecheck.workspace.report import Depth
 from tapecheck.workspace.settings import DEFAULTS, BadSettings, SettingsFinder
 from tapecheck.workspace.suppression import suppressors

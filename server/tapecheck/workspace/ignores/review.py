@@ -9,7 +9,7 @@ from pathlib import Path
 from tapecheck.checks.catalogue import UNUSED_IGNORE
 from tapecheck.checks.findings import Finding, Severity
 from tapecheck.source.module import Module
-from tapecheck.workspace.exploration import Explorer
+from tapecheck.workspace.exploring.exploration import Explorer
 from tapecheck.workspace.ignores.comments import MENTION, judged_comments
 from tapecheck.workspace.ignores.needs import Needs
 from tapecheck.workspace.ignores.unused import Claim, claims_of, unused

@@ -11,8 +11,8 @@ from tapecheck.checks.judging import diagnoses
 from tapecheck.incremental.programs import Programs
 from tapecheck.runs import running
 from tapecheck.runs.scenarios import Leeway
-from tapecheck.workspace import kept_runs
-from tapecheck.workspace.launches import LaunchFinder
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.launches import LaunchFinder
 from tapecheck.workspace.settings import Settings
 from tapecheck.workspace.why import suspect_syntax
 from tapecheck.workspace.why.candidates import Candidate

@@ -12,7 +12,7 @@ from tapecheck.libraries.configs.gap_kinds import UNREAD_CONFIGURATION
 from tapecheck.runs.backward_status import placed_for_users, sightings
 from tapecheck.source.branch_syntax import condition_of
 from tapecheck.source.module import Site, defined_name
-from tapecheck.workspace import flow
+from tapecheck.workspace.insight import flow
 from tapecheck.workspace.why.changes import ABOUT_REUSE
 from tapecheck.workspace.why.clues import Symptom
 from tapecheck.workspace.why.explanation import Remark

@@ -10,7 +10,7 @@ from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.libraries.torch import syntax_clues
 from tapecheck.runs.running import Run
 from tapecheck.source.module import body_of, called_name
-from tapecheck.workspace import flow
+from tapecheck.workspace.insight import flow
 from tapecheck.workspace.why.trail import Waypoint
 
 # For each rule: what the line does, and the advice.

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from tapecheck.checks.findings import Finding
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.workspace import kept_runs
-from tapecheck.workspace.run_memory import Runner
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.run_memory import Runner
 
 
 def as_it_stands(answer: Finding, witness: Scenario, runner: Runner) -> Finding | None:

@@ -15,10 +15,10 @@ from tapecheck.runs.scenarios import Entry, Leeway, Scenario
 from tapecheck.source.definitions import definitions
 from tapecheck.source.module import Module, Site, body_of, defined_name, is_store
 from tapecheck.source.summaries import summary_of
-from tapecheck.workspace.callers import find_callers
 from tapecheck.workspace.discovery import discover
-from tapecheck.workspace.launches import LaunchFinder
-from tapecheck.workspace.platforms import platform_for
+from tapecheck.workspace.exploring.callers import find_callers
+from tapecheck.workspace.exploring.launches import LaunchFinder
+from tapecheck.workspace.exploring.platforms import platform_for
 from tapecheck.workspace.settings import Settings
 from tapecheck.workspace.why.clues import Symptom
 from tapecheck.workspace.why.trail import Trail

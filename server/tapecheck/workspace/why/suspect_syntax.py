@@ -10,7 +10,7 @@ from tapecheck.checks.evidence import quote
 from tapecheck.checks.findings import Finding, Place, Severity
 from tapecheck.source.module import Module, Site, called_name, decorators_of, last_name
 from tapecheck.source.summaries import imported_names, summary_of
-from tapecheck.workspace import flow
+from tapecheck.workspace.insight import flow
 from tapecheck.workspace.why.trail import Trail
 
 CHECKPOINTS = ("torch.utils.checkpoint.checkpoint", "torch.utils.checkpoint.checkpoint_sequential")

@@ -15,15 +15,15 @@ from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Definition
 from tapecheck.source.module import Module, Site
 from tapecheck.source.summaries import summary_of
-from tapecheck.workspace.callers import find_callers, imported_trainers
-from tapecheck.workspace.entry_runs import EntryRuns
-from tapecheck.workspace.kept_runs import Outcome
-from tapecheck.workspace.launches import LaunchFinder
-from tapecheck.workspace.platforms import platform_for
+from tapecheck.workspace.exploring.callers import find_callers, imported_trainers
+from tapecheck.workspace.exploring.entry_runs import EntryRuns
+from tapecheck.workspace.exploring.kept_runs import Outcome
+from tapecheck.workspace.exploring.launches import LaunchFinder
+from tapecheck.workspace.exploring.platforms import platform_for
+from tapecheck.workspace.exploring.run_memory import RunMemory, Runner
+from tapecheck.workspace.exploring.shared_flips import SharedFlips
 from tapecheck.workspace.report import Depth
-from tapecheck.workspace.run_memory import RunMemory, Runner
 from tapecheck.workspace.settings import Settings
-from tapecheck.workspace.shared_flips import SharedFlips
 
 Outcomes = Iterator[tuple[Scenario, Outcome]]
 

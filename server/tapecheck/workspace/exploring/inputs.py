@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tapecheck.incremental.programs import Question
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.exploring.kept_runs import Outcome
 
 
 def inputs_of(scenario: Scenario, outcome: Outcome) -> Iterator[Path]:

@@ -12,11 +12,11 @@ from tapecheck.interpreter.values.objects import Unknown, Value
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site, has_position
 from tapecheck.source.text import Span
-from tapecheck.workspace.flow import Backward, BlindSpot, GraphCut, Status, span_of
-from tapecheck.workspace.idle_parts import cuts_behind
-from tapecheck.workspace.loss_terms import Anatomy, Part, anatomies
-from tapecheck.workspace.naming import class_name
-from tapecheck.workspace.pictures import Edge, Picture, PictureNode
+from tapecheck.workspace.insight.flow import Backward, BlindSpot, GraphCut, Status, span_of
+from tapecheck.workspace.insight.idle_parts import cuts_behind
+from tapecheck.workspace.insight.loss_terms import Anatomy, Part, anatomies
+from tapecheck.workspace.insight.naming import class_name
+from tapecheck.workspace.insight.pictures import Edge, Picture, PictureNode
 
 MOST_CALLERS = 4
 MOST_GAPS = 5

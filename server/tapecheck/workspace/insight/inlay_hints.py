@@ -12,8 +12,8 @@ from tapecheck.interpreter.values.objects import Value
 from tapecheck.runs import running
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
-from tapecheck.workspace.aliases import Aliases
-from tapecheck.workspace.optimizer_steps import OptimizerSteps
+from tapecheck.workspace.insight.aliases import Aliases
+from tapecheck.workspace.insight.optimizer_steps import OptimizerSteps
 
 
 @dataclass(frozen=True)

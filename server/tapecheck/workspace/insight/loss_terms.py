@@ -19,8 +19,8 @@ from tapecheck.libraries.torch.usage_of_unknowns import known_tensor
 from tapecheck.runs import backward_status, running
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
-from tapecheck.workspace import idle_parts
-from tapecheck.workspace.flow import (
+from tapecheck.workspace.insight import idle_parts
+from tapecheck.workspace.insight.flow import (
     Backward,
     CutOff,
     DeadTerm,
@@ -32,8 +32,8 @@ from tapecheck.workspace.flow import (
     span_of,
     text_of,
 )
-from tapecheck.workspace.idle_parts import IdleWeights
-from tapecheck.workspace.naming import Names
+from tapecheck.workspace.insight.idle_parts import IdleWeights
+from tapecheck.workspace.insight.naming import Names
 
 SUMS = frozenset({"add", "sub"})
 JOINS = frozenset({"stack", "cat", "concat"})

@@ -11,7 +11,7 @@ from tapecheck.source.launches.launch import Launch
 from tapecheck.source.launches.places import first_line_of
 from tapecheck.source.reading import Unreadable
 from tapecheck.source.text import Span
-from tapecheck.workspace.launches import one_line
+from tapecheck.workspace.exploring.launches import one_line
 
 LONGEST_COMMAND = 120
 

@@ -15,7 +15,7 @@ from tapecheck.libraries.torch.nested_values import tensors_in
 from tapecheck.libraries.torch.usage_of_unknowns import usage_so_far
 from tapecheck.runs.running import Run
 from tapecheck.source.module import Site
-from tapecheck.workspace.naming import Names
+from tapecheck.workspace.insight.naming import Names
 
 
 @dataclass

@@ -23,12 +23,12 @@ from tapecheck.runs.running import Run
 from tapecheck.runs.scenarios import Scenario
 from tapecheck.source.edited_blocks import Route, route_to_edit
 from tapecheck.source.module import Module
-from tapecheck.workspace import kept_runs
-from tapecheck.workspace.kept_runs import Outcome
-from tapecheck.workspace.moving import moved
-from tapecheck.workspace.nearest_runs import Approach
+from tapecheck.workspace.editing.moving import moved
+from tapecheck.workspace.editing.nearest_runs import Approach
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.kept_runs import Outcome
+from tapecheck.workspace.exploring.run_memory import RunMemory
 from tapecheck.workspace.report import Depth, Report
-from tapecheck.workspace.run_memory import RunMemory
 
 SHORT_STEPS = 4_000  # runs that take no more than this in all are not worth cutting short
 

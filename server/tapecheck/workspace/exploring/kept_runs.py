@@ -33,7 +33,7 @@ from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key
 from tapecheck.source.module import Site
 from tapecheck.source.text import Span
-from tapecheck.workspace import launch_wording
+from tapecheck.workspace.exploring import launch_wording
 from tapecheck.workspace.report import Note, NoteKind
 
 logger = logging.getLogger("tapecheck")

@@ -11,8 +11,8 @@ from tapecheck.incremental.programs import Programs, Reader
 from tapecheck.interpreter import limits
 from tapecheck.runs.horizons import Horizon
 from tapecheck.runs.scenarios import Entry, Scenario
-from tapecheck.workspace import kept_runs
-from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.kept_runs import Outcome
 
 MOST_REMEMBERED_FILES = 256
 

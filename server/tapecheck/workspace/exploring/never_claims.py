@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from tapecheck.checks.evidence import Diagnosis
 from tapecheck.runs.scenarios import Scenario
-from tapecheck.workspace.kept_runs import Outcome, cause_of
+from tapecheck.workspace.exploring.kept_runs import Outcome, cause_of
 
 
 class NeverClaims:

@@ -13,7 +13,7 @@ from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.definitions import Key, definitions
 from tapecheck.source.edited_blocks import Route
 from tapecheck.source.module import Module, Site
-from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.exploring.kept_runs import Outcome
 
 
 class Approach:

@@ -17,15 +17,15 @@ from tapecheck.runs.scenarios import Entry, Scenario
 from tapecheck.source.launches.given import rejected
 from tapecheck.source.launches.launch import Launch
 from tapecheck.source.reading import is_notebook
-from tapecheck.workspace import kept_runs
-from tapecheck.workspace.coverage import Coverage
-from tapecheck.workspace.kept_runs import Outcome
-from tapecheck.workspace.launches import LaunchFinder
-from tapecheck.workspace.never_claims import NeverClaims
+from tapecheck.workspace.exploring import kept_runs
+from tapecheck.workspace.exploring.coverage import Coverage
+from tapecheck.workspace.exploring.kept_runs import Outcome
+from tapecheck.workspace.exploring.launches import LaunchFinder
+from tapecheck.workspace.exploring.never_claims import NeverClaims
+from tapecheck.workspace.exploring.run_memory import Runner
+from tapecheck.workspace.exploring.shared_flips import SharedFlips
 from tapecheck.workspace.report import Depth, NoteKind
-from tapecheck.workspace.run_memory import Runner
 from tapecheck.workspace.settings import Settings
-from tapecheck.workspace.shared_flips import SharedFlips
 
 
 @dataclass

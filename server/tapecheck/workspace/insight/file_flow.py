@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from tapecheck.incremental.programs import Programs
 from tapecheck.source.text import Span
-from tapecheck.workspace.exploration import Explorer
-from tapecheck.workspace.flow import Backward
-from tapecheck.workspace.kept_runs import Outcome
+from tapecheck.workspace.exploring.exploration import Explorer
+from tapecheck.workspace.exploring.kept_runs import Outcome
+from tapecheck.workspace.insight.flow import Backward
 
 
 def backwards_in(path: Path, backwards: Iterable[Backward]) -> dict[Span, Backward]:

@@ -16,8 +16,8 @@ from tapecheck.checks.learning.weights import bit_of, bits_of
 from tapecheck.checks.rules.no_graph import explain_cut, where_cut
 from tapecheck.libraries.torch.state import Runtime
 from tapecheck.source.module import Site
-from tapecheck.workspace.flow import DeadTerm, GraphCut, span_of, text_of
-from tapecheck.workspace.naming import Names
+from tapecheck.workspace.insight.flow import DeadTerm, GraphCut, span_of, text_of
+from tapecheck.workspace.insight.naming import Names
 
 ALL_LEAVES = -1
 

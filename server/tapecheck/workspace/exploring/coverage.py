@@ -7,7 +7,7 @@ from pathlib import Path
 from tapecheck.incremental.programs import Programs
 from tapecheck.runs.backward_status import Status, backwards_by_scope
 from tapecheck.source.definitions import Definition, Key
-from tapecheck.workspace.kept_runs import Outcome, locate
+from tapecheck.workspace.exploring.kept_runs import Outcome, locate
 
 
 class Coverage:

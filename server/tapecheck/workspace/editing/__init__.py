@@ -1,0 +1,1 @@
+"""The first answer to an edit, and where the other findings go meanwhile."""

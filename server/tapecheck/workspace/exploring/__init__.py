@@ -1,0 +1,1 @@
+"""Which runs a file takes, and what is kept of them."""

@@ -1,0 +1,1 @@
+"""What users are shown beside findings: what each backward trains, hints and pictures."""

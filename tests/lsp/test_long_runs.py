@@ -46,7 +46,7 @@ async def test_a_finding_of_a_first_answer_has_its_fix(start):
     editor.rewrite(uri, DEEP.replace(scaled, scaled * 2))
     [finding] = [each for each in await editor.pull(uri) if rules([each])]
     editor.apply(await editor.preferred_fix(uri, finding.range))
-    assert "backward-twice" not in rules(await editor.pull(uri))
+    assert await editor.pull(uri) == []
 
 
 async def test_a_client_that_pulls_is_told_to_come_for_the_rest(start):

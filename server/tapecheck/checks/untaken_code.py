@@ -22,9 +22,6 @@ def doubtful_branches(run: Run) -> Iterator[tuple[Site, Site]]:
 
 def untaken_calls(branch: Site, run: Run) -> set[tuple[str, str]]:
     """As in a summary: `a.b.f()` gives (b, f)."""
-    node, taken = branch.node, run.vm.branches[branch].taken
-    if not isinstance(node, (ast.If, ast.IfExp)) or not branch.module.path.is_absolute():
+    if not isinstance(branch.node, (ast.If, ast.IfExp)) or not branch.module.path.is_absolute():
         return set()
-    arms = (arm for answer, arm in ((True, node.body), (False, node.orelse)) if answer not in taken)
-    parts = (part for arm in arms for part in (arm if isinstance(arm, list) else [arm]))
-    return {call for part in parts for call in summary_of(branch.at(part)).called_methods}
+    return {call for part in run.untaken_parts(branch) for call in summary_of(part).called_methods}

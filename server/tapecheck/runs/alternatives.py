@@ -128,7 +128,7 @@ def alternatives_of(run: Run) -> Alternatives:
             if _is_a_choice(branch, run)
             or syntax_clues.diverts(branch)
             or _holds_any(branch, lines)
-            or any(map(syntax_clues.writes, _untaken(run, branch)))
+            or _writes_in_an_untaken_arm(run, branch)
         )
         found.quiet = {f: _taken(run, branches[f]) for f in ranked if f not in loud}
     if len(found.quiet) >= FEWEST_IN_A_SWEEP:
@@ -186,15 +186,11 @@ def _deciding_a_missed_backward(run: Run, places: Iterable[Site]) -> Iterator[Si
     tested: set[str] = set()
     for branch in run.vm.branches:
         if isinstance(branch.node, ast.If) and ".backward(" in branch.module.source.text:
-            if any(map(syntax_clues.differentiates, _untaken(run, branch))):
+            if any(map(syntax_clues.differentiates, run.untaken_parts(branch))):
                 tested |= names_tested(branch.node)
     return (place for place in places if tested and tested & summary_of(place).assigned)
 
 
-def _untaken(run: Run, branch: Site) -> list[Site]:
-    """The statements of the arms that the run never took; all of it, if that is not known."""
-    node, known = branch.node, run.vm.branches.get(branch)
-    if known is None or not isinstance(node, ast.If):
-        return [branch]
-    arms = [arm for key, arm in ((True, node.body), (False, node.orelse)) if key not in known.taken]
-    return [branch.at(statement) for arm in arms for statement in arm]
+def _writes_in_an_untaken_arm(run: Run, branch: Site) -> bool:
+    is_known = branch in run.vm.branches and isinstance(branch.node, ast.If)
+    return any(map(syntax_clues.writes, run.untaken_parts(branch) if is_known else [branch]))

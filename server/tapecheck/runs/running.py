@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -34,6 +35,7 @@ from tapecheck.runs.replay import Tracer
 from tapecheck.runs.scenarios import Entry, Leeway, Scenario
 from tapecheck.source.definitions import Key, definitions
 from tapecheck.source.launches.launch import UNSEEN, Launch
+from tapecheck.source.module import Site
 from tapecheck.source.parsing import PYTHON_FRAMES
 
 Watcher = TypeVar("Watcher", bound=Observer | None)
@@ -55,6 +57,14 @@ class Run:
     @property
     def is_complete(self) -> bool:
         return self.ended_at is None
+
+    def untaken_parts(self, branch: Site) -> list[Site]:
+        """The statements or expressions in the arms that it never took, of an `if` that it met."""
+        node, taken = branch.node, self.vm.branches[branch].taken
+        assert isinstance(node, (ast.If, ast.IfExp))
+        arms = (arm for key, arm in ((True, node.body), (False, node.orelse)) if key not in taken)
+        parts = (part for arm in arms for part in (arm if isinstance(arm, list) else [arm]))
+        return [*map(branch.at, parts)]
 
     @property
     def limits_met(self) -> list[str]:

@@ -20,7 +20,6 @@ from tapecheck.interpreter.values.containers import Container
 from tapecheck.interpreter.values.functions import Function
 from tapecheck.interpreter.values.objects import function_of
 from tapecheck.libraries.torch.nested_values import tensors_in
-from tapecheck.source.module import has_position
 
 # These can tell a tensor from its copy.
 READ_THE_LAYOUT = frozenset({"as_strided", "stride", "storage_offset", "data_ptr", "_base", "id"})
@@ -146,8 +145,7 @@ def _formulas(nodes: set[Node]) -> dict[Node, int]:
     """The same for a loss that is written out twice, though each has nodes of its own."""
     formulas: dict[Node, int] = {}
     for node in sorted(nodes, key=lambda node: node.serial):
-        site = node.moment.site
-        text = site.text if has_position(site.node) else ""
+        text = node.moment.site.text_or_empty
         formulas[node] = hash((text, *[formulas.get(p, id(p)) for p in node.parents]))
     return formulas
 
